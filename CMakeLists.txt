@@ -1,0 +1,49 @@
+cmake_minimum_required(VERSION 3.21)
+project(proxfit LANGUAGES CXX)
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+
+find_package(Python REQUIRED COMPONENTS Interpreter Development.Module)
+find_package(pybind11 CONFIG REQUIRED)
+find_package(Threads REQUIRED)
+
+# find_package(Eigen3) could silently take a slower 3.4 from the system.
+set(PROXFIT_EIGEN_DIR "" CACHE PATH "Folder that holds Eigen 5's Eigen/Core; by default the eigency package's")
+set(eigen_dir "${PROXFIT_EIGEN_DIR}")
+if(NOT eigen_dir)
+  execute_process(
+    COMMAND "${Python_EXECUTABLE}" -c "import importlib.util as u; print(u.find_spec('eigency').submodule_search_locations[0])"
+    OUTPUT_VARIABLE eigen_dir OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
+  string(APPEND eigen_dir "/eigen")
+endif()
+
+# Two builds of Eigen cannot share a binary, so each instruction set gets a module of its own.
+set(flags_baseline "")
+set(flags_avx2 -mavx2 -mfma)
+set(flags_avx512 -mavx2 -mfma -mavx512f -mavx512dq -mavx512vl -mprefer-vector-width=512)
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64" AND NOT CMAKE_OSX_ARCHITECTURES MATCHES "arm64")
+  set(every_isa baseline avx2 avx512)
+else()
+  set(every_isa baseline)
+endif()
+set(PROXFIT_ISAS "${every_isa}" CACHE STRING "Instruction sets to build: baseline, avx2, avx512")
+
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS cpp/*.cpp)
+list(FILTER sources EXCLUDE REGEX "bindings/cpu.cpp$")
+
+foreach(isa IN LISTS PROXFIT_ISAS)
+  set(module _core_${isa})
+  pybind11_add_module(${module} NO_EXTRAS ${sources})
+  target_include_directories(${module} PRIVATE cpp)
+  target_include_directories(${module} SYSTEM PRIVATE "${eigen_dir}")
+  target_compile_definitions(${module} PRIVATE PROXFIT_MODULE=${module} EIGEN_MPL2_ONLY)
+  target_compile_options(${module} PRIVATE ${flags_${isa}} -fno-math-errno -ffp-contract=fast)
+  target_link_libraries(${module} PRIVATE Threads::Threads)
+  install(TARGETS ${module} DESTINATION proxfit)
+endforeach()
+
+Python_add_library(_cpu MODULE WITH_SOABI cpp/bindings/cpu.cpp)
+install(TARGETS _cpu DESTINATION proxfit)

@@ -1,0 +1,298 @@
+// Dense storage in either order. In C order, columns that are used often get a contiguous copy.
+#include "design/design.hpp"
+#include "design/lines.hpp"
+#include "runtime/buffer.hpp"
+
+namespace proxfit {
+namespace {
+
+Table<const double> table(const MatrixView& matrix) { return {matrix.data(), matrix.outerStride()}; }
+Table<double> table(MatrixSlot& matrix) { return {matrix.data(), matrix.outerStride()}; }
+
+// Fills `out` by kernel(rows of out, range of the summed index, table to add to). Where there are too few
+// blocks of rows to share, the sum is cut as well.
+template <class Kernel>
+void sum_in_tiles(Index summed, Index block, MatrixSlot out, Team& team, const Kernel& kernel) {
+  const Index size = out.rows(), width = out.cols();
+  const double cycles = work(size, summed, 3 + width) / 12;
+  const Index blocks = blocks_of(size, block);
+  const Index wanted =
+      std::min(static_cast<Index>(cycles / 3e4), std::max<Index>(16, static_cast<Index>(cycles / 3e7)));
+  const Index parts = std::max<Index>(std::min(wanted / std::max<Index>(blocks, 1), summed / 64), 1);
+  const Index length = round_up(blocks_of(summed, parts), 8);
+  block = round_up(blocks_of(size, std::max<Index>(blocks, 1)), 16);
+  Matrix partial(size, width * (parts - 1));
+  team.run(blocks * parts, cycles, [&](Index task) {
+    const Index part = task / blocks, top = std::min(task % blocks * block, size);
+    const Range rows{top, std::min(top + block, size)};
+    MatrixSlot sum = part == 0 ? out : MatrixSlot(partial.middleCols((part - 1) * width, width));
+    sum.middleRows(top, rows.size()).setZero();
+    kernel(rows, Range{part * length, std::min((part + 1) * length, summed)}, table(sum));
+  });
+  for (Index part = 1; part < parts; ++part) out += partial.middleCols((part - 1) * width, width);
+}
+
+template <class T>
+class DenseDesign final : public Design {
+ public:
+  DenseDesign(const DenseMatrix<T>& x, const Vector* centre_by, Team& team)
+      : Design(x.rows, x.cols, team), x_(x), by_rows_(x.row_step != 1) {
+    if (centre_by == nullptr) return;
+    const IndexList typical = typical_rows(*centre_by);
+    for (Index j = 0; j < cols(); ++j)
+      shift_[j] = typical_value(typical, [&](Index i) { return entry(i, j); });
+  }
+
+  bool sparse() const override { return false; }
+  double entries(Indices columns) const override { return work(rows(), count(columns)); }
+
+  void keep_close(Indices columns) const override {
+    if (!by_rows_ || contiguous(columns)) return;
+    // The copies stay under a sixth of a large X.
+    const Index stride = round_up(rows(), 16) | 16;
+    const Index capacity = std::min(cols(), std::max<Index>(cols() / 6, (Index{1} << 22) / stride));
+    if (count(columns) > capacity) return;
+    if (copy_of_.empty()) {
+      copy_of_.resize(cols());
+      copies_.reserve(capacity * stride);
+    }
+    IndexList missing;
+    std::ranges::copy_if(columns, std::back_inserter(missing),
+                         [&](Index j) { return copy_of_[j] == nullptr; });
+    std::ranges::sort(missing);
+    std::vector<bool> wanted(cols());
+    for (const Index j : columns) wanted[j] = true;
+    Index slot = 0;
+    for (const Index j : missing) {
+      if (count(copied_) < capacity) {
+        copy_of_[j] = copies_.data() + count(copied_) * stride;
+        copied_.push_back(j);
+        continue;
+      }
+      while (wanted[copied_[slot]]) ++slot;
+      std::swap(copy_of_[j], copy_of_[copied_[slot]]);
+      copied_[slot] = j;
+    }
+    team().run_blocks(rows(), 16, work(rows(), count(missing), 8), [&](Index begin, Index end) {
+      for (const Index j : missing) {
+        T* copy = copy_of_[j];
+        for (Index i = begin; i < end; ++i) copy[i] = x_.data[i * x_.row_step + j];
+      }
+    });
+  }
+
+  void multiply(Indices columns, MatrixView coefs, MatrixSlot out) const override {
+    if (contiguous(columns)) return combine(column_at(columns), coefs, false, out);
+    if (whole(columns)) return dots(row_at(), coefs, false, out);
+    if (count(columns) * 16 < cols() && coefs.cols() == 1)
+      return multiply_scattered(columns, coefs.col(0), out.col(0));
+    Matrix spread = Matrix::Zero(cols(), coefs.cols());
+    spread(columns, Eigen::placeholders::all) = coefs;
+    dots(row_at(), spread, false, out);
+  }
+
+  void correlate(Indices columns, MatrixView values, MatrixSlot out) const override {
+    correlate(columns, values, false, out);
+  }
+
+  void moments(Indices columns, const Vector& values, const Vector& weights, MatrixSlot out) const override {
+    Matrix vectors(rows(), 3);
+    vectors << values, weights, weights;
+    correlate(columns, vectors, true, out);
+  }
+
+  void regress(VectorView coefs, VectorView target, const Vector& weights, VectorSlot residual,
+               VectorSlot correlation) const override {
+    // Rows are read again while they are still in cache. Columns need long runs for that to pay.
+    const Index block = by_rows_ ? (cols() > 2048 ? 4 : 8) : 256;
+    if (!by_rows_ && cols() > 2048) return Design::regress(coefs, target, weights, residual, correlation);
+    Vector weighted(rows());
+    residual.setZero();
+    sum_in_tiles(rows(), cols(), correlation, team(), [&](Range columns, Range span, Table<double> sum) {
+      for (Index begin = span.begin; begin < span.end; begin += block) {
+        const Range part{begin, std::min(begin + block, span.end)};
+        if (by_rows_) {
+          lines::dots(row_at(), part, columns, {coefs.data(), 0}, 1, false, {residual.data(), 0});
+        } else {
+          lines::combine(column_at(all()), columns, part, {coefs.data(), 0}, 1, false, {residual.data(), 0});
+        }
+        for (Index i = part.begin; i < part.end; ++i) {
+          residual[i] = target[i] - residual[i];
+          weighted[i] = weights[i] * residual[i];
+        }
+        if (by_rows_) {
+          lines::combine(row_at(), part, columns, {weighted.data(), 0}, 1, false, sum);
+        } else {
+          lines::dots(column_at(all()), columns, part, {weighted.data(), 0}, 1, false, sum);
+        }
+      }
+    });
+  }
+
+  double dot(Index j, const double* weights, const double* v) const override {
+    const Values values(v, rows());
+    return with_column(j, [&](const auto& z) {
+      return weights == nullptr ? (z * values).sum() : (z * Values(weights, rows()) * values).sum();
+    });
+  }
+
+  void add(Index j, double amount, const double* weights, double* v) const override {
+    Eigen::Map<Eigen::ArrayXd> values(v, rows());
+    with_column(j, [&](const auto& z) {
+      if (weights == nullptr) {
+        values += amount * z;
+      } else {
+        values += amount * z * Values(weights, rows());
+      }
+    });
+  }
+
+  void add_gram(Indices columns, const Matrix& extra, const Vector& weights, Index known,
+                MatrixSlot out) const override {
+    gram<double>(columns, extra, weights, known, out);
+  }
+  void add_gram(Indices columns, const Matrix& extra, const Vector& weights, Index known,
+                Eigen::Ref<MatrixOf<float>> out) const override {
+    gram<float>(columns, extra, weights, known, out);
+  }
+  void add_outer_gram(const Vector& scales, MatrixSlot out) const override {
+    outer_gram<double>(scales, out);
+  }
+  void add_outer_gram(const Vector& scales, Eigen::Ref<MatrixOf<float>> out) const override {
+    outer_gram<float>(scales, out);
+  }
+
+ private:
+  using Values = Eigen::Map<const Eigen::ArrayXd>;
+
+  double entry(Index i, Index j) const { return x_.data[i * x_.row_step + j * x_.col_step]; }
+  bool whole(Indices columns) const { return std::ranges::equal(columns, all()); }
+
+  // Null if column j is not stored contiguously anywhere.
+  const T* column(Index j) const {
+    if (!by_rows_) return x_.data + j * x_.col_step;
+    return copy_of_.empty() ? nullptr : copy_of_[j];
+  }
+  bool contiguous(Indices columns) const {
+    return !by_rows_ || std::ranges::all_of(columns, [&](Index j) { return column(j) != nullptr; });
+  }
+
+  auto row_at() const {
+    return [data = x_.data, step = x_.row_step, shifts = shift_.data()](Index i) {
+      return Row<T>{data + i * step, shifts};
+    };
+  }
+  auto column_at(Indices columns) const {
+    return [this, columns](Index k) { return Column<T>{column(columns[k]), shift_[columns[k]]}; };
+  }
+
+  template <class Use>
+  auto with_column(Index j, const Use& use) const {
+    using Stored = const Eigen::Array<T, Eigen::Dynamic, 1>;
+    if (const T* values = column(j))
+      return use(Eigen::Map<Stored>(values, rows()).template cast<double>() - shift_[j]);
+    const Eigen::Map<Stored, 0, Eigen::InnerStride<>> strided(x_.data + j, rows(),
+                                                              Eigen::InnerStride<>(x_.row_step));
+    return use(strided.template cast<double>() - shift_[j]);
+  }
+
+  template <class Lines>
+  void dots(const Lines& line_at, const MatrixView& v, bool squares, MatrixSlot out) const {
+    sum_in_tiles(v.rows(), 128, out, team(), [&](Range which, Range span, Table<double> sum) {
+      lines::dots(line_at, which, span, table(v), v.cols(), squares, sum);
+    });
+  }
+
+  template <class Lines>
+  void combine(const Lines& line_at, const MatrixView& v, bool squares, MatrixSlot out) const {
+    sum_in_tiles(v.rows(), v.cols() > 3 ? 2048 : 4096, out, team(),
+                 [&](Range span, Range which, Table<double> sum) {
+                   lines::combine(line_at, which, span, table(v), v.cols(), squares, sum);
+                 });
+  }
+
+  void correlate(Indices columns, const MatrixView& values, bool squares, MatrixSlot out) const {
+    if (contiguous(columns)) return dots(column_at(columns), values, squares, out);
+    if (whole(columns)) return combine(row_at(), values, squares, out);
+    Matrix every(cols(), values.cols());
+    combine(row_at(), values, squares, every);
+    out = every(columns, Eigen::placeholders::all);
+  }
+
+  void multiply_scattered(Indices columns, VectorView coefs, VectorSlot out) const {
+    team().run_blocks(rows(), 64, work(rows(), count(columns), 4), [&](Index begin, Index end) {
+      for (Index i = begin; i < end; ++i) {
+        const Row<T> row = row_at()(i);
+        double sum = 0;
+        for (Index k = 0; k < count(columns); ++k) sum += row[columns[k]] * coefs[k];
+        out[i] = sum;
+      }
+    });
+  }
+
+  template <class S>
+  void gram(Indices columns, const Matrix& extra, const Vector& weights, Index known,
+            Eigen::Ref<MatrixOf<S>> out) const {
+    IndexList used(rows());
+    Vector roots(rows());
+    Index depth = 0;
+    for (Index i = 0; i < rows(); ++i) {
+      used[depth] = i;
+      roots[depth] = weights[i];
+      depth += weights[i] != 0 ? 1 : 0;
+    }
+    roots.head(depth) = roots.head(depth).cwiseSqrt();
+    const bool across = by_rows_ && whole(columns), along = depth == rows() && contiguous(columns);
+    const Index width = count(columns);
+    const Packer<S> pack = [&](const PackedBlock<S>& block) {
+      const auto pack_column = [&](Index w, const auto& value) {
+        S* to = block.at(0, w);
+        for (Index k = block.first_row; k < block.first_row + block.rows; ++k, to += block.kPanel) {
+          *to = static_cast<S>(roots[k] * value(used[k]));
+        }
+      };
+      const Range span{block.begin, std::min(block.end, width)};
+      if (across) {
+        lines::pack_across([&](Index k) { return row_at()(used[k]); }, roots.data(), span, block);
+      } else if (along) {
+        lines::pack_along(column_at(columns), roots.data(), span, block);
+      } else {
+        for (Index w = span.begin; w < span.end; ++w) {
+          with_column(columns[w],
+                      [&](const auto& z) { pack_column(w, [&](Index i) { return z.coeff(i); }); });
+        }
+      }
+      for (Index w = std::max(block.begin, width); w < block.end; ++w) {
+        pack_column(w, [&](Index i) { return extra(i, w - width); });
+      }
+    };
+    add_symmetric_product<S>(depth, pack, 1, known, out, team());
+  }
+
+  template <class S>
+  void outer_gram(const Vector& scales, Eigen::Ref<MatrixOf<S>> out) const {
+    const Packer<S> pack = [&](const PackedBlock<S>& block) {
+      if (by_rows_) return lines::pack_along(row_at(), scales.data(), {block.begin, block.end}, block);
+      lines::pack_across(column_at(all()), scales.data(), {block.begin, block.end}, block);
+    };
+    add_symmetric_product<S>(cols(), pack, 1, 0, out, team());
+  }
+
+  DenseMatrix<T> x_;
+  bool by_rows_;
+  mutable Buffer<T> copies_;
+  mutable std::vector<T*> copy_of_;  // by column
+  mutable IndexList copied_;         // the column in each slot of copies_
+};
+
+}  // namespace
+
+std::unique_ptr<Design> make_design(const DenseMatrix<float>& x, const Vector* centre_by, Team& team) {
+  return std::make_unique<DenseDesign<float>>(x, centre_by, team);
+}
+
+std::unique_ptr<Design> make_design(const DenseMatrix<double>& x, const Vector* centre_by, Team& team) {
+  return std::make_unique<DenseDesign<double>>(x, centre_by, team);
+}
+
+}  // namespace proxfit

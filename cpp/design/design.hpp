@@ -1,0 +1,101 @@
+// The design matrix Z = X - shift, whatever its storage. X is never copied whole and never changed.
+//
+// The shift is only near the column means: it keeps a large mean from cancelling, and costs no pass over X.
+// Exact centring is the loss's job, since it minimizes over the intercept.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+
+#include "linalg/symmetric_product.hpp"
+#include "runtime/team.hpp"
+
+namespace proxfit {
+
+class Design {
+ public:
+  virtual ~Design() = default;
+
+  Index rows() const { return rows_; }
+  Index cols() const { return count(all_); }
+  Indices all() const { return all_; }
+  const Vector& shift() const { return shift_; }
+  Team& team() const { return *team_; }
+
+  virtual bool sparse() const = 0;
+  // The number of stored values in some columns.
+  virtual double entries(Indices columns) const = 0;
+  // A hint that these columns are about to be used many times.
+  virtual void keep_close(Indices /*columns*/) const {}
+
+  // out = Z[:, columns] coefs
+  virtual void multiply(Indices columns, MatrixView coefs, MatrixSlot out) const = 0;
+  // out = Z[:, columns]' values
+  virtual void correlate(Indices columns, MatrixView values, MatrixSlot out) const = 0;
+  // In one pass, the three columns of `out` become Z' values, Z' weights and (Z * Z)' weights.
+  virtual void moments(Indices columns, const Vector& values, const Vector& weights,
+                       MatrixSlot out) const = 0;
+  // residual = target - Z coefs and correlation = Z' (weights * residual), in one pass where storage allows.
+  virtual void regress(VectorView coefs, VectorView target, const Vector& weights, VectorSlot residual,
+                       VectorSlot correlation) const;
+  // Bounds |Z[:, j]' v| by reach[j] * max|v|. Empty if that bound is too weak to be of use.
+  virtual Vector reach() const { return {}; }
+
+  // One column at a time; null weights are ones. dot gives Z[:, j]' (weights * v), and add makes
+  // v += amount * weights * Z[:, j].
+  virtual double dot(Index j, const double* weights, const double* v) const = 0;
+  virtual void add(Index j, double amount, const double* weights, double* v) const = 0;
+
+  // Adds the lower triangle of A' diag(weights) A, from row `known` down, for A = [Z[:, columns], extra].
+  // Rows of zero weight are not read.
+  virtual void add_gram(Indices columns, const Matrix& extra, const Vector& weights, Index known,
+                        MatrixSlot out) const = 0;
+  virtual void add_gram(Indices columns, const Matrix& extra, const Vector& weights, Index known,
+                        Eigen::Ref<MatrixOf<float>> out) const = 0;
+  // Adds the lower triangle of Z diag(scales)^2 Z'.
+  virtual void add_outer_gram(const Vector& scales, MatrixSlot out) const = 0;
+  virtual void add_outer_gram(const Vector& scales, Eigen::Ref<MatrixOf<float>> out) const = 0;
+
+ protected:
+  Design(Index rows, Index cols, Team& team)
+      : shift_(Vector::Zero(cols)), rows_(rows), all_(first_indices(cols)), team_(&team) {}
+
+  Vector shift_;
+
+ private:
+  Index rows_;
+  IndexList all_;
+  Team* team_;
+};
+
+// A few rows drawn evenly by weight, and their mean, which is exact for a constant.
+IndexList typical_rows(const Vector& weights);
+
+template <class Value>
+double typical_value(const IndexList& rows, const Value& value) {
+  const double first = value(rows[0]);
+  double excess = 0;
+  for (const Index i : rows) excess += value(i) - first;
+  return first + excess / work(count(rows));
+}
+
+template <class T>
+struct DenseMatrix {
+  const T* data;
+  Index rows, cols, row_step, col_step;  // one of the steps is 1
+};
+
+// Compressed sparse columns, with increasing row indices in each.
+struct SparseMatrix {
+  const double* values;
+  const std::int32_t* indices;
+  const std::int64_t* starts;
+  Index rows, cols;
+};
+
+// Columns are shifted only if `centre_by` gives the rows' weights.
+std::unique_ptr<Design> make_design(const DenseMatrix<float>& x, const Vector* centre_by, Team& team);
+std::unique_ptr<Design> make_design(const DenseMatrix<double>& x, const Vector* centre_by, Team& team);
+std::unique_ptr<Design> make_design(const SparseMatrix& x, const Vector* centre_by, Team& team);
+
+}  // namespace proxfit

@@ -1,0 +1,134 @@
+#include "design/digest.hpp"
+
+#include <cmath>
+
+#include "linalg/cholesky.hpp"
+
+namespace proxfit {
+namespace {
+
+struct Source {
+  const Design& design;
+  const Matrix& extra;
+  const Vector& weights;
+  bool centre;
+
+  Index width() const { return design.cols() + extra.cols(); }
+
+  // The lower triangle of the centred Gram matrix.
+  void gram(MatrixSlot out, Vector& means) const {
+    const Index size = width();
+    Matrix others(design.rows(), extra.cols() + 1);
+    others << extra, Vector::Ones(design.rows());
+    out.setZero();
+    design.add_gram(design.all(), others, weights, 0, out);
+    const Vector sums = out.row(size).head(size);
+    means = centre ? Vector(sums / out(size, size)) : Vector::Zero(size);
+    for (Index j = 0; j < size; ++j) out.col(j).segment(j, size - j) -= means[j] * sums.tail(size - j);
+  }
+
+  // (A - means) v, centred again to remove the rounding of the means.
+  Matrix multiply(const Matrix& v) const {
+    Matrix product(design.rows(), v.cols());
+    design.multiply(design.all(), v.topRows(design.cols()), product);
+    for (Index s = 0; s < v.cols(); ++s) {
+      for (Index t = 0; t < extra.cols(); ++t) product.col(s) += v(design.cols() + t, s) * extra.col(t);
+      product.col(s) = (weights.array() > 0).select(product.col(s), 0);
+      if (centre) product.col(s).array() -= weights.dot(product.col(s)) / weights.sum();
+    }
+    return product;
+  }
+
+  Matrix correlate(const Matrix& values) const {
+    const Matrix weighted = weights.asDiagonal() * values;
+    Matrix sums(width(), values.cols());
+    design.correlate(design.all(), weighted, sums.topRows(design.cols()));
+    for (Index t = 0; t < extra.cols(); ++t) {
+      for (Index s = 0; s < values.cols(); ++s)
+        sums(design.cols() + t, s) = extra.col(t).dot(weighted.col(s));
+    }
+    return sums;
+  }
+};
+
+// `floors` holds the rounding noise in each column, apart from that of this computation.
+Digest digest_level(const Source& source, Vector floors, double doubtful, int level) {
+  Team& team = source.design.team();
+  const Index size = source.width();
+  Digest result;
+  Cholesky<double> cholesky;
+  source.gram(cholesky.grow(size + 1), result.means);
+  cholesky.truncate(size);
+  auto lower = cholesky.lower();
+  const Vector squares = lower.diagonal().cwiseMax(0), norms = squares.cwiseSqrt();
+  if (!(lower.diagonal().array() < 1e290).all())
+    return {Matrix::Constant(1, size, kInfinity), result.means, 0};
+  floors += 8 * kEpsilon * norms;
+  const Vector least = (level == 0 ? 1e4 : 4) * floors.cwiseAbs2();
+  const IndexList aside = cholesky.factor(least.cwiseMax(doubtful * squares), team);
+  IndexList kept = first_indices(size), doubted;
+  std::erase_if(kept, [&](Index j) { return std::isinf(lower(j, j)); });
+  std::ranges::copy_if(aside, std::back_inserter(doubted), [&](Index j) { return norms[j] > 2 * floors[j]; });
+
+  result.factor.setZero(count(kept), size);
+  for (Index k = 0; k < count(kept); ++k) {
+    const Index j = kept[k];
+    result.factor.row(k).tail(size - j) = lower.col(j).tail(size - j);
+    result.distortion = std::max(result.distortion, 16 * kEpsilon * squares[j] / square(lower(j, j)));
+  }
+  for (const Index j : aside) {
+    if (norms[j] <= 2 * floors[j]) result.factor.col(j).setZero();
+  }
+  if (doubted.empty()) return result;
+
+  // Each column of `mix` turns A into what is left of one doubted column after projection.
+  const Index extra = count(doubted);
+  Matrix mix = Matrix::Zero(size, extra), shares = Matrix::Zero(size, extra), rest;
+  for (Index s = 0; s < extra; ++s) {
+    mix(doubted[s], s) = 1;
+    shares(kept, s) = result.factor.col(doubted[s]);
+  }
+  for (int round = 0; round < 3; ++round) {
+    // The first shares cover only the columns before each; the second round completes them, the third
+    // refines.
+    if (round > 0) shares = source.correlate(rest);
+    team.run(extra, work(size, size, extra), [&](Index s) {
+      if (round > 0) {
+        cholesky.solve_lower(shares.col(s));
+        result.factor.col(doubted[s]) += shares(kept, s);
+      }
+      cholesky.solve_upper(shares.col(s));
+    });
+    mix -= shares;
+    rest = source.multiply(mix);
+    bool vanished = true;
+    for (Index s = 0; s < extra; ++s) {
+      vanished &=
+          source.weights.dot(rest.col(s).cwiseAbs2()) <= square(2 * mix.col(s).cwiseAbs().dot(floors));
+    }
+    if (vanished) return result;
+  }
+  if (level == 8) return result;
+  Vector rest_floors(extra);
+  for (Index s = 0; s < extra; ++s) rest_floors[s] = mix.col(s).cwiseAbs().dot(floors);
+  const auto design =
+      make_design(DenseMatrix<double>{rest.data(), rest.rows(), extra, 1, rest.rows()}, nullptr, team);
+  const Digest deeper = digest_level({*design, Matrix(rest.rows(), 0), source.weights, source.centre},
+                                     rest_floors, doubtful, level + 1);
+  result.factor.conservativeResize(count(kept) + deeper.factor.rows(), size);
+  auto added = result.factor.bottomRows(deeper.factor.rows());
+  added.setZero();
+  added(Eigen::placeholders::all, doubted) = deeper.factor;
+  result.distortion = std::max(result.distortion, deeper.distortion);
+  return result;
+}
+
+}  // namespace
+
+Digest digest(const Design& design, const Matrix& extra, const Vector& weights, bool centre,
+              const Vector& levels, double doubtful) {
+  return digest_level({design, extra, weights, centre},
+                      kEpsilon / 2 * std::sqrt(weights.sum()) * levels.cwiseAbs(), doubtful, 0);
+}
+
+}  // namespace proxfit

@@ -1,0 +1,218 @@
+// Kernels on the contiguous lines of a dense matrix: its rows in C order, its columns in Fortran order.
+// Each subtracts the column shift as it reads, and computes in double precision.
+#pragma once
+
+#include <algorithm>
+
+#include "linalg/simd.hpp"
+#include "linalg/symmetric_product.hpp"
+
+namespace proxfit {
+
+struct Range {
+  Index begin, end;
+  Index size() const { return end - begin; }
+};
+
+template <class T>
+struct Row {
+  const T* values;
+  const double* shifts;
+
+  double operator[](Index i) const { return values[i] - shifts[i]; }
+  EIGEN_ALWAYS_INLINE simd::Packet<double> load(Index i) const {
+    return simd::psub(simd::load<double>(values + i), simd::load<double>(shifts + i));
+  }
+};
+
+template <class T>
+struct Column {
+  const T* values;
+  double shift;
+
+  double operator[](Index i) const { return values[i] - shift; }
+  EIGEN_ALWAYS_INLINE simd::Packet<double> load(Index i) const {
+    return simd::psub(simd::load<double>(values + i), simd::broadcast(shift));
+  }
+};
+
+// A column-major table with a stride.
+template <class Value>
+struct Table {
+  Value* data;
+  Index stride;
+  Value* at(Index row, Index col) const { return data + row + col * stride; }
+  Table from(Index row, Index col) const { return {at(row, col), stride}; }
+};
+
+namespace lines {
+
+constexpr Index kLanes = simd::kLanes<double>;
+
+// out(l, b) += sum over i of line l [i] * v(i, b). With Squares, the last b takes the line's squares.
+template <int L, int B, bool Squares, class Lines>
+void dot_tile(const Lines& line_at, Index first, Range span, Table<const double> v, Table<double> out) {
+  decltype(line_at(0)) line[L];
+  simd::Packet<double> sums[L][B];
+  simd::unroll<L>([&](auto l) { line[l] = line_at(first + l); });
+  simd::unroll<L * B>([&](auto k) { sums[k / B][k % B] = simd::broadcast(0.0); });
+  Index i = span.begin;
+  for (; i + kLanes <= span.end; i += kLanes) {
+    simd::Packet<double> right[B];
+    simd::unroll<B>([&](auto b) { right[b] = simd::load<double>(v.at(i, b)); });
+    simd::unroll<L>([&](auto l) {
+      const auto x = line[l].load(i);
+      simd::unroll<B>([&](auto b) {
+        sums[l][b] = simd::pmadd(x, Squares && b == B - 1 ? simd::pmul(x, right[b]) : right[b], sums[l][b]);
+      });
+    });
+  }
+  simd::unroll<L * B>([&](auto k) { *out.at(first + k / B, k % B) += simd::predux(sums[k / B][k % B]); });
+  for (; i < span.end; ++i) {
+    simd::unroll<L>([&](auto l) {
+      const double x = line[l][i];
+      simd::unroll<B>([&](auto b) {
+        *out.at(first + l, b) += x * (Squares && b == B - 1 ? x * *v.at(i, b) : *v.at(i, b));
+      });
+    });
+  }
+}
+
+template <int L, class Lines>
+void dot_group(const Lines& line_at, Index first, Range span, Table<const double> v, Index width,
+               bool squares, Table<double> out) {
+  if (squares) return dot_tile<L, 3, true>(line_at, first, span, v, out);
+  constexpr int kWide = simd::kRegisters / 8;
+  Index b = 0;
+  for (; b + kWide <= width; b += kWide)
+    dot_tile<L, kWide, false>(line_at, first, span, v.from(0, b), out.from(0, b));
+  for (; b < width; ++b) dot_tile<L, 1, false>(line_at, first, span, v.from(0, b), out.from(0, b));
+}
+
+// out(l, b) += sum over i in span of line l [i] * v(i, b), for l in `which` and b < width.
+template <class Lines>
+void dots(const Lines& line_at, Range which, Range span, Table<const double> v, Index width, bool squares,
+          Table<double> out) {
+  const Index step = width > 3 ? 1024 : 8192;  // that much of v stays in cache
+  for (Index begin = span.begin; begin < span.end; begin += step) {
+    const Range part{begin, std::min(begin + step, span.end)};
+    Index l = which.begin;
+    for (; l + 4 <= which.end; l += 4) dot_group<4>(line_at, l, part, v, width, squares, out);
+    for (; l < which.end; ++l) dot_group<1>(line_at, l, part, v, width, squares, out);
+  }
+}
+
+template <int V, int B, bool Squares, class Line>
+EIGEN_ALWAYS_INLINE void combine_tile(const Line* line, Index lines, Index i, Table<const double> v,
+                                      Table<double> out) {
+  simd::Packet<double> sums[B][V];
+  simd::unroll<B * V>(
+      [&](auto k) { sums[k / V][k % V] = simd::load<double>(out.at(i + k % V * kLanes, k / V)); });
+  for (Index l = 0; l < lines; ++l) {
+    simd::Packet<double> x[V];
+    simd::unroll<V>([&](auto k) { x[k] = line[l].load(i + k * kLanes); });
+    simd::unroll<B>([&](auto b) {
+      const auto amount = simd::broadcast(*v.at(l, b));
+      simd::unroll<V>([&](auto k) {
+        sums[b][k] = simd::pmadd(x[k], Squares && b == B - 1 ? simd::pmul(x[k], amount) : amount, sums[b][k]);
+      });
+    });
+  }
+  simd::unroll<B * V>([&](auto k) { simd::pstoreu(out.at(i + k % V * kLanes, k / V), sums[k / V][k % V]); });
+}
+
+template <int B, bool Squares, class Line>
+void combine_group(const Line* line, Index lines, Range span, Table<const double> v, Table<double> out) {
+  constexpr int kVectors = B == 1 ? 4 : 2;
+  Index i = span.begin;
+  for (; i + kVectors * kLanes <= span.end; i += kVectors * kLanes)
+    combine_tile<kVectors, B, Squares>(line, lines, i, v, out);
+  for (; i + kLanes <= span.end; i += kLanes) combine_tile<1, B, Squares>(line, lines, i, v, out);
+  for (; i < span.end; ++i) {
+    double sums[B] = {};
+    for (Index l = 0; l < lines; ++l) {
+      const double x = line[l][i];
+      simd::unroll<B>(
+          [&](auto b) { sums[b] += x * (Squares && b == B - 1 ? x * *v.at(l, b) : *v.at(l, b)); });
+    }
+    simd::unroll<B>([&](auto b) { *out.at(i, b) += sums[b]; });
+  }
+}
+
+// out(i, b) += sum over l in `which` of line l [i] * v(l, b), for i in span and b < width.
+template <class Lines>
+void combine(const Lines& line_at, Range which, Range span, Table<const double> v, Index width, bool squares,
+             Table<double> out) {
+  constexpr Index kGroup = 8;  // as many streams as the prefetcher follows well
+  constexpr int kWide = simd::kRegisters / 4;
+  for (Index first = which.begin; first < which.end; first += kGroup) {
+    const Index lines = std::min(kGroup, which.end - first);
+    decltype(line_at(0)) line[kGroup];
+    for (Index l = 0; l < lines; ++l) line[l] = line_at(first + l);
+    if (squares) combine_group<3, true>(line, lines, span, v.from(first, 0), out);
+    for (Index b = 0; b < width && !squares;) {
+      const auto group = [&](auto size) {
+        for (; b + size <= width; b += size) {
+          combine_group<size, false>(line, lines, span, v.from(first, b), out.from(0, b));
+        }
+      };
+      group(std::integral_constant<int, kWide>());
+      group(std::integral_constant<int, kWide / 2>());
+      group(std::integral_constant<int, 1>());
+    }
+  }
+}
+
+template <class S>
+EIGEN_ALWAYS_INLINE void store(S* to, simd::Packet<double> values) {
+  double lanes[kLanes];
+  simd::pstoreu(lanes, values);
+  for (Index i = 0; i < kLanes; ++i) to[i] = static_cast<S>(lanes[i]);
+}
+
+// Packs A(k, w) = scales[k] * line k [w] for the columns w of `span`.
+template <class S, class Lines>
+void pack_across(const Lines& line_at, const double* scales, Range span, const PackedBlock<S>& block) {
+  constexpr Index kPanel = simd::kPanel<S>;
+  for (Index k = 0; k < block.rows; ++k) {
+    const auto line = line_at(block.first_row + k);
+    const double scale = scales[block.first_row + k];
+    S* to = block.at(k, span.begin);
+    Index w = span.begin;
+    for (; w + kPanel <= span.end; w += kPanel, to += block.rows * kPanel) {
+      simd::unroll<kPanel / kLanes>([&](auto v) {
+        store(to + v * kLanes, simd::pmul(line.load(w + v * kLanes), simd::broadcast(scale)));
+      });
+    }
+    for (; w + kLanes <= span.end; w += kLanes, to += kLanes)
+      store(to, simd::pmul(line.load(w), simd::broadcast(scale)));
+    for (; w < span.end; ++w) *to++ = static_cast<S>(scale * line[w]);
+  }
+}
+
+// Packs A(k, w) = scales[k] * line w [k] for the columns w of `span`.
+template <class S, class Lines>
+void pack_along(const Lines& line_at, const double* scales, Range span, const PackedBlock<S>& block) {
+  constexpr Index kPanel = simd::kPanel<S>;
+  for (Index w = span.begin; w < span.end; w += kLanes) {
+    const Index lines = std::min(kLanes, span.end - w);
+    decltype(line_at(0)) line[kLanes];
+    for (Index l = 0; l < lines; ++l) line[l] = line_at(w + l);
+    S* to = block.at(0, w);
+    Index k = block.first_row;
+    const Index end = k + block.rows;
+    for (; lines == kLanes && k + kLanes <= end; k += kLanes, to += kLanes * kPanel) {
+      Eigen::internal::PacketBlock<simd::Packet<double>, kLanes> tile;
+      const auto scale = simd::load<double>(scales + k);
+      simd::unroll<kLanes>([&](auto l) { tile.packet[l] = simd::pmul(line[l].load(k), scale); });
+      Eigen::internal::ptranspose(tile);
+      simd::unroll<kLanes>([&](auto l) { store(to + l * kPanel, tile.packet[l]); });
+    }
+    for (; k < end; ++k, to += kPanel) {
+      for (Index l = 0; l < lines; ++l) to[l] = static_cast<S>(scales[k] * line[l][k]);
+    }
+  }
+}
+
+}  // namespace lines
+}  // namespace proxfit

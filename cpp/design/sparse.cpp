@@ -1,0 +1,315 @@
+// Compressed sparse columns. Only a column that is nearly full can have a mean that dwarfs its spread, so
+// only those are shifted, in a copy.
+#include <unordered_map>
+
+#include "design/design.hpp"
+#include "runtime/buffer.hpp"
+
+namespace proxfit {
+namespace {
+
+using RowIndex = std::int32_t;
+
+struct SparseColumn {
+  const RowIndex* rows;
+  const double* values;
+  Index size;
+
+  SparseColumn within(Index begin, Index end) const {
+    const Index first = std::lower_bound(rows, rows + size, begin) - rows;
+    return {rows + first, values + first, std::lower_bound(rows + first, rows + size, end) - rows - first};
+  }
+
+  template <class Value>
+  double dot(const Value& value) const {
+    double even = 0, odd = 0;
+    Index k = 0;
+    for (; k + 1 < size; k += 2) {
+      even += values[k] * value(rows[k]);
+      odd += values[k + 1] * value(rows[k + 1]);
+    }
+    return even + odd + (k < size ? values[k] * value(rows[k]) : 0);
+  }
+};
+
+// Several vectors are interleaved, so that each stored value meets all of them in one cache line.
+constexpr Index kBundle = 8;
+using Bundle = Eigen::Array<double, kBundle, 1>;
+
+class SparseDesign final : public Design {
+ public:
+  SparseDesign(const SparseMatrix& x, const Vector* centre_by, Team& team)
+      : Design(x.rows, x.cols, team), x_(x) {
+    if (centre_by != nullptr) shift_full_columns(*centre_by);
+  }
+
+  bool sparse() const override { return true; }
+
+  double entries(Indices columns) const override {
+    if (count(columns) == cols()) return work(x_.starts[cols()]);
+    Index total = 0;
+    for (const Index j : columns) total += x_.starts[j + 1] - x_.starts[j];
+    return work(total);
+  }
+
+  void multiply(Indices columns, MatrixView coefs, MatrixSlot out) const override {
+    const double stored = entries(columns);
+    if (coefs.cols() == 1 && stored < work(64, count(columns)))
+      return multiply_short(columns, coefs.col(0), out.col(0));
+    const Index blocks = std::clamp<Index>(static_cast<Index>(stored / work(64, count(columns) + 1)), 1, 8);
+    team().run_blocks(rows(), blocks_of(rows(), blocks), stored * work(2 + coefs.cols() / 2),
+                      [&](Index begin, Index end) {
+                        if (coefs.cols() == 1) {
+                          out.col(0).segment(begin, end - begin).setZero();
+                          for (Index k = 0; k < count(columns); ++k) {
+                            if (coefs(k, 0) != 0)
+                              add(column(columns[k]).within(begin, end), coefs(k, 0), out.data());
+                          }
+                          return;
+                        }
+                        std::vector<Bundle> sums(end - begin);
+                        for (Index first = 0; first < coefs.cols(); first += kBundle) {
+                          const Index width = std::min(kBundle, coefs.cols() - first);
+                          std::ranges::fill(sums, Bundle::Zero());
+                          for (Index k = 0; k < count(columns); ++k) {
+                            Bundle amounts = Bundle::Zero();
+                            for (Index b = 0; b < width; ++b) amounts[b] = coefs(k, first + b);
+                            const SparseColumn z = column(columns[k]).within(begin, end);
+                            for (Index e = 0; e < z.size; ++e)
+                              sums[z.rows[e] - begin] += z.values[e] * amounts;
+                          }
+                          for (Index i = begin; i < end; ++i) {
+                            for (Index b = 0; b < width; ++b) out(i, first + b) = sums[i - begin][b];
+                          }
+                        }
+                      });
+  }
+
+  void correlate(Indices columns, MatrixView values, MatrixSlot out) const override {
+    if (values.cols() == 1) {
+      const double* v = values.data();
+      return for_columns(columns,
+                         [&](Index k, SparseColumn z) { out(k, 0) = z.dot([&](Index i) { return v[i]; }); });
+    }
+    bundles_.reserve(rows());
+    Bundle* bundles = bundles_.data();
+    for (Index first = 0; first < values.cols(); first += kBundle) {
+      const Index width = std::min(kBundle, values.cols() - first);
+      team().run_blocks(rows(), 4096, work(rows(), kBundle), [&](Index begin, Index end) {
+        for (Index i = begin; i < end; ++i) {
+          for (Index b = 0; b < kBundle; ++b) bundles[i][b] = b < width ? values(i, first + b) : 0;
+        }
+      });
+      for_columns(columns, [&](Index k, SparseColumn z) {
+        Bundle even = Bundle::Zero(), odd = Bundle::Zero();
+        Index e = 0;
+        for (; e + 1 < z.size; e += 2) {
+          even += z.values[e] * bundles[z.rows[e]];
+          odd += z.values[e + 1] * bundles[z.rows[e + 1]];
+        }
+        if (e < z.size) even += z.values[e] * bundles[z.rows[e]];
+        even += odd;
+        for (Index b = 0; b < width; ++b) out(k, first + b) = even[b];
+      });
+    }
+  }
+
+  void moments(Indices columns, const Vector& values, const Vector& weights, MatrixSlot out) const override {
+    for_columns(columns, [&](Index k, SparseColumn z) {
+      double correlation = 0, sum = 0, squares = 0;
+      for (Index e = 0; e < z.size; ++e) {
+        const double weighted = z.values[e] * weights[z.rows[e]];
+        correlation += z.values[e] * values[z.rows[e]];
+        sum += weighted;
+        squares += z.values[e] * weighted;
+      }
+      out(k, 0) = correlation;
+      out(k, 1) = sum;
+      out(k, 2) = squares;
+    });
+  }
+
+  Vector reach() const override {
+    Vector sums(cols());
+    for_columns(all(), [&](Index j, SparseColumn z) {
+      sums[j] = Eigen::Map<const Vector>(z.values, z.size).lpNorm<1>();
+    });
+    return sums;
+  }
+
+  double dot(Index j, const double* weights, const double* v) const override {
+    if (weights == nullptr) return column(j).dot([&](Index i) { return v[i]; });
+    return column(j).dot([&](Index i) { return weights[i] * v[i]; });
+  }
+
+  void add(Index j, double amount, const double* weights, double* v) const override {
+    const SparseColumn z = column(j);
+    if (weights == nullptr) return add(z, amount, v);
+    for (Index e = 0; e < z.size; ++e) v[z.rows[e]] += amount * z.values[e] * weights[z.rows[e]];
+  }
+
+  void add_gram(Indices columns, const Matrix& extra, const Vector& weights, Index known,
+                MatrixSlot out) const override {
+    gram<double>(columns, extra, weights, known, out);
+  }
+  void add_gram(Indices columns, const Matrix& extra, const Vector& weights, Index known,
+                Eigen::Ref<MatrixOf<float>> out) const override {
+    gram<float>(columns, extra, weights, known, out);
+  }
+  void add_outer_gram(const Vector& scales, MatrixSlot out) const override {
+    outer_gram<double>(scales, out);
+  }
+  void add_outer_gram(const Vector& scales, Eigen::Ref<MatrixOf<float>> out) const override {
+    outer_gram<float>(scales, out);
+  }
+
+ private:
+  SparseColumn column(Index j) const {
+    if (!shifted_.empty() && shift_[j] != 0) return {every_row_.data(), shifted_.at(j).data(), rows()};
+    return {x_.indices + x_.starts[j], x_.values + x_.starts[j], x_.starts[j + 1] - x_.starts[j]};
+  }
+
+  static void add(SparseColumn z, double amount, double* v) {
+    for (Index e = 0; e < z.size; ++e) v[z.rows[e]] += amount * z.values[e];
+  }
+
+  template <class Visit>
+  void for_columns(Indices columns, const Visit& visit) const {
+    const Index block = std::clamp<Index>(count(columns) / 64, 4, 512);
+    team().run_blocks(count(columns), block, 2 * entries(columns) + work(10, count(columns)),
+                      [&](Index begin, Index end) {
+                        for (Index k = begin; k < end; ++k) visit(k, column(columns[k]));
+                      });
+  }
+
+  // Columns too short to cut by rows are dealt out to a few partial sums.
+  void multiply_short(Indices columns, VectorView coefs, VectorSlot out) const {
+    constexpr Index kRun = 64;
+    const double stored = entries(columns);
+    const Index parts = stored > work(8, rows()) + 2e4 ? 4 : 1;
+    Matrix sums(rows(), parts);
+    team().run(parts, 2 * stored + work(10, count(columns)), [&](Index part) {
+      sums.col(part).setZero();
+      for (Index begin = part * kRun; begin < count(columns); begin += parts * kRun) {
+        for (Index k = begin; k < std::min(begin + kRun, count(columns)); ++k) {
+          if (coefs[k] != 0) add(column(columns[k]), coefs[k], sums.col(part).data());
+        }
+      }
+    });
+    out = sums.col(0);
+    for (Index part = 1; part < parts; ++part) out += sums.col(part);
+  }
+
+  void shift_full_columns(const Vector& weights) {
+    const double most = 0.95 * weights.sum(), fewest_entries = most / weights.maxCoeff();
+    IndexList typical;
+    for (Index j = 0; j < cols(); ++j) {
+      if (work(x_.starts[j + 1] - x_.starts[j]) < fewest_entries) continue;
+      const SparseColumn x = column(j);
+      double covered = 0;
+      for (Index e = 0; e < x.size; ++e) covered += weights[x.rows[e]];
+      if (covered < most) continue;
+      if (typical.empty()) typical = typical_rows(weights);
+      Vector full = Vector::Zero(rows());
+      add(x, 1, full.data());
+      shift_[j] = typical_value(typical, [&](Index i) { return full[i]; });
+      shifted_[j] = full.array() - shift_[j];
+    }
+    if (shifted_.empty()) return;
+    every_row_.resize(rows());
+    std::iota(every_row_.begin(), every_row_.end(), 0);
+  }
+
+  // The chosen columns by rows: row i holds entries [starts[i], starts[i + 1]), in the columns' order.
+  struct ByRows {
+    IndexList starts;
+    Buffer<RowIndex> places;
+    Buffer<double> values;
+  };
+
+  ByRows by_rows(Indices columns) const {
+    ByRows copy{IndexList(rows() + 2), {}, {}};
+    const double stored = entries(columns);
+    const Index blocks = std::clamp<Index>(static_cast<Index>(stored / work(32, count(columns) + 1)), 1, 32);
+    const auto for_entries = [&](const auto& visit) {
+      team().run_blocks(rows(), blocks_of(rows(), blocks), 3 * stored, [&](Index begin, Index end) {
+        for (Index k = 0; k < count(columns); ++k) {
+          const SparseColumn z = column(columns[k]).within(begin, end);
+          for (Index e = 0; e < z.size; ++e) visit(z.rows[e], k, z.values[e]);
+        }
+      });
+    };
+    for_entries([&](Index i, Index /*k*/, double /*value*/) { ++copy.starts[i + 2]; });
+    std::partial_sum(copy.starts.begin(), copy.starts.end(), copy.starts.begin());
+    copy.places.reserve(copy.starts.back());
+    copy.values.reserve(copy.starts.back());
+    for_entries([&](Index i, Index k, double value) {
+      const Index at = copy.starts[i + 1]++;
+      copy.places.data()[at] = static_cast<RowIndex>(k);
+      copy.values.data()[at] = value;
+    });
+    return copy;
+  }
+
+  template <class S>
+  void gram(Indices columns, const Matrix& extra, const Vector& weights, Index known,
+            Eigen::Ref<MatrixOf<S>> out) const {
+    const Index width = count(columns);
+    const ByRows copy = by_rows(columns);
+    const double cycles = square(entries(columns)) / work(rows()) + work(width, width);
+    team().run_blocks(width - known, 8, cycles, [&](Index begin, Index end) {
+      Matrix sums = Matrix::Zero(known + end, end - begin);
+      const RowIndex* places = copy.places.data();
+      const double* values = copy.values.data();
+      for (Index k = known + begin; k < known + end; ++k) {
+        double* sum = sums.col(k - known - begin).data();
+        const SparseColumn z = column(columns[k]);
+        for (Index e = 0; e < z.size; ++e) {
+          const double amount = z.values[e] * weights[z.rows[e]];
+          if (amount == 0) continue;
+          // Column k itself ends the part of the row that the lower triangle needs.
+          for (Index at = copy.starts[z.rows[e]]; places[at] < k; ++at)
+            sum[places[at]] += amount * values[at];
+          sum[k] += amount * z.values[e];
+        }
+      }
+      out.block(known + begin, 0, end - begin, known + end) += sums.transpose().template cast<S>();
+    });
+    for (Index t = 0; t < extra.cols(); ++t) {
+      const Vector weighted = weights.cwiseProduct(extra.col(t));
+      Vector sums(width + t + 1);
+      correlate(columns, weighted, sums.head(width));
+      for (Index u = 0; u <= t; ++u) sums[width + u] = extra.col(u).dot(weighted);
+      out.row(width + t).head(count(sums)) += sums.transpose().template cast<S>();
+    }
+  }
+
+  template <class S>
+  void outer_gram(const Vector& scales, Eigen::Ref<MatrixOf<S>> out) const {
+    const double cycles = square(entries(all())) / work(cols());
+    team().run_blocks(rows(), blocks_of(rows(), 8), cycles, [&](Index begin, Index end) {
+      for (Index j = 0; j < cols(); ++j) {
+        const SparseColumn z = column(j), part = z.within(begin, end);
+        for (Index e = part.rows - z.rows; e < part.rows - z.rows + part.size; ++e) {
+          const double amount = square(scales[j]) * z.values[e];
+          for (Index f = e; f < z.size; ++f)
+            out(z.rows[f], z.rows[e]) += static_cast<S>(amount * z.values[f]);
+        }
+        if (part.size > 8) team().poll();
+      }
+    });
+  }
+
+  SparseMatrix x_;
+  std::unordered_map<Index, Vector> shifted_;
+  std::vector<RowIndex> every_row_;
+  mutable Buffer<Bundle> bundles_;
+};
+
+}  // namespace
+
+std::unique_ptr<Design> make_design(const SparseMatrix& x, const Vector* centre_by, Team& team) {
+  return std::make_unique<SparseDesign>(x, centre_by, team);
+}
+
+}  // namespace proxfit

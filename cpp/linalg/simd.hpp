@@ -1,0 +1,92 @@
+// Eigen's vector registers, for the few kernels that its expressions cannot fuse.
+#pragma once
+
+#include <type_traits>
+
+#include "linalg/types.hpp"
+
+namespace proxfit::simd {
+
+using Eigen::internal::padd;
+using Eigen::internal::pmadd;
+using Eigen::internal::pmul;
+using Eigen::internal::predux;
+using Eigen::internal::pstoreu;
+using Eigen::internal::psub;
+
+template <class S>
+using Packet = typename Eigen::internal::packet_traits<S>::type;
+
+template <class S>
+constexpr Index kLanes = Eigen::internal::packet_traits<S>::size;
+
+#if defined(EIGEN_VECTORIZE_AVX512) || defined(__aarch64__)
+constexpr int kRegisters = 32;
+#else
+constexpr int kRegisters = 16;
+#endif
+
+template <class S>
+EIGEN_ALWAYS_INLINE Packet<S> broadcast(S value) {
+  return Eigen::internal::pset1<Packet<S>>(value);
+}
+
+// One register of S, converted from T where the two differ.
+template <class S, class T>
+EIGEN_ALWAYS_INLINE Packet<S> load(const T* from) {
+  if constexpr (std::is_same_v<S, T>) {
+    return Eigen::internal::ploadu<Packet<S>>(from);
+  } else {
+    S converted[kLanes<S>];
+    for (Index i = 0; i < kLanes<S>; ++i) converted[i] = static_cast<S>(from[i]);
+    return Eigen::internal::ploadu<Packet<S>>(converted);
+  }
+}
+
+template <class Body, int... I>
+EIGEN_ALWAYS_INLINE void unroll(const Body& body, std::integer_sequence<int, I...> /*steps*/) {
+  (body(std::integral_constant<int, I>()), ...);
+}
+
+// body(0), ..., body(N - 1) with constant arguments, which keeps small arrays in registers.
+template <int N, class Body>
+EIGEN_ALWAYS_INLINE void unroll(const Body& body) {
+  unroll(body, std::make_integer_sequence<int, N>());
+}
+
+// A matrix product advances by tiles of kPanel x kStrip that stay in registers.
+template <class S>
+constexpr Index kPanel = 3 * kLanes<S>;
+constexpr int kStrip = kLanes<double> == 2 ? (kRegisters == 32 ? 6 : 3) : static_cast<int>(kLanes<double>);
+
+// sums[j] = sum over k < depth of a[k * a_step + (0 .. V registers)] * b[k * b_step + j]
+template <class S, int V>
+struct Tile {
+  Packet<S> sums[kStrip][V];
+
+  EIGEN_ALWAYS_INLINE Tile(const S* a, Index a_step, const S* b, Index b_step, Index depth) {
+    unroll<kStrip * V>([&](auto i) { sums[i / V][i % V] = broadcast<S>(0); });
+    for (Index k = 0; k < depth; ++k, a += a_step, b += b_step) {
+      Packet<S> left[V];
+      unroll<V>([&](auto v) { left[v] = load<S>(a + v * kLanes<S>); });
+      unroll<kStrip>([&](auto j) {
+        const Packet<S> right = broadcast(b[j]);
+        unroll<V>([&](auto v) { sums[j][v] = pmadd(left[v], right, sums[j][v]); });
+      });
+    }
+  }
+};
+
+// Calls body with the number of registers, 1 to 3, that hold `rows` values.
+template <class S, class Body>
+EIGEN_ALWAYS_INLINE void with_registers(Index rows, const Body& body) {
+  if (rows > 2 * kLanes<S>) {
+    body(std::integral_constant<int, 3>());
+  } else if (rows > kLanes<S>) {
+    body(std::integral_constant<int, 2>());
+  } else {
+    body(std::integral_constant<int, 1>());
+  }
+}
+
+}  // namespace proxfit::simd

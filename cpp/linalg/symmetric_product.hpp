@@ -1,0 +1,40 @@
+// C += sign * A'A, threaded. The caller packs A, so centring, weighting and narrowing cost no extra pass.
+#pragma once
+
+#include <algorithm>
+#include <functional>
+
+#include "linalg/simd.hpp"
+#include "runtime/team.hpp"
+
+namespace proxfit {
+
+template <class S>
+using MatrixOf = Eigen::Matrix<S, Eigen::Dynamic, Eigen::Dynamic>;
+template <class S>
+using VectorOf = Eigen::Matrix<S, Eigen::Dynamic, 1>;
+
+// Rows [first_row, first_row + rows) and columns [begin, end) of A, to be stored as panels of columns.
+template <class S>
+struct PackedBlock {
+  static constexpr Index kPanel = simd::kPanel<S>;
+  Index first_row, rows, begin, end;
+  S* data;
+
+  // The columns of a panel are adjacent; `row` counts from first_row.
+  S* at(Index row, Index col) const { return data + (col / kPanel * rows + row) * kPanel + col % kPanel; }
+};
+
+template <class S>
+using Packer = std::function<void(const PackedBlock<S>&)>;
+
+// Updates the lower triangle of `out` from row `known` down, for an A of `depth` rows. Entries above the
+// diagonal in those rows become arbitrary.
+template <class S>
+void add_symmetric_product(Index depth, const Packer<S>& pack, S sign, Index known,
+                           Eigen::Ref<MatrixOf<S>> out, Team& team);
+
+// Copies the lower triangle, from row `known` down, to the upper one.
+void mirror_lower(MatrixSlot matrix, Index known = 0);
+
+}  // namespace proxfit

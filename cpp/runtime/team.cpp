@@ -1,0 +1,87 @@
+#include "runtime/team.hpp"
+
+#include <stdexcept>
+#include <system_error>
+#include <utility>
+
+namespace proxfit {
+
+using namespace std::chrono_literals;
+
+Team::Team(int threads, std::function<void()> check) : threads_(threads), check_(std::move(check)) {}
+
+Team::~Team() {
+  {
+    const std::scoped_lock lock(mutex_);
+    closing_ = true;
+  }
+  wake_.notify_all();
+  for (std::thread& worker : workers_) worker.join();
+}
+
+void Team::poll() {
+  if (failed_.load(std::memory_order_relaxed)) throw std::runtime_error("another task failed");
+  if (std::this_thread::get_id() != owner_ || Clock::now() - last_check_ < 50ms) return;
+  check_();
+  last_check_ = Clock::now();
+}
+
+bool Team::worth_sharing(double cycles) const {
+  if (std::this_thread::get_id() != owner_ || threads_ < 2 || task_ != nullptr) return false;
+  return cycles > (workers_.empty() ? kStartCycles : kShareCycles);
+}
+
+void Team::share(Index tasks, const std::function<void(Index)>& task) {
+  try {
+    while (count(workers_) + 1 < std::min<Index>(threads_, tasks)) workers_.emplace_back([this] { serve(); });
+  } catch (const std::system_error&) {
+    threads_ = static_cast<int>(workers_.size()) + 1;  // the system allows no more
+  }
+  task_ = &task;
+  tasks_ = tasks;
+  next_ = 0;
+  open_ = true;
+  {
+    const std::scoped_lock lock(mutex_);
+    ++round_;
+  }
+  wake_.notify_all();
+  take_tasks();
+  // A worker that has not arrived by now is not waited for.
+  open_ = false;
+  while (inside_ > 0) std::this_thread::yield();
+  task_ = nullptr;
+  failed_ = false;
+  if (error_) std::rethrow_exception(std::exchange(error_, nullptr));
+}
+
+void Team::take_tasks() {
+  try {
+    for (Index i = next_++; i < tasks_; i = next_++) {
+      poll();
+      (*task_)(i);
+    }
+  } catch (...) {
+    const std::scoped_lock lock(mutex_);
+    if (!failed_.exchange(true)) error_ = std::current_exception();
+  }
+}
+
+void Team::serve() {
+  for (Index seen = 0; !closing_;) {
+    const auto ready = [&] { return round_ != seen || closing_; };
+    // Rounds follow each other faster than a sleeping thread wakes.
+    const Clock::time_point patience = Clock::now() + 1ms;
+    while (!ready() && Clock::now() < patience) std::this_thread::yield();
+    if (!ready()) {
+      std::unique_lock lock(mutex_);
+      wake_.wait(lock, ready);
+    }
+    seen = round_;
+    ++inside_;
+    if (open_) take_tasks();
+    --inside_;
+  }
+}
+
+}  // namespace proxfit

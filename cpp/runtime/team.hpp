@@ -1,0 +1,69 @@
+// The threads of one call. They end with it, so nothing is left to break a fork or to share between calls.
+#pragma once
+
+#include <atomic>
+#include <chrono>
+#include <condition_variable>
+#include <exception>
+#include <functional>
+#include <mutex>
+#include <thread>
+
+#include "linalg/types.hpp"
+
+namespace proxfit {
+
+class Team {
+ public:
+  // `check` runs on the calling thread about every 50 ms, and stops the work by throwing.
+  Team(int threads, std::function<void()> check);
+  ~Team();
+  Team(const Team&) = delete;
+  Team& operator=(const Team&) = delete;
+
+  // Runs task(0), ..., task(tasks - 1), in parallel if `cycles` of work repay it. A call from inside a task
+  // is serial. Callers cut tasks by problem size alone, which makes results independent of the thread count.
+  template <class Task>
+  void run(Index tasks, double cycles, const Task& task) {
+    if (tasks > 1 && worth_sharing(cycles)) return share(tasks, std::cref(task));
+    for (Index i = 0; i < tasks; ++i) {
+      if (cycles > kStartCycles) poll();
+      task(i);
+    }
+  }
+
+  // Runs task(begin, end) over [0, size) in blocks.
+  template <class Task>
+  void run_blocks(Index size, Index block, double cycles, const Task& task) {
+    run(blocks_of(size, block), cycles, [&](Index i) { task(i * block, std::min(size, (i + 1) * block)); });
+  }
+
+  // Throws if the work should stop. Any thread may call it.
+  void poll();
+
+ private:
+  using Clock = std::chrono::steady_clock;
+  static constexpr double kStartCycles = 6e5;  // repays starting the threads
+  static constexpr double kShareCycles = 4e4;  // repays handing over to threads that are running
+
+  bool worth_sharing(double cycles) const;
+  void share(Index tasks, const std::function<void(Index)>& task);
+  void take_tasks();
+  void serve();
+
+  int threads_;
+  std::function<void()> check_;
+  std::thread::id owner_ = std::this_thread::get_id();
+  Clock::time_point last_check_ = Clock::now();
+  std::vector<std::thread> workers_;
+  std::mutex mutex_;
+  std::condition_variable wake_;
+  std::exception_ptr error_;
+  const std::function<void(Index)>* task_ = nullptr;
+  Index tasks_ = 0;
+  std::atomic<Index> next_ = 0, round_ = 0;
+  std::atomic<int> inside_ = 0;
+  std::atomic<bool> open_ = false, failed_ = false, closing_ = false;
+};
+
+}  // namespace proxfit
