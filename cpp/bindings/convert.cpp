@@ -1,0 +1,154 @@
+#include "bindings/convert.hpp"
+
+namespace proxfit::bindings {
+namespace {
+
+template <class T>
+DenseMatrix<T> view(const py::array& x) {
+  const auto step = [&](int axis) {
+    return x.shape(axis) == 1 ? 1 : x.strides(axis) / static_cast<Index>(sizeof(T));
+  };
+  return {static_cast<const T*>(x.data()), x.shape(0), x.shape(1), step(0), step(1)};
+}
+
+py::array_t<double> zeros(Index rows, Index cols) {
+  // NumPy's zeros cost nothing until they are written to.
+  if (rows * cols > 1 << 14) return py::module_::import("numpy").attr("zeros")(py::make_tuple(rows, cols));
+  py::array_t<double> table({rows, cols});
+  std::fill_n(table.mutable_data(), rows * cols, 0.0);
+  return table;
+}
+
+void scatter(const Coefficients& coef, double* row) {
+  for (Index i = 0; i < count(coef.ids); ++i) row[coef.ids[i]] = coef.values[i];
+}
+
+}  // namespace
+
+Matrix to_matrix(const py::handle& array) {
+  if (array.is_none()) return {};
+  const auto values = array.cast<Array<double>>();
+  return Eigen::Map<const Matrix>(values.data(), values.shape(0), values.ndim() > 1 ? values.shape(1) : 1);
+}
+
+Vector to_vector(const py::handle& array) {
+  if (array.is_none()) return {};
+  const auto values = array.cast<Array<double>>();
+  return Eigen::Map<const Vector>(values.data(), values.size());
+}
+
+py::array from_matrix(const Matrix& matrix) {
+  return Array<double>({matrix.rows(), matrix.cols()}, matrix.data());
+}
+
+py::array from_vector(const Vector& vector) { return Array<double>(vector.size(), vector.data()); }
+
+ColumnTerms to_column_terms(const py::handle& columns, const py::handle& scales) {
+  return {to_vector(columns.attr("factors")), to_vector(scales), to_vector(columns.attr("lower")),
+          to_vector(columns.attr("upper"))};
+}
+
+Settings to_settings(const py::handle& settings) {
+  const py::object step = settings.attr("step");
+  const bool backtrack = py::isinstance<py::str>(step);
+  return {.tol = settings.attr("tol").cast<double>(),
+          .max_iter = settings.attr("max_iter").cast<Index>(),
+          .step = step.is_none() || backtrack ? 0 : step.cast<double>(),
+          .backtrack = backtrack,
+          .history = settings.attr("history").cast<bool>(),
+          .start = to_vector(settings.attr("start"))};
+}
+
+Job::Job(const py::handle& data, const py::handle& settings)
+    : monitor_(settings.attr("monitor")),
+      team_(settings.attr("threads").cast<int>(), [this] { check(); }),
+      targets_(to_matrix(data.attr("y"))),
+      offset_(to_matrix(data.attr("offset"))),
+      weights_(to_vector(data.attr("weights"))),
+      loss_(data.attr("loss").cast<std::string>()),
+      centre_(data.attr("fit_intercept").cast<bool>() && data.attr("digest").is_none()),
+      outputs_(loss_ == "multinomial" ? static_cast<Index>(targets_.maxCoeff()) + 1 : 1) {
+  if (weights_.size() == 0) weights_.setOnes(targets_.rows());
+  const Vector* centre_by = centre_ ? &weights_ : nullptr;
+  const py::object x = arrays_.emplace_back(data.attr("X"));
+  if (py::isinstance<py::array>(x)) {
+    const auto dense = x.cast<py::array>();
+    design_ = dense.itemsize() == 4 ? make_design(view<float>(dense), centre_by, team_)
+                                    : make_design(view<double>(dense), centre_by, team_);
+    return;
+  }
+  const auto values = x.attr("data").cast<Array<double>>();
+  const auto indices = x.attr("indices").cast<Array<std::int32_t>>();
+  const auto starts = x.attr("indptr").cast<Array<std::int64_t>>();
+  arrays_.insert(arrays_.end(), {values, indices, starts});
+  design_ = make_design(
+      SparseMatrix{values.data(), indices.data(), starts.data(), targets_.rows(), starts.size() - 1},
+      centre_by, team_);
+}
+
+std::unique_ptr<Loss> Job::loss(Index target) {
+  Observations data{targets_.col(target), weights_, offset_, centre_};
+  if (squared()) return make_squared_loss(std::move(data));
+  return loss_ == "logistic" ? make_logistic_loss(std::move(data), team_)
+                             : make_multinomial_loss(std::move(data), team_);
+}
+
+void Job::check() const {
+  const py::gil_scoped_acquire gil;
+  if (PyErr_CheckSignals() != 0) throw py::error_already_set();
+  if (!monitor_.is_none()) monitor_(finished_);
+}
+
+FitTable::FitTable(Index fits, Index width, Index outputs, bool dense)
+    : width_(width), outputs_(outputs), fits_(fits) {
+  if (!dense) return;
+  py::array_t<double> table = zeros(fits, width);
+  table_ = table.mutable_data();
+  dense_ = std::move(table);
+}
+
+void FitTable::put(Index place, Fit fit) {
+  if (table_ != nullptr) scatter(std::exchange(fit.coef, {}), table_ + place * width_);
+  fits_[place] = std::move(fit);
+}
+
+py::object FitTable::sparse_coefs() const {
+  Array<std::int64_t> starts(count(fits_) + 1);
+  std::int64_t* start = starts.mutable_data();
+  start[0] = 0;
+  for (Index f = 0; f < count(fits_); ++f) start[f + 1] = start[f] + count(fits_[f].coef.ids);
+  Array<double> values(start[count(fits_)]);
+  Array<std::int64_t> ids(values.size());
+  for (Index f = 0; f < count(fits_); ++f) {
+    std::ranges::copy(fits_[f].coef.ids, ids.mutable_data() + start[f]);
+    std::copy_n(fits_[f].coef.values.data(), start[f + 1] - start[f], values.mutable_data() + start[f]);
+  }
+  return py::make_tuple(values, ids, starts);
+}
+
+py::tuple FitTable::to_python() const {
+  const Index size = count(fits_);
+  py::array_t<double> intercepts({size, outputs_}), objectives(size), gaps(size);
+  py::list iterations, proofs, statuses, solvers, histories;
+  for (Index f = 0; f < size; ++f) {
+    const Fit& fit = fits_[f];
+    std::copy_n(fit.intercept.data(), outputs_, intercepts.mutable_data(f));
+    objectives.mutable_at(f) = fit.objective;
+    gaps.mutable_at(f) = fit.gap;
+    iterations.append(fit.iterations);
+    proofs.append(static_cast<int>(fit.proof));
+    statuses.append(static_cast<int>(fit.status));
+    solvers.append(fit.solver);
+    if (fit.history.empty()) continue;
+    py::array_t<double> values(count(fit.history)), iterates = zeros(count(fit.history), width_);
+    for (Index k = 0; k < count(fit.history); ++k) {
+      values.mutable_at(k) = fit.history[k].objective;
+      scatter(fit.history[k].coef, iterates.mutable_data(k));
+    }
+    histories.append(py::make_tuple(values, iterates));
+  }
+  return py::make_tuple(table_ != nullptr ? dense_ : sparse_coefs(), intercepts, objectives, gaps, iterations,
+                        proofs, statuses, solvers, histories);
+}
+
+}  // namespace proxfit::bindings

@@ -1,0 +1,79 @@
+// Between the Python layer's checked records (Data, Columns, Settings) and the core's types.
+#pragma once
+
+#include <pybind11/numpy.h>
+#include <pybind11/pybind11.h>
+
+#include "fit/fit.hpp"
+#include "penalty/penalty.hpp"
+
+namespace proxfit::bindings {
+
+namespace py = pybind11;
+
+template <class T>
+using Array = py::array_t<T, py::array::f_style | py::array::forcecast>;
+
+// None becomes empty, and a vector becomes one column.
+Matrix to_matrix(const py::handle& array);
+Vector to_vector(const py::handle& array);
+py::array from_matrix(const Matrix& matrix);
+py::array from_vector(const Vector& vector);
+
+ColumnTerms to_column_terms(const py::handle& columns, const py::handle& scales);
+Settings to_settings(const py::handle& settings);
+
+// The data and the threads of one call. Construct and destroy it with the GIL; its methods do not need it.
+class Job {
+ public:
+  Job(const py::handle& data, const py::handle& settings);
+
+  Team& team() { return team_; }
+  const Design& design() const { return *design_; }
+  const Matrix& targets() const { return targets_; }
+  const Vector& weights() const { return weights_; }
+  bool centre() const { return centre_; }
+  Index outputs() const { return outputs_; }
+  bool squared() const { return loss_ == "squared"; }
+  std::unique_ptr<Loss> loss(Index target);
+
+  // Counts a finished fit, for the caller's monitor.
+  void tick() { ++finished_; }
+
+ private:
+  void check() const;
+
+  py::object monitor_;
+  Team team_;
+  std::vector<py::object> arrays_;  // keeps X alive
+  Matrix targets_, offset_;
+  Vector weights_;
+  std::string loss_;
+  bool centre_;
+  Index outputs_, finished_ = 0;
+  std::unique_ptr<Design> design_;
+};
+
+// Collects fits without the GIL, and hands them over as the fields of the Python layer's Fits.
+class FitTable {
+ public:
+  // Coefficients go to a dense array, or to the three arrays of a CSR matrix.
+  FitTable(Index fits, Index width, Index outputs, bool dense);
+
+  void put(Index place, Fit fit);
+  py::tuple to_python() const;
+
+ private:
+  py::object sparse_coefs() const;
+
+  Index width_, outputs_;
+  py::object dense_;
+  double* table_ = nullptr;
+  std::vector<Fit> fits_;
+};
+
+// Each adds its functions to the module.
+void bind_fits(py::module_& module);
+void bind_data(py::module_& module);
+
+}  // namespace proxfit::bindings

@@ -1,0 +1,77 @@
+// What Python asks about the data without fitting it.
+#include "bindings/convert.hpp"
+#include "design/digest.hpp"
+
+namespace proxfit::bindings {
+namespace {
+
+py::array column_variances(const py::object& data, const py::object& settings) {
+  Job job(data, settings);
+  Vector variances;
+  {
+    const py::gil_scoped_release released;
+    const ColumnMoments moments(job.design(), job.weights(), job.weights());
+    const double total = job.weights().sum();
+    variances = (moments.squares / total - (moments.sums / total).cwiseAbs2()).cwiseMax(0);
+  }
+  return from_vector(variances);
+}
+
+// The means come in two parts, the larger of which is exact.
+py::tuple digest_rows(const py::object& data, const py::object& settings, const py::object& levels,
+                      double doubtful) {
+  Job job(data, settings);
+  const Vector outer_levels = to_vector(levels);
+  Vector origin = Vector::Zero(job.design().cols() + job.targets().cols());
+  Digest result;
+  {
+    const py::gil_scoped_release released;
+    Matrix targets = job.targets();
+    const IndexList typical = typical_rows(job.weights());
+    origin.head(job.design().cols()) = job.design().shift();
+    for (Index t = 0; job.centre() && t < targets.cols(); ++t) {
+      origin[job.design().cols() + t] = typical_value(typical, [&](Index i) { return targets(i, t); });
+      targets.col(t).array() -= origin[job.design().cols() + t];
+    }
+    result = digest(job.design(), targets, job.weights(), job.centre(),
+                    outer_levels.size() > 0 ? outer_levels : origin, doubtful);
+    if (!result.factor.allFinite()) throw UnusableValues();
+  }
+  return py::make_tuple(from_matrix(result.factor), from_vector(origin), from_vector(result.means),
+                        result.distortion);
+}
+
+// The least and the greatest index, and whether the indices increase within each line. `starts` is valid.
+template <class T>
+py::tuple inspect_indices(const py::array_t<T, py::array::c_style>& indices,
+                          const Array<std::int64_t>& starts) {
+  const T* index = indices.data();
+  const std::int64_t* start = starts.data();
+  const Index size = start[starts.size() - 1];
+  T least = size > 0 ? index[0] : 0, greatest = least;
+  Index descents = 0;
+  {
+    const py::gil_scoped_release released;
+    for (Index e = 1; e < size; ++e) {
+      least = std::min(least, index[e]);
+      greatest = std::max(greatest, index[e]);
+      descents += index[e] <= index[e - 1] ? 1 : 0;
+    }
+    for (Index line = 1; line + 1 < starts.size(); ++line) {
+      const Index e = start[line];
+      if (e > start[line - 1] && e < size) descents -= index[e] <= index[e - 1] ? 1 : 0;
+    }
+  }
+  return py::make_tuple(least, greatest, descents == 0);
+}
+
+}  // namespace
+
+void bind_data(py::module_& module) {
+  module.def("column_variances", column_variances);
+  module.def("digest_rows", digest_rows);
+  module.def("inspect_indices", inspect_indices<std::int32_t>);
+  module.def("inspect_indices", inspect_indices<std::int64_t>);
+}
+
+}  // namespace proxfit::bindings

@@ -1,0 +1,78 @@
+#include "fit/certificate.hpp"
+
+#include <cmath>
+
+namespace proxfit {
+namespace {
+
+// The largest s <= scale that puts s * u in `range`.
+double shrink_into(Interval range, double u, double scale) {
+  const double nearest = range.clamp(u);
+  return nearest == u ? scale : std::min(scale, std::max(nearest / u, 0.0) * (1 - kEpsilon));
+}
+
+double duality_gap(const Penalty& penalty, Indices columns, const Vector& coef, const Vector& correlation,
+                   const LossValue& loss, double enough) {
+  const auto gap_at = [&](double scale) {
+    double gap = scale < 1 ? std::min(square(1 - scale) * loss.shrink_cost, (1 - scale) * loss.value) : 0;
+    for (Index i = 0; i < count(coef); ++i) gap += penalty.slack(columns[i], coef[i], scale * correlation[i]);
+    return gap;
+  };
+  double feasible = 1, thresholded = 1;
+  for (Index i = 0; i < count(coef); ++i)
+    feasible = shrink_into(penalty.dual_domain(columns[i]), correlation[i], feasible);
+  const double gap = gap_at(feasible);
+  if (gap <= enough) return gap;
+  // Where the conjugate is finite but steep, as under a tiny ridge term, it is better to shrink further.
+  for (Index i = 0; i < count(coef); ++i)
+    thresholded = shrink_into(penalty.slopes(columns[i], 0), correlation[i], thresholded);
+  return thresholded < feasible ? std::min(gap, gap_at(thresholded)) : gap;
+}
+
+}  // namespace
+
+Certifier::Certifier(const Loss& loss, Vector norms)
+    : Certifier(loss.max_curvature(), loss.response_size(), count(loss.weights()), std::move(norms)) {}
+
+Certifier::Certifier(double max_curvature, double response_size, Index rows, Vector norms)
+    : max_curvature_(max_curvature),
+      response_size_(response_size),
+      rounding_(kEpsilon * (16 + std::sqrt(work(rows)) / 4)),
+      norms_(std::move(norms)) {
+  if (!(response_size < 1e145) || (response_size > 0 && response_size < 1e-145)) throw UnusableValues();
+}
+
+Certificate Certifier::certify(const Penalty& penalty, Indices columns, const Vector& coef,
+                               const Vector& correlation, const LossValue& loss, double tol) const {
+  const double objective = loss.value + penalty.total(columns, coef);
+  double size = response_size_;
+  for (Index i = 0; i < count(coef); ++i) size += std::abs(coef[i]) * norms_[columns[i]];
+  // The linear predictor is known to about epsilon * size, which leaves the objective this uncertain.
+  const double blur = kEpsilon * size;
+  const double doubt =
+      std::min(std::sqrt(2 * max_curvature_ * loss.value) * blur + max_curvature_ * square(blur), objective);
+
+  const double gap =
+      std::min(duality_gap(penalty, columns, coef, correlation, loss, tol * objective) + doubt, objective);
+  if (gap <= tol * objective) return {objective, gap, Proof::kDualityGap, true};
+
+  Vector nearby = correlation;
+  for (Index i = 0; i < count(coef); ++i) {
+    const double error = rounding_ * max_curvature_ * size * norms_[columns[i]];
+    const Interval reachable{nearby[i] - error, nearby[i] + error};
+    nearby[i] = reachable.clamp(penalty.slopes(columns[i], coef[i]).clamp(nearby[i]));
+  }
+  const double least = std::max(tol, 16 * kEpsilon) * objective;
+  const double nearby_gap = duality_gap(penalty, columns, coef, nearby, loss, least);
+  if (nearby_gap <= least) return {objective, std::min(nearby_gap + doubt, gap), Proof::kBackwardError, true};
+  return {objective, gap, Proof::kDualityGap, false};
+}
+
+void attach(const Certificate& certificate, Status otherwise, Fit& fit) {
+  fit.objective = certificate.objective;
+  fit.gap = certificate.gap;
+  fit.proof = certificate.proof;
+  fit.status = certificate.holds ? Status::kConverged : otherwise;
+}
+
+}  // namespace proxfit

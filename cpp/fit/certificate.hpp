@@ -1,0 +1,40 @@
+// The duality gap, for every convex fit.
+//
+// The dual point is the residual times some s <= 1. The gap is then a sum of Fenchel-Young slacks, one for
+// the loss and one per coefficient. None is negative, so nothing cancels.
+#pragma once
+
+#include "fit/fit.hpp"
+#include "penalty/penalty.hpp"
+
+namespace proxfit {
+
+struct Certificate {
+  double objective;
+  double gap;  // bounds objective minus the optimum
+  Proof proof;
+  bool holds;  // within the tolerance that was asked for
+};
+
+class Certifier {
+ public:
+  // `norms` holds the weighted norm of every column of Z.
+  Certifier(const Loss& loss, Vector norms);
+  Certifier(double max_curvature, double response_size, Index rows, Vector norms);
+
+  const Vector& norms() const { return norms_; }
+
+  // `correlation` is Z' residual. Zero coefficients that are within their entry thresholds may be left out.
+  // Where rounding hides the gap, each correlation may first move by its own rounding error.
+  Certificate certify(const Penalty& penalty, Indices columns, const Vector& coef, const Vector& correlation,
+                      const LossValue& loss, double tol) const;
+
+ private:
+  double max_curvature_, response_size_, rounding_;
+  Vector norms_;
+};
+
+// Copies a certificate into a fit.
+void attach(const Certificate& certificate, Status otherwise, Fit& fit);
+
+}  // namespace proxfit

@@ -1,0 +1,44 @@
+#include "fit/fit.hpp"
+
+namespace proxfit {
+namespace {
+
+ColumnMoments measure(const Design& design, const Vector& values, const Vector& weights) {
+  Matrix moments(design.cols(), 3);
+  design.moments(design.all(), values, weights, moments);
+  return {moments.col(0), moments.col(1), moments.col(2)};
+}
+
+}  // namespace
+
+ColumnMoments::ColumnMoments(const Design& design, const Vector& values, const Vector& weights)
+    : ColumnMoments(measure(design, values, weights)) {}
+
+ColumnMoments::ColumnMoments(Vector correlation, Vector sums, Vector squares)
+    : correlation(std::move(correlation)), sums(std::move(sums)), squares(std::move(squares)) {
+  const auto size = this->squares.array();
+  if (!(size < 1e290).all() || (size < 1e-290 && this->correlation.array() != 0).any())
+    throw UnusableValues();
+}
+
+Coefficients nonzeros(Indices ids, const Vector& values) {
+  Coefficients coef{{}, Vector((values.array() != 0).count())};
+  coef.ids.reserve(coef.values.size());
+  for (Index i = 0; i < count(values); ++i) {
+    if (values[i] == 0) continue;
+    coef.values[count(coef.ids)] = values[i];
+    coef.ids.push_back(ids[i]);
+  }
+  return coef;
+}
+
+Vector unshift(const Design& design, const Coefficients& coef, Vector intercept) {
+  const Index outputs = count(intercept);
+  if (outputs == 1) return intercept.array() - design.shift()(coef.ids).dot(coef.values);
+  for (Index i = 0; i < count(coef.ids); ++i) {
+    intercept[coef.ids[i] % outputs] -= design.shift()[coef.ids[i] / outputs] * coef.values[i];
+  }
+  return intercept.array() - intercept.mean();  // only the differences between classes matter
+}
+
+}  // namespace proxfit

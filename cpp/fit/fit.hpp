@@ -1,0 +1,68 @@
+// What goes into a fit, and what comes out.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <stdexcept>
+#include <string>
+
+#include "design/design.hpp"
+#include "loss/loss.hpp"
+
+namespace proxfit {
+
+struct Settings {
+  double tol = 0;  // zero runs exactly max_iter iterations
+  Index max_iter = 0;
+  double step = 0;  // zero takes the inverse of the Lipschitz constant
+  bool backtrack = false, history = false;
+  Vector start;  // by coefficient id; empty for zeros
+};
+
+enum class Proof : std::uint8_t { kDualityGap, kBackwardError, kFixedPoint };
+enum class Status : std::uint8_t { kConverged, kOutOfIterations, kStalled, kSeparable };
+
+// Coefficients by id; the others are zero.
+struct Coefficients {
+  IndexList ids;
+  Vector values;
+};
+
+struct Iterate {
+  Coefficients coef;
+  double objective;
+};
+
+struct Fit {
+  Coefficients coef;
+  Vector intercept;  // for X, not for the shifted Z
+  double objective = 0, gap = 0;
+  Proof proof = Proof::kDualityGap;
+  Status status = Status::kConverged;
+  Index iterations = 0;
+  std::string solver;
+  std::vector<Iterate> history;
+};
+
+// Receives each fit of a path once, with its place in the path, in any order.
+using Report = std::function<void(Index, Fit)>;
+
+// The data holds a value that is not finite, or whose square is out of range. Python finds and names it.
+struct UnusableValues : std::runtime_error {
+  UnusableValues() : std::runtime_error("unusable values") {}
+};
+
+// Weighted sums over the rows, for each column of Z, from the one pass that also checks the values.
+struct ColumnMoments {
+  Vector correlation, sums, squares;
+
+  // `correlation` is Z' values.
+  ColumnMoments(const Design& design, const Vector& values, const Vector& weights);
+  ColumnMoments(Vector correlation, Vector sums, Vector squares);
+};
+
+Coefficients nonzeros(Indices ids, const Vector& values);
+// The intercept for X, given that for Z.
+Vector unshift(const Design& design, const Coefficients& coef, Vector intercept);
+
+}  // namespace proxfit

@@ -1,0 +1,309 @@
+// Each round solves a batch of strengths on the working set, and then checks them all against the whole of X
+// in one pass. Points that fail are solved again, from where they were, on a larger working set.
+#include "fit/path.hpp"
+
+#include <cmath>
+#include <deque>
+
+#include "fit/screen.hpp"
+#include "fit/subproblem.hpp"
+
+namespace proxfit {
+namespace {
+
+// One strength on its way to a certificate.
+struct Task {
+  Index place;  // in the caller's path; negative for a stepping stone, which is not reported
+  double strength;
+  Budget budget;
+  std::optional<Point> start;  // where it resumes; without one, it follows the task before it
+  double rough = 0;            // a loose tolerance, while the working set is far from complete
+  int refinements = 0;
+  Subproblem::Outcome outcome;
+  std::vector<Iterate> history;
+};
+
+class PathSolver {
+ public:
+  PathSolver(const Design& design, const Loss& loss, Penalty& penalty, const Settings& settings)
+      : design_(design), loss_(loss), penalty_(penalty), settings_(settings), outputs_(loss.outputs()) {
+    Coefficients start = feasible_start();
+    const Coordinates support(design, outputs_, start.ids);
+    points_.resize(1);
+    loss.evaluate(support.multiply(start.values), points_[0]);
+    const ColumnMoments moments(design, points_[0].residual.col(0), loss.weights());
+    Matrix correlation(design.cols(), outputs_);
+    correlation.col(0) = moments.correlation;
+    if (outputs_ > 1) design.correlate(design.all(), points_[0].residual, correlation);
+    certifier_.emplace(loss, moments.squares.cwiseSqrt());
+    penalty.set_strength(1);
+    screen_.emplace(design, outputs_, penalty, certifier_->norms());
+    screen_->assume(correlation);
+    subproblem_.emplace(design, loss, *certifier_);
+    subproblem_->select({}, start.ids);
+    coefs_ = start.values;
+    place_of_.assign(design.cols() * outputs_, -1);
+  }
+
+  void run(const Vector& strengths, const Report& report) {
+    single_ = count(strengths) == 1;
+    plan(strengths);
+    for (std::vector<Task> checked; !tasks_.empty();) {
+      const Index size = batch_size();
+      choose_working_set(checked, size);
+      checked.assign(std::make_move_iterator(tasks_.begin()), std::make_move_iterator(tasks_.begin() + size));
+      tasks_.erase(tasks_.begin(), tasks_.begin() + size);
+      solve(checked);
+      evaluate(checked);
+      failed_.clear();
+      for (Index b = 0; b < size; ++b) {
+        if (!judge(checked[b], b, report)) failed_.push_back(b);
+      }
+      for (Index k = count(failed_) - 1; k >= 0; --k) tasks_.push_front(std::move(checked[failed_[k]]));
+    }
+  }
+
+  // For the last point that was checked.
+  double entry_strength() const {
+    const Index last = coefs_.cols() - 1;
+    return screen_->entry_strength(last, nonzeros(working().ids(), coefs_.col(last)).ids);
+  }
+
+  void measure_all() { weakest_ = 0; }
+
+ private:
+  const Coordinates& working() const { return subproblem_->coordinates(); }
+
+  Coefficients feasible_start() const {
+    if (settings_.start.size() == 0 && !penalty_.terms().bounded()) return {};
+    Vector start = settings_.start.size() > 0 ? settings_.start : Vector::Zero(design_.cols() * outputs_);
+    for (Index id = 0; id < count(start); ++id)
+      start[id] = penalty_.terms().bounds(id / outputs_).clamp(start[id]);
+    return nonzeros(first_indices(count(start)), start);
+  }
+
+  // Near interpolation, a long jump in strength costs more than a few stops on the way.
+  void plan(const Vector& strengths) {
+    const bool wide =
+        design_.cols() * 2 > design_.rows() && settings_.start.size() == 0 && !settings_.history;
+    double reached = wide ? entry_strength() : 0;
+    const auto add = [&](Index place, double strength) {
+      tasks_.push_back({place, strength, {.limit = settings_.max_iter, .observe = {}}, {}, 0, 0, {}, {}});
+    };
+    for (Index place = 0; place < count(strengths); ++place) {
+      const double jump = strengths[place] / reached;
+      const int stones = jump > 0 && jump < 0.008
+                             ? std::min(12, static_cast<int>(std::log(jump / 0.03) / std::log(0.25)) + 1)
+                             : 0;
+      for (int stone = 0; stone < stones; ++stone) add(-1, reached * 0.03 * std::pow(0.25, stone));
+      add(place, strengths[place]);
+      reached = std::min(reached, strengths[place]);
+    }
+  }
+
+  // Neighbouring strengths share a working set, and a pass over X costs little more for many than for one.
+  Index batch_size() const {
+    const double room = std::max(design_.entries(design_.all()) / 12, 4e6) /
+                        work(2 * design_.rows() + design_.cols(), outputs_);
+    const Index limit =
+        std::clamp<Index>(static_cast<Index>(room), 1, design_.sparse() || !complete() ? 8 : 16);
+    Index size = 1;
+    while (size < std::min(limit, count(tasks_)) &&
+           (complete() || tasks_[size].strength > 0.5 * tasks_[0].strength))
+      ++size;
+    return std::max(size, count(failed_));
+  }
+
+  bool complete() const { return working().size() == design_.cols() * outputs_; }
+
+  // Whether a working set of everything is too cheap to be worth choosing from.
+  bool takes_everything() const {
+    const Index size = design_.cols() * outputs_;
+    if (size <= 16) return true;
+    if (design_.sparse() || size > 512 || size > design_.rows()) return false;
+    return !single_ ? loss_.quadratic() || size <= 128 : work(design_.rows(), size, size) < 4e6;
+  }
+
+  void choose_working_set(const std::vector<Task>& checked, Index size) {
+    const Index last = coefs_.cols() - 1;
+    IndexList sources = failed_;  // the checked points that the next batch starts from
+    if (count(failed_) < size && (failed_.empty() || failed_.back() != last)) sources.push_back(last);
+    const Vector support = coefs_(Eigen::placeholders::all, sources).cwiseAbs().rowwise().sum();
+
+    IndexList kept = first_indices(working().size()), added;
+    if (!takes_everything()) {
+      score(checked, size);
+      const Index active = (support.array() != 0).count();
+      const auto fewest = static_cast<Index>(std::sqrt(work(8, design_.cols(), outputs_)));
+      const Index limit = std::max(active, std::min(fewest, 16 + design_.rows() / 2));
+      const bool nearly_done = single_ && !checked.empty() && tasks_[0].start.has_value();
+      added = screen_->best(working(), kMargin, nearly_done ? std::min(limit, 3 * outside_ + 8) : limit);
+      // Without new coordinates, nothing is dropped either: the model stays as it is.
+      const auto idle = [&](Index i) {
+        return support[i] == 0 && screen_->score_of(working().ids()[i]) < kMargin - 0.1;
+      };
+      if (!added.empty() && std::ranges::count_if(kept, idle) * 5 > count(kept)) std::erase_if(kept, idle);
+      if (checked.empty() && count(added) >= limit) tasks_[0].rough = 1e-2;
+    } else if (!complete()) {
+      added = first_indices(design_.cols() * outputs_);
+      for (const Index id : working().ids()) added[id] = -1;
+      std::erase(added, -1);
+    }
+    for (const Index id : working().ids()) place_of_[id] = -1;
+    subproblem_->select(kept, added);
+    for (Index i = 0; i < working().size(); ++i) place_of_[working().ids()[i]] = i;
+
+    for (Index k = 0; k < count(sources); ++k) {
+      Vector coef = Vector::Zero(working().size());
+      coef.head(count(kept)) = coefs_(kept, sources[k]);
+      tasks_[k].start = {std::move(coef), screen_->correlations(working().ids(), sources[k]),
+                         std::move(points_[sources[k]])};
+    }
+  }
+
+  void score(const std::vector<Task>& checked, Index size) {
+    const Index last = coefs_.cols() - 1, earlier = std::max<Index>(last - 3, 0);
+    const double target = tasks_[size - 1].strength;
+    screen_->clear_scores();
+    for (const Index b : failed_) screen_->score(b, checked[b].strength);
+    if (count(failed_) == size) return;
+    if (last > 0 && checked[earlier].strength > checked[last].strength &&
+        checked[last].strength < 3 * target) {
+      screen_->score(last, checked[last].strength);
+      screen_->score_trend(earlier, checked[earlier].strength, last, checked[last].strength, target);
+    } else {
+      screen_->score(last, target);
+    }
+  }
+
+  void solve(std::vector<Task>& batch) {
+    coefs_.resize(working().size(), count(batch));
+    points_.resize(batch.size());
+    // Where iterations are cheap, they go on well past the tolerance.
+    const bool cheap = design_.entries(working().columns()) * (single_ ? 1 : 100) < 1e6;
+    for (Index b = 0; b < count(batch); ++b) {
+      Task& task = batch[b];
+      penalty_.set_strength(task.strength);
+      if (task.start) subproblem_->start_at(std::move(*task.start));
+      if (settings_.history) record(task);
+      const double tol = settings_.tol * (cheap ? 1e-6 : 0.5) * std::pow(0.1, task.refinements);
+      task.outcome =
+          subproblem_->solve(penalty_, task.place < 0 ? 1e-3 : std::max(tol, task.rough), task.budget);
+      coefs_.col(b) = subproblem_->coef();
+      points_[b].intercept = subproblem_->intercept();
+      task.budget.observe = {};
+    }
+  }
+
+  void record(Task& task) const {
+    task.budget.observe = [this, &task](const Vector& coef) {
+      LossPoint point;
+      loss_.evaluate(working().multiply(coef), point);
+      task.history.push_back(
+          {nonzeros(working().ids(), coef), point.value + penalty_.total(working().columns(), coef)});
+    };
+    if (task.history.empty()) task.budget.observe(subproblem_->coef());
+  }
+
+  // Recomputes the residuals from the data, so that no solver's rounding reaches a certificate.
+  void evaluate(const std::vector<Task>& batch) {
+    auto table = residuals_.table(design_.rows(), count(batch) * outputs_);
+    working().multiply(coefs_, table);
+    design_.team().run(count(batch), work(table.size(), loss_.quadratic() ? 2 : 10), [&](Index b) {
+      loss_.evaluate(table.middleCols(b * outputs_, outputs_), points_[b]);
+      table.middleCols(b * outputs_, outputs_) = points_[b].residual;
+    });
+    screen_->measure(working(), table, std::min(weakest_, batch.back().strength * (single_ ? 0.9 : 0.7)));
+  }
+
+  // Reports the task and returns true, unless it needs another round.
+  bool judge(Task& task, Index b, const Report& report) {
+    penalty_.set_strength(task.strength);
+    Coefficients coef = nonzeros(working().ids(), coefs_.col(b));
+    IndexList ids = coef.ids;
+    Index outside = 0;
+    for (const Index id : screen_->violators(b, task.strength)) {
+      if (place_of_[id] >= 0 && coefs_(place_of_[id], b) != 0) continue;
+      ids.push_back(id);
+      outside += place_of_[id] < 0 && beyond_rounding(id, b) ? 1 : 0;
+    }
+    Vector values = Vector::Zero(count(ids));
+    values.head(count(coef.ids)) = coef.values;
+    const Vector correlation = screen_->correlations(ids, b);
+    for (Index& id : ids) id = outputs_ == 1 ? id : id / outputs_;
+    const Certificate certificate =
+        certifier_->certify(penalty_, ids, values, correlation, points_[b], settings_.tol);
+
+    const bool trusted = certificate.proof == Proof::kDualityGap || task.outcome.settled;
+    const bool was_rough = task.rough > 0 && !task.outcome.exact;
+    const bool finished = certificate.holds && trusted && !was_rough && (outside == 0 || !task.outcome.exact);
+    outside_ = outside;
+    task.refinements += outside == 0 && !was_rough ? 1 : 0;
+    task.rough = outside * 20 > count(coef.ids) + 20 ? 1e-2 * certificate.gap / certificate.objective : 0;
+    if (task.place < 0) return outside * 20 <= count(coef.ids) || !task.budget.left();
+    if (!finished && task.budget.left() && task.refinements < kMostRefinements && !task.outcome.separable) {
+      task.budget.used = std::max<Index>(task.budget.used, 1);
+      return false;
+    }
+    Fit fit;
+    attach(certificate, task.budget.left() ? Status::kStalled : Status::kOutOfIterations, fit);
+    if (task.outcome.separable) fit.status = Status::kSeparable;
+    fit.intercept = unshift(design_, coef, points_[b].intercept);
+    fit.coef = std::move(coef);
+    fit.iterations = task.budget.used;
+    fit.solver = loss_.quadratic() ? "cd" : "newton";
+    fit.history = std::move(task.history);
+    report(task.place, std::move(fit));
+    return true;
+  }
+
+  // A copy of an active column sits on its threshold, and rounding alone can put it past.
+  bool beyond_rounding(Index id, Index b) const {
+    const double correlation = screen_->correlation(id, b);
+    return std::abs(correlation - penalty_.slopes(id / outputs_, 0).clamp(correlation)) >
+           1e-13 * std::abs(correlation);
+  }
+
+  static constexpr double kMargin = 0.85;
+  static constexpr int kMostRefinements = 8;
+
+  const Design& design_;
+  const Loss& loss_;
+  Penalty& penalty_;
+  const Settings& settings_;
+  Index outputs_;
+  bool single_ = true;
+  double weakest_ = kInfinity;
+  std::optional<Certifier> certifier_;
+  std::optional<Screen> screen_;
+  std::optional<Subproblem> subproblem_;
+  std::deque<Task> tasks_;
+  IndexList place_of_;  // by id: the place in the working set, or -1
+
+  // The batch that was checked last.
+  Matrix coefs_;
+  std::vector<LossPoint> points_;
+  Buffer<double> residuals_;
+  IndexList failed_;
+  Index outside_ = 0;  // how many violators its last point had outside the working set
+};
+
+}  // namespace
+
+void fit_path(const Design& design, const Loss& loss, Penalty& penalty, const Vector& strengths,
+              const Settings& settings, const Report& report) {
+  PathSolver(design, loss, penalty, settings).run(strengths, report);
+}
+
+double entry_strength(const Design& design, const Loss& loss, Penalty& penalty, const Settings& settings) {
+  PathSolver solver(design, loss, penalty, settings);
+  const Vector& factors = penalty.terms().factors;
+  if ((factors.array() == 0).any()) {
+    // The unpenalized columns are fitted first.
+    solver.measure_all();
+    solver.run(Vector::Constant(1, 1e100), [](Index /*place*/, const Fit& /*fit*/) {});
+  }
+  return solver.entry_strength();
+}
+
+}  // namespace proxfit

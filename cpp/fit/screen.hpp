@@ -1,0 +1,59 @@
+// Checks a batch of points against the columns outside the working set, in one pass over X, and chooses the
+// next working set from what it sees.
+#pragma once
+
+#include "fit/certificate.hpp"
+#include "runtime/buffer.hpp"
+#include "solver/coordinates.hpp"
+
+namespace proxfit {
+
+class Screen {
+ public:
+  // `penalty` has unit strength; entry thresholds are proportional to the strength.
+  Screen(const Design& design, Index outputs, const Penalty& penalty, const Vector& norms);
+
+  // Computes Z' residuals. Sparse columns that provably stay below their thresholds at `weakest` are skipped.
+  void measure(const Coordinates& working, MatrixView residuals, double weakest);
+  // Takes the correlations of one point with all columns.
+  void assume(const Matrix& correlation);
+
+  double correlation(Index id, Index point) const;
+  Vector correlations(const IndexList& ids, Index point) const;
+  // The ids whose correlation at a point is past their threshold times `strength`.
+  IndexList violators(Index point, double strength) const;
+  // The least strength that keeps at zero each penalized coefficient but those in `nonzero`.
+  double entry_strength(Index point, const IndexList& nonzero) const;
+
+  // Scores every measured coefficient by its correlation over its threshold: 1 is the verge of entry.
+  void clear_scores();
+  void score(Index point, double strength);
+  // The same, for the correlations to be expected at `target` from their trend between two points.
+  void score_trend(Index earlier, double earlier_strength, Index later, double later_strength, double target);
+  double score_of(Index id) const { return scores_(row_of_[id / outputs_], id % outputs_); }
+  // The best ids outside `working` that score above `margin`: at most `limit`, besides the unpenalized.
+  IndexList best(const Coordinates& working, double margin, Index limit) const;
+
+ private:
+  template <class Correlation>
+  auto ratio(const Correlation& c) const {
+    return (c * inverse_up_).max(c * inverse_down_);
+  }
+  auto measured(Index point, Index output) const {
+    return Eigen::Map<const Eigen::ArrayXd>(table_.data() + (point * outputs_ + output) * count(columns_),
+                                            count(columns_));
+  }
+  void choose(IndexList columns);
+
+  const Design* design_;
+  Index outputs_;
+  const Vector* norms_;
+  Eigen::ArrayXd all_up_, all_down_;          // the inverse thresholds, by column
+  Eigen::ArrayXd reach_;                      // over the threshold; empty if nothing can be skipped
+  IndexList columns_, row_of_;                // the measured columns, and each column's row in the table
+  Eigen::ArrayXd inverse_up_, inverse_down_;  // by row
+  Buffer<double> table_;
+  Eigen::ArrayXXd scores_;
+};
+
+}  // namespace proxfit

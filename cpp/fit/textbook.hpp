@@ -1,0 +1,19 @@
+// The named algorithms on all coefficients at once, iterate for iterate as the textbooks give them.
+#pragma once
+
+#include "fit/fit.hpp"
+#include "penalty/penalty.hpp"
+
+namespace proxfit {
+
+enum class Recurrence : std::uint8_t {
+  kProximalGradient,
+  kFista,
+  kWeightDecay,  // gradient descent on the loss and a smooth penalty together
+  kCoordinateDescent,
+};
+
+Fit fit_textbook(const Design& design, const Loss& loss, Penalty& penalty, double strength,
+                 Recurrence recurrence, const Settings& settings);
+
+}  // namespace proxfit

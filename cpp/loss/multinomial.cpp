@@ -1,0 +1,142 @@
+#include <algorithm>
+#include <cmath>
+
+#include "linalg/cholesky.hpp"
+#include "loss/loss.hpp"
+
+namespace proxfit {
+namespace {
+
+using Array = Eigen::ArrayXd;
+
+class MultinomialLoss final : public Loss {
+ public:
+  MultinomialLoss(Observations data, Team& team)
+      : Loss(std::move(data)),
+        team_(&team),
+        class_weight_(Vector::Zero(static_cast<Index>(data_.y.maxCoeff()) + 1)) {
+    for (Index i = 0; i < count(data_.y); ++i) class_weight_[label(i)] += weights()[i];
+  }
+
+  Index outputs() const override { return count(class_weight_); }
+  double max_curvature() const override { return 0.5; }
+
+  void evaluate(MatrixView linear, LossPoint& point) const override {
+    if (point.intercept.size() == 0) {
+      point.intercept = fit_intercept() ? Vector(class_weight_.array().log()) : Vector::Zero(outputs());
+    }
+    evaluate_at(linear, point);
+    double reach = 2;
+    for (int round = 0; fit_intercept() && round < 100 && std::isfinite(point.value); ++round) {
+      Vector step = intercept_step(point);
+      const double size = step.lpNorm<Eigen::Infinity>();
+      if (size < 1e-8) return finish_step(step, point);
+      const Vector from = point.intercept;
+      const double before = point.value;
+      step *= std::min(1.0, reach / size);
+      reach *= 2;
+      // A short Newton step always descends, even where rounding hides that.
+      for (bool again = true; again; step /= 2) {
+        point.intercept = from + step;
+        evaluate_at(linear, point);
+        again = point.value > before && step.lpNorm<Eigen::Infinity>() > 0.1;
+      }
+    }
+  }
+
+  Curvature curvature(const LossPoint& point) const override {
+    const auto p = point.probability.array();
+    return {p.colwise() * weights().array(), p.colwise() * weights().array().sqrt()};
+  }
+
+  bool recedes(MatrixView direction) const override {
+    double best = 0, worst = 0;
+    for (Index i = 0; i < direction.rows(); ++i) {
+      if (weights()[i] == 0) continue;
+      best = std::max(best, direction(i, label(i)) - direction.row(i).minCoeff());
+      worst = std::min(worst, direction(i, label(i)) - direction.row(i).maxCoeff());
+    }
+    return best > 0 && worst >= -1e-9 * best;
+  }
+
+ private:
+  Index label(Index i) const { return static_cast<Index>(data_.y[i]); }
+
+  void evaluate_at(const MatrixView& linear, LossPoint& point) const {
+    constexpr Index kBlock = 512;
+    point.residual.resize(linear.rows(), outputs());
+    point.probability.resize(linear.rows(), outputs());
+    Eigen::Array2Xd sums(2, blocks_of(linear.rows(), kBlock));
+    team_->run_blocks(linear.rows(), kBlock, work(linear.size(), 8), [&](Index begin, Index end) {
+      const Index size = end - begin;
+      auto p = point.probability.middleRows(begin, size).array();
+      auto residual = point.residual.middleRows(begin, size).array();
+      const auto w = weights().segment(begin, size).array();
+      p = linear.middleRows(begin, size).rowwise() + point.intercept.transpose();
+      if (data_.offset.size() > 0) p += data_.offset.middleRows(begin, size).array();
+      const Array top = p.rowwise().maxCoeff();
+      Array deficit(size), own(size);
+      for (Index i = 0; i < size; ++i) deficit[i] = top[i] - p(i, label(begin + i));
+      p = (p.colwise() - top).max(-300).exp();
+      // The other classes are summed apart, so that a probability near 1 loses no digits.
+      for (Index i = 0; i < size; ++i) own[i] = std::exchange(p(i, label(begin + i)), 0);
+      const Array others = p.rowwise().sum(), inverse = 1 / (own + others);
+      p.colwise() *= inverse;
+      residual = p.colwise() * -w;
+      for (Index i = 0; i < size; ++i) {
+        p(i, label(begin + i)) = own[i] * inverse[i];
+        residual(i, label(begin + i)) = w[i] * others[i] * inverse[i];
+      }
+      sums.col(begin / kBlock) << (w * (deficit + ((own - 1) + others).log1p())).sum(),
+          (w * others / own).sum();
+    });
+    point.value = sums.row(0).sum();
+    point.shrink_cost = sums.row(1).sum();
+  }
+
+  // The last class keeps its intercept, since only differences matter.
+  Vector intercept_step(const LossPoint& point) const {
+    const Index free = outputs() - 1;
+    Cholesky<double> factor;
+    auto hessian = factor.grow(free);
+    hessian.setZero();
+    for (Index k = 1; k <= free; ++k) {
+      const Vector weighted = weights().cwiseProduct(point.probability.col(k));
+      for (Index l = 0; l < k; ++l) {
+        const double shared = weighted.dot(point.probability.col(l));
+        hessian(l, l) += shared;
+        if (k == free) continue;
+        hessian(k, k) += shared;
+        hessian(k, l) = -shared;
+      }
+    }
+    hessian.diagonal() *= 1 + 1e-12;
+    factor.factor(Vector::Zero(free), *team_);
+    Vector step = point.residual.colwise().sum();
+    step[free] = 0;
+    factor.solve(step.head(free));
+    return step;
+  }
+
+  // So short a step is linear to rounding level.
+  void finish_step(const Vector& step, LossPoint& point) const {
+    Array mean = Array::Zero(point.residual.rows());
+    for (Index k = 0; k < outputs(); ++k) mean += step[k] * point.probability.col(k).array();
+    for (Index k = 0; k < outputs(); ++k) {
+      point.residual.col(k).array() -=
+          weights().array() * point.probability.col(k).array() * (step[k] - mean);
+    }
+    point.intercept += step;
+  }
+
+  Team* team_;
+  Vector class_weight_;
+};
+
+}  // namespace
+
+std::unique_ptr<Loss> make_multinomial_loss(Observations data, Team& team) {
+  return std::make_unique<MultinomialLoss>(std::move(data), team);
+}
+
+}  // namespace proxfit

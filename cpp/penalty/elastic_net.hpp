@@ -1,0 +1,74 @@
+// p(t) = l1 |t| + l2 t^2: the Lasso, ridge, and everything between.
+#pragma once
+
+#include <cmath>
+
+#include "penalty/penalty.hpp"
+
+namespace proxfit {
+
+inline double soft_threshold(double value, double threshold) {
+  return value - std::min(std::max(value, -threshold), threshold);
+}
+
+class ElasticNet final : public Penalty {
+ public:
+  ElasticNet(double l1, double l2, ColumnTerms terms) : Penalty(std::move(terms)), l1_(l1), l2_(l2) {}
+
+  double l1(Index j) const { return strength_ * l1_ * terms_.factor(j) * terms_.scale(j); }
+  double l2(Index j) const { return strength_ * l2_ * terms_.factor(j) * square(terms_.scale(j)); }
+
+  bool smooth() const override { return strength_ * l1_ == 0 && !terms_.bounded(); }
+
+  double value(Index j, double t) const override { return l1(j) * std::abs(t) + l2(j) * t * t; }
+
+  double prox(Index j, double t, double step) const override {
+    const double shrunk = soft_threshold(t, l1(j) * step);
+    return terms_.bounds(j).clamp(l2_ == 0 ? shrunk : shrunk / (1 + 2 * l2(j) * step));
+  }
+
+  Interval slopes(Index j, double t) const override {
+    const double kink = l1(j), smooth_part = 2 * l2(j) * t;
+    const Interval bounds = terms_.bounds(j);
+    return {t <= bounds.low ? -kInfinity : smooth_part + (t > 0 ? kink : -kink),
+            t >= bounds.high ? kInfinity : smooth_part + (t < 0 ? -kink : kink)};
+  }
+
+  double curvature(Index j, double /*t*/) const override { return 2 * l2(j); }
+
+  Interval kinks(Index j, double t) const override {
+    Interval next = terms_.bounds(j);
+    if (l1(j) > 0 && t > 0) next.low = std::max(next.low, 0.0);
+    if (l1(j) > 0 && t < 0) next.high = std::min(next.high, 0.0);
+    return next;
+  }
+
+  double slack(Index j, double t, double u) const override {
+    const double excess = soft_threshold(u, l1(j));
+    const double free_best = excess == 0 ? 0 : excess / (2 * l2(j));
+    const double best = terms_.bounds(j).clamp(free_best);  // it attains the conjugate
+    if (std::isinf(best)) return kInfinity;
+    // Written in differences, so that nothing cancels when t is near best.
+    const double kinked =
+        (l1(j) * std::abs(t) - (u - excess) * t) - (l1(j) * std::abs(best) - (u - excess) * best);
+    return std::max(kinked + (t - best) * (l2(j) * (t + best) - excess), 0.0);
+  }
+
+  Interval dual_domain(Index j) const override {
+    const Interval bounds = terms_.bounds(j);
+    const double limit = l2(j) > 0 ? kInfinity : l1(j);
+    return {std::isinf(bounds.low) ? -limit : -kInfinity, std::isinf(bounds.high) ? limit : kInfinity};
+  }
+
+  void prox_all(VectorSlot coefs, Index outputs, double step) const override {
+    if (!terms_.uniform()) return Penalty::prox_all(coefs, outputs, step);
+    const double threshold = l1(0) * step;
+    coefs -= coefs.cwiseMax(-threshold).cwiseMin(threshold);
+    if (l2_ != 0) coefs /= 1 + 2 * l2(0) * step;
+  }
+
+ private:
+  double l1_, l2_;
+};
+
+}  // namespace proxfit

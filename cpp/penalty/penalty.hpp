@@ -1,0 +1,73 @@
+// A penalty that is a sum over coefficients: strength * factor[j] * p(scale[j] * coef[j]), within bounds.
+#pragma once
+
+#include <algorithm>
+
+#include "linalg/types.hpp"
+
+namespace proxfit {
+
+struct Interval {
+  double low, high;
+  double clamp(double value) const { return std::min(std::max(value, low), high); }
+};
+
+// The options that differ by column. An empty vector stands for the default.
+struct ColumnTerms {
+  Vector factors, scales, lower, upper;
+
+  double factor(Index j) const { return factors.size() > 0 ? factors[j] : 1; }
+  double scale(Index j) const { return scales.size() > 0 ? scales[j] : 1; }
+  bool bounded() const { return lower.size() > 0; }
+  Interval bounds(Index j) const {
+    return bounded() ? Interval{lower[j], upper[j]} : Interval{-kInfinity, kInfinity};
+  }
+  bool uniform() const { return factors.size() + scales.size() + lower.size() == 0; }
+};
+
+// Each method concerns the term of column j, at the coefficient t.
+class Penalty {
+ public:
+  explicit Penalty(ColumnTerms terms) : terms_(std::move(terms)) {}
+  virtual ~Penalty() = default;
+
+  const ColumnTerms& terms() const { return terms_; }
+  // A path is a sequence of strengths.
+  void set_strength(double strength) { strength_ = strength; }
+
+  // Whether every term is differentiable everywhere.
+  virtual bool smooth() const = 0;
+
+  virtual double value(Index j, double t) const = 0;
+  // The u that minimizes (u - t)^2 / (2 step) + value(u).
+  virtual double prox(Index j, double t, double step) const = 0;
+  // The slopes to the left and right of t; infinite at a bound. At zero they are the entry thresholds.
+  virtual Interval slopes(Index j, double t) const = 0;
+  virtual double curvature(Index j, double t) const = 0;
+  // The nearest kinks or bounds strictly below and above t, or t itself on the side where it is at a bound.
+  virtual Interval kinks(Index j, double t) const = 0;
+
+  // value(t) + conjugate(u) - t u, which is at least 0.
+  virtual double slack(Index j, double t, double u) const = 0;
+  // Where the conjugate is finite.
+  virtual Interval dual_domain(Index j) const = 0;
+
+  // prox on every row of a table of coefficients, with `outputs` adjacent values per column of X.
+  virtual void prox_all(VectorSlot coefs, Index outputs, double step) const {
+    for (Index j = 0, i = 0; i < count(coefs); ++j) {
+      for (Index k = 0; k < outputs; ++k, ++i) coefs[i] = prox(j, coefs[i], step / square(terms_.scale(j)));
+    }
+  }
+
+  double total(Indices columns, const Vector& coefs) const {
+    double sum = 0;
+    for (Index i = 0; i < count(coefs); ++i) sum += coefs[i] != 0 ? value(columns[i], coefs[i]) : 0;
+    return sum;
+  }
+
+ protected:
+  ColumnTerms terms_;
+  double strength_ = 1;
+};
+
+}  // namespace proxfit

@@ -1,0 +1,308 @@
+#include "solver/active_set.hpp"
+
+#include <cmath>
+
+#include "solver/coordinate_descent.hpp"
+
+namespace proxfit {
+namespace {
+
+// A squared pivot below this share of its diagonal has too few right digits in a Gram matrix.
+constexpr double kDoubtfulPivot = 1e-9;
+
+}  // namespace
+
+double ActiveSet::minimize(const Penalty& penalty, double noise, Budget& budget) {
+  const Vector norms = model_->diagonal().cwiseSqrt();
+  std::vector<Member> free, entering;
+  double decrease = 0;
+  survey(penalty, noise, free, entering);
+  if (count(entering) > 12 + count(free) / 2) {
+    decrease += propose(penalty, budget);
+    survey(penalty, noise, free, entering);
+  }
+  // Which coordinates should enter shows only once the others are at their optimum.
+  if (!free.empty()) entering.clear();
+  for (Index idle = 0; budget.left() && idle < 3;) {
+    coef_ = model_->coef();
+    double gain = 0;
+    for (const Member& member : append(align(free))) gain += admit_dependent(member, noise);
+    const auto gains_more = [&](const Member& a, const Member& b) {
+      return square(a.pull) * (model_->diagonal()[b.at] + b.curvature) >
+             square(b.pull) * (model_->diagonal()[a.at] + a.curvature);
+    };
+    std::ranges::sort(entering, gains_more);
+    // After a round without gain, the best coordinate enters alone, which cannot fail.
+    entering.resize(std::min<Index>(count(entering), idle > 0 ? 1 : 8 + count(free) / 4));
+    const std::vector<Member> dependent = append(entering);
+    if (!dependent.empty() && dependent.size() == entering.size())
+      gain += admit_dependent(dependent.front(), noise);
+    gain += newton();
+    noise += 4 * kEpsilon * (coef_ - model_->coef()).cwiseAbs().dot(norms);
+    idle = gain > square(noise) || entering.empty() ? 0 : idle + 1;
+    model_->set_all(coef_);
+    decrease += gain;
+    budget.spend(coef_);
+    model_->coordinates().design().team().poll();
+    survey(penalty, noise, free, entering);
+    if (entering.empty()) break;
+  }
+  return decrease;
+}
+
+// Finds the coordinates that are off their kinks, and those that gain by leaving one.
+void ActiveSet::survey(const Penalty& penalty, double noise, std::vector<Member>& free,
+                       std::vector<Member>& entering) const {
+  const IndexList& columns = model_->coordinates().columns();
+  free.clear();
+  entering.clear();
+  for (Index i = 0; i < count(columns); ++i) {
+    const double t = model_->coef()[i], correlation = model_->correlation(i);
+    const Interval slopes = penalty.slopes(columns[i], t);
+    const double pull = correlation - slopes.clamp(correlation);
+    const bool at_kink = slopes.low < slopes.high;
+    if (at_kink && std::abs(pull) <= 4 * kEpsilon * std::abs(correlation)) continue;
+    if (at_kink && square(pull / noise) <= model_->diagonal()[i]) continue;
+    Member member{i, pull, penalty.curvature(columns[i], t), penalty.kinks(columns[i], t)};
+    if (at_kink) (pull > 0 ? member.room.low : member.room.high) = t;
+    (at_kink ? entering : free).push_back(member);
+  }
+}
+
+// Sweeps while the support changes fast enough to repay them.
+double ActiveSet::propose(const Penalty& penalty, Budget& budget) {
+  const IndexList all = first_indices(model_->coordinates().size());
+  double decrease = 0;
+  for (Index round = 0; round < 8 + count(all) / 16 && budget.left(); ++round) {
+    const Sweep done = sweep(*model_, penalty, all);
+    budget.spend(model_->coef());
+    decrease += done.decrease;
+    if (done.switched <= 1) break;
+  }
+  return decrease;
+}
+
+// Brings the members up to date, drops those that are not free, and returns the free ones that are missing.
+std::vector<ActiveSet::Member> ActiveSet::align(const std::vector<Member>& free) {
+  IndexList found(model_->coordinates().size(), -1), stale;
+  for (Index k = 0; k < count(free); ++k) found[free[k].at] = k;
+  double removal_cost = 0;
+  for (Index row = 0; row < count(members_); ++row) {
+    const Index k = found[members_[row].at];
+    if (k >= 0 && free[k].curvature == members_[row].curvature) {
+      members_[row] = free[k];
+    } else {
+      stale.push_back(row);
+      removal_cost += work(count(members_), count(members_) - row);
+    }
+  }
+  // Factoring afresh runs at the speed of a matrix product, and beats many removals.
+  if (!stale.empty() &&
+      removal_cost > work(count(members_), count(members_) - stale[0], 4 + count(members_) / 32)) {
+    members_.resize(stale[0]);
+    factor_.truncate(stale[0]);
+    stale.clear();
+  }
+  for (Index k = count(stale) - 1; k >= 0; --k) remove(stale[k]);
+  for (const Member& member : members_) found[member.at] = -1;
+  std::vector<Member> missing;
+  std::ranges::copy_if(free, std::back_inserter(missing),
+                       [&](const Member& member) { return found[member.at] >= 0; });
+  // The small coefficients are the likeliest to leave, and leaving is cheapest from the end.
+  const auto size = [&](const Member& member) {
+    return square(coef_[member.at]) * model_->diagonal()[member.at];
+  };
+  std::ranges::sort(missing, std::ranges::greater(), size);
+  return missing;
+}
+
+// Returns those of `added` that were left out because they seem to depend on the members.
+std::vector<ActiveSet::Member> ActiveSet::append(const std::vector<Member>& added) {
+  if (added.empty()) return {};
+  const Index known = count(members_);
+  members_.insert(members_.end(), added.begin(), added.end());
+  const GramModel::View gram = model_->matrix();
+  auto lower = factor_.grow(count(added));
+  Vector floors(count(added));
+  for (Index top = known; top < count(members_); top += 8) {
+    const Index bottom = std::min(top + 8, count(members_));
+    for (Index j = 0; j < bottom; ++j) {
+      for (Index i = std::max(top, j); i < bottom; ++i) lower(i, j) = gram(members_[j].at, members_[i].at);
+    }
+  }
+  for (Index i = known; i < count(members_); ++i)
+    floors[i - known] = kDoubtfulPivot * (lower(i, i) += members_[i].curvature);
+  const IndexList aside = factor_.factor(floors, model_->coordinates().design().team());
+  std::vector<Member> dependent;
+  for (const Index row : aside) dependent.push_back(members_[row]);
+  for (Index k = count(aside) - 1; k >= 0; --k) remove(aside[k]);
+  return dependent;
+}
+
+void ActiveSet::remove(Index row) {
+  factor_.remove(row);
+  members_.erase(members_.begin() + row);
+}
+
+// The squared pivot that `member` would have, or 0 if its column is a combination of the members'. Also gives
+// its row of the factor, and the members' share of the direction that moves it by 1 at the least curvature.
+double ActiveSet::measure_pivot(const Member& member, Vector& row, Vector& direction) const {
+  const Index size = count(members_);
+  const Vector& diagonal = model_->diagonal();
+  row.resize(size);
+  for (Index k = 0; k < size; ++k) row[k] = model_->matrix()(members_[k].at, member.at);
+  factor_.solve_lower(row);
+  double pivot = diagonal[member.at] + member.curvature - row.squaredNorm();
+  direction = -row;
+  factor_.solve_upper(direction);
+  const Coordinates& coordinates = model_->coordinates();
+  const Index rank =
+      (coordinates.design().rows() - (model_->hessian().centred() ? 1 : 0)) * coordinates.outputs();
+  const auto flat = [](const Member& other) { return other.curvature == 0; };
+  if (size >= rank && flat(member) && std::ranges::all_of(members_, flat)) return 0;
+  if (pivot > kDoubtfulPivot * (diagonal[member.at] + member.curvature)) return pivot;
+
+  // The columns themselves hold twice the digits that their Gram matrix does.
+  for (int round = 0; round < 3; ++round) {
+    Vector move = Vector::Zero(coordinates.size());
+    move[member.at] = 1;
+    double magnitude = std::sqrt(diagonal[member.at]), penalized = member.curvature;
+    for (Index k = 0; k < size; ++k) {
+      const double share = std::abs(direction[k]) * std::sqrt(diagonal[members_[k].at]);
+      if (round == 0 && square(share) < 1e-22 * diagonal[member.at]) direction[k] = 0;
+      move[members_[k].at] = direction[k];
+      magnitude += share;
+      penalized += members_[k].curvature * square(direction[k]);
+    }
+    const Hessian::Move seen = model_->hessian().move(coordinates, move);
+    const double floor = square(64 * kEpsilon * magnitude);
+    if (seen.energy + penalized <= floor) return 0;
+    const Vector slope = coordinates.correlate(seen.weighed);
+    Vector error(size);
+    for (Index k = 0; k < size; ++k) error[k] = slope[members_[k].at] + members_[k].curvature * direction[k];
+    factor_.solve_lower(error);
+    const double excess = error.squaredNorm();
+    pivot = seen.energy + penalized - excess;
+    factor_.solve_upper(error);
+    direction -= error;
+    if (pivot > std::max(floor, 100 * excess) || (round == 2 && pivot > std::max(floor, excess))) {
+      const auto lower = factor_.lower();
+      for (Index k = 0; k < size; ++k) row[k] = -lower.col(k).tail(size - k).dot(direction.tail(size - k));
+      return pivot;
+    }
+  }
+  return 0;
+}
+
+// Along a dependent column the objective is linear, so it is followed downhill until some coordinate meets a
+// kink and leaves. Returns the fall in the objective.
+double ActiveSet::admit_dependent(Member member, double noise) {
+  double decrease = 0;
+  for (Vector row, direction;;) {
+    model_->coordinates().design().team().poll();
+    const double pivot = measure_pivot(member, row, direction);
+    const Index size = count(members_);
+    if (pivot > 0) {
+      factor_.grow(1).row(size) << row.transpose(), std::sqrt(pivot);
+      members_.push_back(member);
+      return decrease;
+    }
+    double pull = member.pull, doubt = std::sqrt(model_->diagonal()[member.at]);
+    for (Index k = 0; k < size; ++k) {
+      pull += direction[k] * members_[k].pull;
+      doubt += std::abs(direction[k]) * std::sqrt(model_->diagonal()[members_[k].at]);
+    }
+    double& t = coef_[member.at];
+    // Where it makes no difference, the newcomer goes back to its nearer kink.
+    const bool up = std::abs(pull) > noise * doubt ? pull > 0 : member.room.high - t < t - member.room.low;
+    const double edge = up ? member.room.high : member.room.low, sign = up ? 1 : -1;
+    if (std::isinf(edge) && std::abs(pull) <= noise * doubt) return decrease;
+    direction *= sign;
+    const auto [length, blocker] = longest_step(direction, std::abs(edge - t));
+    if (std::isinf(length)) return decrease;
+    advance(direction, length, blocker);
+    t = blocker < 0 ? edge : member.room.clamp(t + sign * length);
+    decrease += std::max(sign * pull * length, 0.0);
+    if (blocker < 0) return decrease;
+  }
+}
+
+// How far, up to `limit`, the members can go before one meets a kink, and its row (or -1).
+std::pair<double, Index> ActiveSet::longest_step(const Vector& direction, double limit) const {
+  Index blocker = -1;
+  for (Index k = 0; k < count(members_); ++k) {
+    const Member& member = members_[k];
+    const double room = std::abs((direction[k] > 0 ? member.room.high : member.room.low) - coef_[member.at]);
+    if (direction[k] != 0 && room < limit * std::abs(direction[k])) {
+      limit = room / std::abs(direction[k]);
+      blocker = k;
+    }
+  }
+  return {limit, blocker};
+}
+
+void ActiveSet::advance(const Vector& direction, double length, Index blocker) {
+  for (Index k = 0; k < count(members_); ++k) {
+    const Member& member = members_[k];
+    coef_[member.at] = member.room.clamp(coef_[member.at] + length * direction[k]);
+  }
+  if (blocker < 0) return;
+  coef_[members_[blocker].at] =
+      direction[blocker] > 0 ? members_[blocker].room.high : members_[blocker].room.low;
+  remove(blocker);
+}
+
+// Minimizes over the members, dropping each that meets a kink on the way. Returns the fall in the objective.
+double ActiveSet::newton() {
+  double decrease = 0;
+  for (Vector direction;;) {
+    direction.resize(count(members_));
+    for (Index k = 0; k < count(members_); ++k) direction[k] = members_[k].pull;
+    factor_.solve_lower(direction);
+    const double energy = direction.squaredNorm();
+    factor_.solve_upper(direction);
+    if (!std::isfinite(energy)) return decrease;
+    const auto [length, blocker] = longest_step(direction, 1);
+    if (length == 0) {
+      // Newcomers that would step backwards leave together.
+      for (Index k = count(direction) - 1; k >= 0; --k) {
+        const Interval room = members_[k].room;
+        if (k == blocker || coef_[members_[k].at] == (direction[k] > 0 ? room.high : room.low)) remove(k);
+      }
+      continue;
+    }
+    decrease += length * (1 - length / 2) * energy;
+    for (Member& member : members_) member.pull *= 1 - length;
+    advance(direction, length, blocker);
+    if (blocker < 0) return decrease;
+    if (count(members_) > 256) model_->coordinates().design().team().poll();
+  }
+}
+
+void ActiveSet::follow(const IndexList& kept) {
+  for (Index row = count(members_) - 1; row >= 0; --row) {
+    const auto place = std::ranges::lower_bound(kept, members_[row].at);
+    if (place == kept.end() || *place != members_[row].at) {
+      remove(row);
+    } else {
+      members_[row].at = place - kept.begin();
+    }
+  }
+}
+
+void ActiveSet::update(const Vector& v, double sign) {
+  Vector part(count(members_));
+  for (Index k = 0; k < count(members_); ++k) part[k] = v[members_[k].at];
+  if (factor_.update(std::move(part), sign)) return;
+  members_.clear();
+  factor_.truncate(0);
+}
+
+bool ActiveSet::well_conditioned() const {
+  for (Index k = 0; k < count(members_); ++k) {
+    if (square(factor_.lower()(k, k)) < 1e-5 * model_->diagonal()[members_[k].at]) return false;
+  }
+  return true;
+}
+
+}  // namespace proxfit

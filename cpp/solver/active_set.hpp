@@ -1,0 +1,54 @@
+// The exact minimum of a Gram model plus a piecewise quadratic penalty.
+//
+// Coordinate descent proposes a support when the start is far off. Then Newton steps solve on the coordinates
+// that are off their kinks, with one Cholesky factor that follows them as they enter and leave. Correlation
+// between columns does not slow that down.
+#pragma once
+
+#include "solver/quadratic.hpp"
+
+namespace proxfit {
+
+class ActiveSet {
+ public:
+  explicit ActiveSet(GramModel& model) : model_(&model) {}
+
+  // Returns the fall in the objective. `noise` is the rounding in the correlation of a column of unit
+  // curvature.
+  double minimize(const Penalty& penalty, double noise, Budget& budget);
+
+  // Mirror GramModel's follow and update.
+  void follow(const IndexList& kept);
+  void update(const Vector& v, double sign);
+
+  // Whether one solve is accurate, so that a second from the true gradient would add nothing.
+  bool well_conditioned() const;
+
+ private:
+  // A coordinate on a smooth piece of the penalty.
+  struct Member {
+    Index at;          // its place in the model
+    double pull;       // minus the objective's slope
+    double curvature;  // the penalty's
+    Interval room;     // the piece
+  };
+
+  void survey(const Penalty& penalty, double noise, std::vector<Member>& free,
+              std::vector<Member>& entering) const;
+  double propose(const Penalty& penalty, Budget& budget);
+  std::vector<Member> align(const std::vector<Member>& free);
+  std::vector<Member> append(const std::vector<Member>& added);
+  void remove(Index row);
+  double admit_dependent(Member member, double noise);
+  double measure_pivot(const Member& member, Vector& row, Vector& direction) const;
+  std::pair<double, Index> longest_step(const Vector& direction, double limit) const;
+  void advance(const Vector& direction, double length, Index blocker);
+  double newton();
+
+  GramModel* model_;
+  Cholesky<double> factor_;
+  std::vector<Member> members_;  // in the factor's order
+  Vector coef_;                  // runs ahead of the model's within a round
+};
+
+}  // namespace proxfit

@@ -1,0 +1,20 @@
+// Cyclic coordinate descent on a quadratic model plus a penalty.
+#pragma once
+
+#include "solver/quadratic.hpp"
+
+namespace proxfit {
+
+struct Sweep {
+  double decrease = 0;  // a lower bound on the fall in the objective, for a convex penalty
+  Index switched = 0;   // how many coefficients became zero or stopped being zero
+};
+
+// Minimizes over each coordinate of `which` in turn.
+Sweep sweep(Quadratic& model, const Penalty& penalty, Indices which);
+
+// Sweeps with Anderson acceleration until `done`, which is told the fall in the objective so far.
+void descend(ColumnModel& model, const Penalty& penalty, Budget& budget,
+             const std::function<bool(double)>& done);
+
+}  // namespace proxfit

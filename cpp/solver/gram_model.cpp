@@ -1,0 +1,135 @@
+#include "solver/quadratic.hpp"
+
+namespace proxfit {
+
+GramModel::GramModel(const Coordinates& coordinates, const Hessian& hessian, bool coarse)
+    : Quadratic(coordinates, hessian), coarse_(coarse) {
+  follow({});
+}
+
+void GramModel::follow(const IndexList& kept) {
+  const View old = matrix();
+  Buffer<double> previous;
+  if (const Index size = coordinates_->size() + 1; size > stride_) {
+    stride_ = (blocks_of(kept.empty() ? size : size + size / 2, 8) | 1) * 8;
+    previous = std::exchange(memory_, Buffer<double>(stride_ * stride_));
+  }
+  View now = leading(count(kept));
+  if (now.data() != old.data() || now.rows() < old.rows()) {
+    for (Index j = 0; j < count(kept); ++j) {
+      for (Index i = 0; i < count(kept); ++i) now(i, j) = old(kept[i], kept[j]);
+    }
+  }
+  compute(count(kept));
+}
+
+// The last row of `out` belongs to a column of ones.
+void GramModel::weighted_gram(const Vector& weights, Index known, MatrixSlot out) const {
+  const Design& design = coordinates_->design();
+  const Matrix ones = Matrix::Ones(design.rows(), 1);
+  const Index added = out.rows() - known;
+  if (coarse_) {
+    Buffer<float> memory;
+    auto narrow = memory.table(out.rows(), out.rows());
+    narrow.setZero();
+    design.add_gram(coordinates_->distinct_columns(), ones, weights, known, narrow);
+    out.bottomRows(added) = narrow.bottomRows(added).cast<double>();
+    out.diagonal().tail(added) *= 1 + 1e-5;
+  } else {
+    out.bottomRows(added).setZero();
+    design.add_gram(coordinates_->distinct_columns(), ones, weights, known, out);
+  }
+}
+
+// Fills the lower triangle, one pair of outputs at a time. Returns the intercepts' sums.
+Matrix GramModel::coupled_gram() {
+  const Coordinates& coordinates = *coordinates_;
+  const Index width = count(coordinates.distinct_columns());
+  std::vector<IndexList> of_output(coordinates.outputs());
+  for (Index i = 0; i < coordinates.size(); ++i) of_output[coordinates.output(i)].push_back(i);
+  View gram = leading(coordinates.size());
+  Matrix sums(coordinates.outputs(), coordinates.size()), block(width + 1, width + 1);
+  for (Index k = 0; k < coordinates.outputs(); ++k) {
+    for (Index l = 0; l <= k; ++l) {
+      const double sign = k == l ? 1 : -1;
+      weighted_gram(sign * hessian_->pair_weights(k, l), 0, block);
+      mirror_lower(block);
+      for (const Index j : of_output[l]) {
+        sums(k, j) = sign * block(width, coordinates.place(j));
+        for (const Index i : of_output[k])
+          gram(i, j) = gram(j, i) = sign * block(coordinates.place(i), coordinates.place(j));
+      }
+      for (const Index i : of_output[k]) sums(l, i) = sign * block(width, coordinates.place(i));
+    }
+  }
+  return sums;
+}
+
+void GramModel::compute(Index known) {
+  const Index size = coordinates_->size();
+  View gram = leading(size);
+  if (known < size) {
+    Matrix sums;
+    if (hessian_->coupled()) {
+      known = 0;
+      sums = coupled_gram();
+    } else {
+      weighted_gram(hessian_->pair_weights(0, 0), known, leading(size + 1));
+      sums = leading(size + 1).row(size).head(size);
+    }
+    if (hessian_->centred()) {
+      for (Index i = 0; i < size; ++i) hessian_->whiten(sums.col(i));
+      const Matrix by_output = sums.transpose();
+      for (Index j = 0; j < size; ++j) {
+        const Index below = size - std::max(j, known);
+        for (Index k = 0; k < sums.rows(); ++k)
+          gram.col(j).tail(below) -= sums(k, j) * by_output.col(k).tail(below);
+      }
+    }
+    mirror_lower(gram, known);
+  }
+  diagonal_ = gram.diagonal().cwiseMax(0);
+}
+
+void GramModel::update(const Vector& v, double sign) {
+  View gram = matrix();
+  for (Index j = 0; j < count(v); ++j) gram.col(j) += (sign * v[j]) * v;
+  diagonal_ = gram.diagonal().cwiseMax(0);
+}
+
+void GramModel::anchor(const Vector& coef, const Vector& correlation, const Matrix& /*residual*/) {
+  coef_ = coef;
+  correlation_ = correlation;
+}
+
+void GramModel::set(Index i, double value) {
+  correlation_ -= (value - coef_[i]) * matrix().col(i);
+  coef_[i] = value;
+}
+
+void GramModel::set_all(const Vector& coef) {
+  correlation_ -= times(coef - coef_);
+  coef_ = coef;
+}
+
+Vector GramModel::times(const Vector& direction) const {
+  const View gram = matrix();
+  IndexList used;
+  used.reserve(direction.size());
+  for (Index i = 0; i < count(direction); ++i) {
+    if (direction[i] != 0) used.push_back(i);
+  }
+  const double cycles = work(gram.rows(), count(used)) / 3;
+  Matrix sums = Matrix::Zero(gram.rows(), cycles > 4e4 ? 4 : 1);
+  coordinates_->design().team().run(sums.cols(), cycles, [&](Index part) {
+    const auto term = [&](Index k) { return direction[used[k]] * gram.col(used[k]); };
+    Index k = part * count(used) / sums.cols();
+    const Index end = (part + 1) * count(used) / sums.cols();
+    for (; k + 4 <= end; k += 4) sums.col(part) += term(k) + term(k + 1) + term(k + 2) + term(k + 3);
+    for (; k < end; ++k) sums.col(part) += term(k);
+  });
+  for (Index part = 1; part < sums.cols(); ++part) sums.col(0) += sums.col(part);
+  return sums.col(0);
+}
+
+}  // namespace proxfit

@@ -1,0 +1,52 @@
+#include "solver/hessian.hpp"
+
+namespace proxfit {
+
+Hessian::Hessian(const Loss& loss, const LossPoint& point, Team& team) : rows_(loss.curvature(point)) {
+  if (!loss.fit_intercept()) return;
+  // Coupled outputs depend only on the differences of their intercepts, so the last one stays fixed.
+  const Index free = coupled() ? loss.outputs() - 1 : 1;
+  auto sums = intercepts_.grow(free);
+  for (Index k = 0; k < free; ++k) {
+    for (Index l = 0; l <= k; ++l) sums(k, l) = pair_weights(k, l).sum();
+  }
+  intercepts_.factor(1e-13 * sums.diagonal(), team);
+}
+
+Vector Hessian::pair_weights(Index k, Index l) const {
+  if (!coupled()) return rows_.diagonal;
+  const auto shared = rows_.coupling.col(k).cwiseProduct(rows_.coupling.col(l));
+  return k == l ? Vector((rows_.diagonal.col(k) - shared).cwiseMax(0)) : Vector(-shared);
+}
+
+void Hessian::whiten(VectorSlot sums) const {
+  intercepts_.solve_lower(sums.head(intercepts_.size()));
+  sums.tail(count(sums) - intercepts_.size()).setZero();
+}
+
+Vector Hessian::intercept_change(Vector whitened) const {
+  intercepts_.solve_upper(whitened.head(intercepts_.size()));
+  return -whitened;
+}
+
+Matrix Hessian::weigh(const Matrix& linear) const {
+  Matrix weighed = rows_.diagonal.cwiseProduct(linear);
+  if (!coupled()) return weighed;
+  const Vector shared = rows_.coupling.cwiseProduct(linear).rowwise().sum();
+  weighed.array() -= rows_.coupling.array().colwise() * shared.array();
+  return weighed;
+}
+
+Hessian::Move Hessian::move(const Coordinates& coordinates, const Vector& direction) const {
+  Matrix linear = coordinates.multiply(direction);
+  if (centred()) {
+    Vector sums = weigh(linear).colwise().sum();
+    whiten(sums);
+    linear.rowwise() += intercept_change(sums).transpose();
+  }
+  Matrix weighed = weigh(linear);
+  const double energy = std::max(weighed.cwiseProduct(linear).sum(), 0.0);
+  return {std::move(linear), std::move(weighed), energy};
+}
+
+}  // namespace proxfit

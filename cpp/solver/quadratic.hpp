@@ -1,0 +1,103 @@
+// The second-order model of a loss on a set of coordinates. Solvers improve it without knowing its storage.
+#pragma once
+
+#include <functional>
+
+#include "penalty/penalty.hpp"
+#include "solver/hessian.hpp"
+
+namespace proxfit {
+
+// Counts a solver's iterations against a limit, and shows each iterate to whoever keeps a history.
+struct Budget {
+  Index limit = 0, used = 0;
+  std::function<void(const Vector&)> observe;
+
+  bool left() const { return used < limit; }
+  void spend(const Vector& coef) {
+    ++used;
+    if (observe) observe(coef);
+  }
+};
+
+class Quadratic {
+ public:
+  Quadratic(const Coordinates& coordinates, const Hessian& hessian)
+      : coordinates_(&coordinates), hessian_(&hessian) {}
+  virtual ~Quadratic() = default;
+
+  const Coordinates& coordinates() const { return *coordinates_; }
+  const Hessian& hessian() const { return *hessian_; }
+  const Vector& coef() const { return coef_; }
+  const Vector& diagonal() const { return diagonal_; }
+
+  // Places the model at a point where the loss has the given residual and correlation Z' residual.
+  virtual void anchor(const Vector& coef, const Vector& correlation, const Matrix& residual) = 0;
+
+  // Minus the model's gradient at coef().
+  virtual double correlation(Index i) const = 0;
+  virtual const Vector& correlations() = 0;
+  virtual void set(Index i, double value) = 0;
+
+ protected:
+  const Coordinates* coordinates_;
+  const Hessian* hessian_;
+  Vector coef_, correlation_, diagonal_;
+};
+
+// The model as an explicit matrix. A move costs one column of it, whatever the number of rows.
+class GramModel final : public Quadratic {
+ public:
+  using View = Eigen::Map<Matrix, 0, Eigen::OuterStride<>>;
+
+  // A `coarse` matrix is computed in single precision and slightly damped, for solvers that iterate anyway.
+  GramModel(const Coordinates& coordinates, const Hessian& hessian, bool coarse);
+
+  View matrix() const { return leading(count(diagonal_)); }
+
+  // Follows the coordinates after they became those at the increasing places `kept`, and then new ones.
+  void follow(const IndexList& kept);
+  // matrix() += sign * vv'
+  void update(const Vector& v, double sign);
+
+  void anchor(const Vector& coef, const Vector& correlation, const Matrix& residual) override;
+  double correlation(Index i) const override { return correlation_[i]; }
+  const Vector& correlations() override { return correlation_; }
+  void set(Index i, double value) override;
+  void set_all(const Vector& coef);
+  Vector times(const Vector& direction) const;
+
+ private:
+  View leading(Index size) const { return View(memory_.data(), size, size, Eigen::OuterStride<>(stride_)); }
+  void compute(Index known);
+  void weighted_gram(const Vector& weights, Index known, MatrixSlot out) const;
+  Matrix coupled_gram();
+
+  bool coarse_;
+  Buffer<double> memory_;
+  Index stride_ = 0;
+};
+
+// The model as a residual. A move costs one column of Z, so it serves any number of coordinates.
+class ColumnModel final : public Quadratic {
+ public:
+  ColumnModel(const Coordinates& coordinates, const Hessian& hessian);
+
+  void anchor(const Vector& coef, const Vector& correlation, const Matrix& residual) override;
+  double correlation(Index i) const override;
+  const Vector& correlations() override;
+  void set(Index i, double value) override;
+  // Moves to `coef` if that changes the model by less than `allowed`. Returns the change, or infinity.
+  double try_move(const Vector& coef, double allowed);
+
+ private:
+  void settle();
+
+  Matrix sums_;         // whitened, one column per coordinate
+  double uniform_ = 0;  // the rows' curvature, if it is the same for all
+  // The residual is residual_ + coupling * shared_ + the intercept's response to drift_.
+  Matrix residual_;
+  Vector shared_, drift_;
+};
+
+}  // namespace proxfit
