@@ -1,0 +1,60 @@
+"""Fast, certified fits of regularized linear models."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from proxfit import penalties
+from proxfit._functions import lasso, path, ridge, solve
+from proxfit._native import build_info
+from proxfit._results import History, Path, Result
+from proxfit.penalties import soft_threshold
+
+if TYPE_CHECKING:
+    from proxfit import plot, reference
+    from proxfit._estimators import (
+        ElasticNet,
+        ElasticNetCV,
+        Lasso,
+        LassoCV,
+        LogisticRegression,
+        LogisticRegressionCV,
+        Ridge,
+        RidgeCV,
+    )
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "ElasticNet",
+    "ElasticNetCV",
+    "History",
+    "Lasso",
+    "LassoCV",
+    "LogisticRegression",
+    "LogisticRegressionCV",
+    "Path",
+    "Result",
+    "Ridge",
+    "RidgeCV",
+    "build_info",
+    "lasso",
+    "path",
+    "penalties",
+    "reference",
+    "ridge",
+    "soft_threshold",
+    "solve",
+]
+
+
+def __getattr__(name: str) -> Any:
+    """Import scikit-learn and matplotlib only when something needs them."""
+    if name in ("plot", "reference"):
+        return import_module(f"proxfit.{name}")
+    if name not in __all__:
+        raise AttributeError(f"module 'proxfit' has no attribute {name!r}")
+    return globals().setdefault(name, getattr(import_module("proxfit._estimators"), name))
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,1 @@
+"""Runs checked problems on the compiled core."""

@@ -1,0 +1,101 @@
+"""Chooses the method for a checked problem, and runs it."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from proxfit._engine.digest import Digest
+from proxfit._engine.fits import Fits
+from proxfit._inputs.data import Data
+from proxfit._inputs.options import Columns, Settings
+from proxfit._inputs.scalars import check_choice
+from proxfit._native import core
+from proxfit._results import Path, Result
+from proxfit._types import Array
+from proxfit.penalties import Penalty
+
+SOLVERS = ("auto", "cd", "newton", "pgd", "fista", "cholesky", "cg", "gd")
+_UNIT = np.ones(1)
+
+
+def fit_one(data: Data, penalty: Penalty, columns: Columns, settings: Settings) -> Result:
+    fits = run(data, penalty, _UNIT, columns, settings)
+    fits.warn(settings)
+    return fits.result(data)
+
+
+def fit_path(data: Data, penalty: Penalty, lams: Array, columns: Columns, settings: Settings) -> Path:
+    sparse = not isinstance(data.X, np.ndarray)
+    fits = run(data, penalty, lams, columns, settings, dense=not sparse)
+    fits.warn(settings)
+    return fits.path(data, lams, sparse=sparse)
+
+
+def run(
+    data: Data, penalty: Penalty, lams: Array, columns: Columns, settings: Settings, *, dense: bool = True
+) -> Fits:
+    """Fit `lam * penalty` for each lam, without warning. Coefficients may be sparse unless `dense`."""
+    method = _choose_method(data, penalty, columns, settings)
+    if method == "working_set" or (method == "ridge" and len(lams) > 1):
+        data = digest_if_tall(data, settings, len(lams))
+    try:
+        scales = column_scales(data, columns, settings)
+        dense = dense or data.digest is not None
+        fits = Fits(
+            *core.fit_elastic_net(
+                data, columns, scales, settings, penalty.l1, penalty.l2, lams, method, dense
+            )
+        )
+    except core.UnusableValues:
+        data.explain_values()
+    fits.restore(data)
+    return fits
+
+
+def _choose_method(data: Data, penalty: Penalty, columns: Columns, settings: Settings) -> str:
+    """The core's name for the solver that was asked for."""
+    solver = check_choice(settings.solver, "solver", SOLVERS)
+    if settings.step is not None and solver not in ("pgd", "fista", "gd"):
+        raise ValueError(f"step applies to solver='pgd', 'fista' or 'gd', but solver is {solver!r}.")
+    smooth = penalty.l1 == 0 and columns.lower is None
+    linear = smooth and data.loss == "squared" and (columns.factors is None or columns.factors.all())
+    if (solver == "gd" and not smooth) or (solver in ("cholesky", "cg") and not linear):
+        needs = (
+            "no bounds"
+            if solver == "gd"
+            else "the squared loss, no bounds and no penalty_factor of 0 or infinity"
+        )
+        raise ValueError(f"solver={solver!r} needs a pure L2 penalty, with {needs}. Use solver='auto'.")
+    if solver == "auto" and linear:
+        return "ridge"
+    if solver in ("auto", "cd", "newton"):
+        return "sweeps" if settings.tol == 0 and data.loss == "squared" else "working_set"
+    return solver
+
+
+def digest_if_tall(data: Data, settings: Settings, n_fits: int) -> Data:
+    """Replace tall data by its digest where one Gram matrix is cheaper than the passes that it saves."""
+    if data.loss != "squared" or data.digest is not None or settings.history:
+        return data
+    rows, width = len(data.y), data.n_columns + data.y.size // len(data.y)
+    fits = n_fits * (width - data.n_columns)
+    if rows < 4 * width or width > (400 if fits == 1 else 1200) or rows * width * fits < 1e5:
+        return data
+    return Digest.of(data, settings).as_data(data)
+
+
+def column_variances(data: Data, settings: Settings) -> Array:
+    if data.digest is not None:
+        return data.digest.variances()
+    try:
+        return core.column_variances(replace(data, fit_intercept=True), settings)
+    except core.UnusableValues:
+        data.explain_values()
+
+
+def column_scales(data: Data, columns: Columns, settings: Settings) -> Array | None:
+    """What standardizing divides the columns by: the population sd, or 1 for a constant column."""
+    if not columns.standardize:
+        return None
+    variances = column_variances(data, settings)
+    return np.sqrt(np.where(variances > 0, variances, 1))

@@ -1,0 +1,1 @@
+"""Turns what users hand over into the checked records that the engine and the core trust."""

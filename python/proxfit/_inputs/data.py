@@ -1,0 +1,169 @@
+"""The checked data of a fit."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any, NoReturn
+
+import numpy as np
+
+from proxfit._inputs.arrays import as_design, as_numbers, check_finite, column_names, explain_values
+from proxfit._inputs.scalars import check_choice, check_flag
+from proxfit._types import Array, ArrayLike, Matrix
+
+if TYPE_CHECKING:
+    from proxfit._engine.digest import Digest
+
+LOSSES = ("squared", "logistic", "multinomial")
+
+
+@dataclass(slots=True)
+class Data:
+    """What the core reads. Treat it as frozen: `dataclasses.replace` gives a changed copy."""
+
+    X: Matrix
+    y: Array  # float64; (n,) or (n, targets) less any offset for the squared loss, else class numbers from 0
+    weights: Array | None = None
+    offset: Array | None = None  # of a classifier: (n,), or (n, classes) for the multinomial loss
+    loss: str = "squared"
+    fit_intercept: bool = False
+    names: list[Any] | None = None  # of a data frame's columns
+    classes: Array | None = None
+    digest: Digest | None = None  # set if X and y are the rows of this digest, which stand for the real ones
+
+    @property
+    def n_columns(self) -> int:
+        return int(self.X.shape[1])
+
+    @property
+    def total_weight(self) -> float:
+        if self.digest is not None:
+            return self.digest.weight
+        return float(len(self.y) if self.weights is None else self.weights.sum())
+
+    @property
+    def coef_shape(self) -> tuple[int, ...]:
+        """A row of coefficients per class or per target, where there are several."""
+        if self.loss == "multinomial" and self.classes is not None:
+            return len(self.classes), self.X.shape[1]
+        return *self.y.shape[1:], self.X.shape[1]
+
+    def only(self, rows: Array) -> Data:
+        """The same data with weight on these rows alone, counted as often as listed. X is not copied."""
+        counts = np.bincount(rows, minlength=len(self.y)).astype(np.float64)
+        return replace(self, weights=counts if self.weights is None else counts * self.weights)
+
+    def explain_values(self) -> NoReturn:
+        """Name the values that the core could not use."""
+        explain_values(self.X, self.names)
+        explain_values(self.y.reshape(len(self.y), -1), None, "y")
+        raise ValueError(
+            "X, y or sample_weight has values too large or too small to square. Rescale them."
+        ) from None
+
+
+def check_data(
+    X: ArrayLike,
+    y: ArrayLike,
+    *,
+    loss: str = "squared",
+    fit_intercept: bool = False,
+    sample_weight: ArrayLike = None,
+    offset: ArrayLike = None,
+) -> Data:
+    names = None if type(X) is np.ndarray else column_names(X)
+    X = as_design(X)
+    rows = X.shape[0]
+    weights = None if sample_weight is None else check_weights(sample_weight, rows)
+    classes = None
+    if check_choice(loss, "loss", LOSSES) == "squared":
+        y = _per_row(y, "y", rows)
+    else:
+        y, classes = _class_numbers(y, rows, loss)
+        check_classes(y, classes, weights)
+    if offset is not None:
+        offset = _per_row(offset, "offset", rows)
+        shape = (rows, len(classes)) if loss == "multinomial" and classes is not None else y.shape
+        if offset.shape != shape and (loss != "squared" or offset.ndim > 1):
+            raise ValueError(f"offset must have the shape {shape}, but it has {offset.shape}.")
+        if loss == "squared":
+            y, offset = (y.T - offset.T).T, None
+    if weights is not None and not weights.all():
+        _check_unread_rows(X, weights, names)
+    return Data(X, y, weights, offset, loss, check_flag(fit_intercept, "fit_intercept"), names, classes)
+
+
+def _per_row(values: ArrayLike, name: str, rows: int) -> Array:
+    array = as_numbers(values, name).astype(np.float64, copy=False)
+    if array.ndim not in (1, 2) or array.shape[1:] == (0,):
+        raise ValueError(
+            f"{name} must be a 1D or 2D array with at least one column, but its shape is {array.shape}."
+        )
+    _check_length(array, name, rows)
+    return check_finite(array, name)
+
+
+def _check_length(array: Array, name: str, rows: int) -> None:
+    if len(array) != rows:
+        raise ValueError(f"X and {name} have inconsistent numbers of samples: {rows} and {len(array)}.")
+
+
+def check_weights(sample_weight: ArrayLike, rows: int) -> Array:
+    weights = as_numbers(sample_weight, "sample_weight")
+    weights = _per_row(np.full(rows, weights) if weights.ndim == 0 else weights, "sample_weight", rows)
+    if weights.ndim != 1:
+        raise ValueError(f"sample_weight must be a 1D array or a number, but its shape is {weights.shape}.")
+    if weights.min() < 0:
+        raise ValueError(
+            f"sample_weight must not be negative, but it is {weights.min()} at position {weights.argmin()}."
+        )
+    if not 1e-100 < weights.max() < 1e100:
+        cause = "all zero weights" if weights.max() == 0 else "its largest weight outside 1e-100 to 1e100"
+        raise ValueError(f"sample_weight has {cause}.")
+    return weights
+
+
+def _class_numbers(y: ArrayLike, rows: int, loss: str) -> tuple[Array, Array]:
+    if np.ma.is_masked(y):
+        raise ValueError("y has masked entries. Drop those rows first.")
+    labels = np.asarray(y)
+    if labels.ndim != 1:
+        raise ValueError(f"y must be a 1D array of labels, but its shape is {labels.shape}.")
+    _check_length(labels, "y", rows)
+    if labels.dtype.kind in "fc":
+        check_finite(as_numbers(labels, "y"), "y")
+    try:
+        classes = np.unique(labels)
+        numbers = np.searchsorted(classes, labels)
+    except TypeError:
+        raise ValueError("y has missing labels, or labels of types that cannot be ordered.") from None
+    if (classes != classes).any():
+        raise ValueError("y contains NaN.")
+    if loss == "logistic" and len(classes) > 2:
+        raise ValueError(
+            f"loss='logistic' takes two classes, but y has {len(classes)}. Use loss='multinomial'."
+        )
+    return numbers.astype(np.float64), classes
+
+
+def check_classes(y: Array, classes: Array, weights: Array | None) -> None:
+    if len(classes) < 2:
+        raise ValueError(
+            f"A classifier needs at least 2 classes, but y has only one class: {classes.tolist()[0]!r}."
+        )
+    if weights is not None:
+        totals = np.bincount(y.astype(np.intp), weights, len(classes))
+        if not totals.all():
+            raise ValueError(
+                f"The class {classes.tolist()[totals.argmin()]!r} of y has no row with a positive weight."
+            )
+
+
+def _check_unread_rows(X: Matrix, weights: Array, names: list[Any] | None) -> None:
+    """The core may skip rows of zero weight, and with them the check of their values."""
+    if isinstance(X, np.ndarray):
+        finite = np.isfinite(np.einsum("ij->i", X)[weights == 0]).all()
+    else:
+        finite = np.isfinite(X.data).all()
+    if not finite:
+        explain_values(X, names)

@@ -1,0 +1,169 @@
+"""The checked options of a fit: those that differ by column, and those of the solver."""
+
+import math
+import os
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+from proxfit._inputs.arrays import as_numbers, check_finite, is_sparse
+from proxfit._inputs.data import Data
+from proxfit._inputs.scalars import check_choice, check_count, check_flag, check_number
+from proxfit._types import Array, ArrayLike
+
+TOL = 1e-6
+MAX_ITER = 100_000
+
+
+@dataclass(frozen=True, slots=True)
+class Columns:
+    """An excluded column has a factor of 1 and both bounds at 0. `lower` and `upper` are set together."""
+
+    standardize: bool = False
+    factors: Array | None = None
+    lower: Array | None = None
+    upper: Array | None = None
+
+
+PLAIN_COLUMNS = Columns()
+
+
+@dataclass(slots=True)
+class Settings:
+    """Treat it as frozen: `dataclasses.replace` gives a changed copy."""
+
+    solver: str = "auto"
+    tol: float = TOL
+    max_iter: int = MAX_ITER
+    step: float | str | None = None
+    start: Array | None = None  # flat, in the core's order
+    history: bool = False
+    threads: int = 1
+    # Called about every 50 ms with the number of fits finished. An exception from it stops the work.
+    monitor: Callable[[int], object] | None = None
+
+
+def check_columns(
+    data: Data, *, standardize: bool = False, penalty_factor: Any = None, bounds: Any = None
+) -> Columns:
+    if standardize is False and penalty_factor is None and bounds is None:
+        return PLAIN_COLUMNS
+    lower, upper = _check_bounds(data, (None, None) if bounds is None else bounds)
+    factors = None
+    if penalty_factor is not None:
+        factors = _per_column(data, penalty_factor, "penalty_factor", 1)
+        if factors.min() < 0:
+            raise ValueError(
+                f"penalty_factor must not be negative, but it is for column {_label(data, factors < 0)}."
+            )
+        excluded = np.isinf(factors)
+        if (clash := excluded & ((lower > 0) | (upper < 0))).any():
+            raise ValueError(
+                f"penalty_factor excludes column {_label(data, clash)}, but bounds keep it from 0."
+            )
+        factors[excluded], lower[excluded], upper[excluded] = 1, 0, 0
+    standardize = check_flag(standardize, "standardize")
+    if np.isinf(lower).all() and np.isinf(upper).all():
+        return Columns(standardize, factors)
+    return Columns(standardize, factors, lower, upper)
+
+
+def _label(data: Data, where: Array) -> str:
+    j = int(where.argmax())
+    return repr(data.names[j] if data.names else j)
+
+
+def _check_bounds(data: Data, bounds: Any) -> tuple[Array, Array]:
+    try:
+        if isinstance(bounds, Mapping):
+            pairs = {key: (low, high) for key, (low, high) in bounds.items()}
+            low, high = (
+                {key: pair[side] for key, pair in pairs.items() if pair[side] is not None} for side in (0, 1)
+            )
+        else:
+            low, high = bounds
+    except (TypeError, ValueError):
+        raise ValueError(
+            "bounds must be a pair (lower, upper), or a mapping from columns to such pairs."
+        ) from None
+    lower, upper = _per_column(data, low, "bounds", -math.inf), _per_column(data, high, "bounds", math.inf)
+    if (empty := (lower > upper) | (lower == math.inf) | (upper == -math.inf)).any():
+        raise ValueError(
+            f"bounds leave no value for column {_label(data, empty)}: lower must not exceed upper."
+        )
+    return lower, upper
+
+
+def _per_column(data: Data, given: Any, name: str, default: float) -> Array:
+    """Spread a number, a sequence, or a mapping from names or positions, over the columns."""
+    values = np.full(data.n_columns, float(default))
+    labelled = (
+        data.names is not None
+        and hasattr(given, "keys")
+        and not all(isinstance(k, Integral) for k in given.keys())
+    )  # noqa: SIM118
+    if isinstance(given, Mapping) or labelled:
+        places = {label: j for j, label in enumerate(data.names or ())}
+        for key, value in given.items():
+            place = places.get(key, key)
+            if not isinstance(place, Integral) or not -len(values) <= int(place) < len(values):
+                raise ValueError(f"{name} names the column {key!r}, which X does not have.")
+            values[int(place)] = as_numbers(value, name)
+    elif given is not None:
+        array = as_numbers(given, name)
+        if array.shape not in ((), values.shape):
+            raise ValueError(
+                f"{name} needs one value for each of the {len(values)} columns, but its shape is {array.shape}."
+            )
+        values[:] = array
+    if np.isnan(values).any():
+        raise ValueError(f"{name} contains NaN for column {_label(data, np.isnan(values))}.")
+    return values
+
+
+def check_settings(
+    data: Data,
+    *,
+    solver: str = "auto",
+    tol: float = TOL,
+    max_iter: int = MAX_ITER,
+    step: float | str | None = None,
+    start: ArrayLike = None,
+    history: bool = False,
+    n_jobs: int | None = None,
+) -> Settings:
+    if isinstance(step, str):
+        check_choice(step, "step", ("backtracking",))
+    elif step is not None:
+        step = check_number(step, "step", positive=True)
+    return Settings(
+        solver,
+        check_number(tol, "tol"),
+        min(check_count(max_iter, "max_iter"), 2**40),
+        step,
+        None if start is None else check_start(data, start),
+        check_flag(history, "history"),
+        count_threads(n_jobs),
+    )
+
+
+def check_start(data: Data, start: ArrayLike) -> Array:
+    """Flatten coefficients to the core's order: by target and then by column, or by column and then by class."""
+    coef = check_finite(as_numbers(start.toarray() if is_sparse(start) else start, "start"), "start")
+    if coef.shape != data.coef_shape:
+        raise ValueError(f"start must have the shape {data.coef_shape}, but it has {coef.shape}.")
+    return (coef.T if data.loss == "multinomial" else coef).astype(np.float64).ravel()
+
+
+def count_threads(n_jobs: int | None) -> int:
+    """None takes the cores that this process may use, within OMP_NUM_THREADS, which joblib sets in workers."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    if n_jobs is None:
+        limit = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0]
+        return min(cores, int(limit) or cores) if limit.isdecimal() else cores
+    if check_count(n_jobs, "n_jobs", least=-(2**31)) == 0:
+        raise ValueError("n_jobs must not be 0. Use None for all cores, or 1 for no threads.")
+    return max(1, cores + 1 + int(n_jobs)) if n_jobs < 0 else min(int(n_jobs), 256)

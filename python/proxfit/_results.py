@@ -1,0 +1,139 @@
+"""What the functions return."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from proxfit._types import Array, Matrix
+
+
+@dataclass(eq=False)
+class History:
+    """The course of a fit, from its start to its last iteration.
+
+    Attributes
+    ----------
+    objectives : ndarray of shape (n_iter + 1,)
+    iterates : ndarray of shape (n_iter + 1, n_columns)
+    """
+
+    __module__ = "proxfit"
+
+    objectives: Array
+    iterates: Array
+
+
+@dataclass(eq=False)
+class Result:
+    """One fit, with the proof of how good it is.
+
+    For a 2D y, `coef` has a row per target, and `intercept`, `objective`, `gap` and `history` an entry per target.
+    For the multinomial loss, `coef` has a row per class and `intercept` an entry per class.
+
+    Attributes
+    ----------
+    coef : ndarray of shape (n_columns,)
+        In the units of X, also with ``standardize=True``.
+    intercept : float
+        Zero unless ``fit_intercept=True``.
+    objective : float
+        The sum of the losses plus the penalty.
+    gap : float
+        For a convex problem, an upper bound: ``objective - optimum <= gap``.
+    certificate : str
+        The kind of proof. ``"duality_gap"``: the bound holds for the data as given. ``"backward_error"``: rounding
+        hides that gap, and the bound holds for data within rounding error of it.
+    converged : bool
+        Whether the certificate meets `tol`.
+    n_iter : int
+        Sweeps and Newton steps together, gradient steps, or refinements of a direct solve.
+    solver : str
+        The method that ran.
+    history : History or None
+        Kept if ``history=True``.
+    """
+
+    __module__ = "proxfit"
+
+    coef: Array
+    intercept: Any
+    objective: Any
+    gap: Any
+    certificate: str
+    converged: bool
+    n_iter: int
+    solver: str
+    history: Any = field(default=None, repr=False)
+
+
+@dataclass(eq=False, repr=False)
+class Path:
+    """Fits of ``lam * penalty`` for many lams, each with its certificate.
+
+    ``path[i]`` is the `Result` at ``lams[i]``. The attributes after `coefs` are a Result's, with an entry per lam.
+
+    Attributes
+    ----------
+    lams : ndarray of shape (n_lams,)
+        In the order that was asked for.
+    coefs : ndarray or scipy.sparse.csr_array of shape (n_lams, n_columns)
+        Sparse if X is. With several targets or classes, an array has the shape (n_lams, n_outputs, n_columns),
+        and a sparse row holds the outputs side by side.
+    intercepts, objectives, gaps, certificates, converged, n_iters, solvers : ndarray
+    feature_names : list or None
+        The columns' names, if X was a data frame.
+    """
+
+    __module__ = "proxfit"
+
+    lams: Array
+    coefs: Matrix
+    intercepts: Array
+    objectives: Array
+    gaps: Array
+    certificates: Array
+    converged: Array
+    n_iters: Array
+    solvers: Array
+    feature_names: list[Any] | None = None
+
+    def __len__(self) -> int:
+        return len(self.lams)
+
+    def __repr__(self) -> str:
+        span = f"{len(self)} lams from {self.lams[0]:.4g} to {self.lams[-1]:.4g}"
+        return f"Path({span}, coefs of shape {self.coefs.shape}, converged={self.converged.all()})"
+
+    def __getitem__(self, index: int) -> Result:
+        row = self.coefs[index] if isinstance(self.coefs, np.ndarray) else self.coefs[[index]].toarray()
+        return Result(
+            row.reshape(*self.intercepts.shape[1:], -1).copy(),
+            self.intercepts[index].copy(),
+            self.objectives[index].copy(),
+            self.gaps[index].copy(),
+            str(min(np.ravel(self.certificates[index]))),
+            bool(self.converged[index].all()),
+            int(self.n_iters[index].max()),
+            str(np.ravel(self.solvers[index])[0]),
+        )
+
+    def at(self, lam: float) -> Result:
+        """Return the fit at one of `lams`.
+
+        Parameters
+        ----------
+        lam : float
+            Any other value is refused, since a neighbour's fit would carry no certificate.
+
+        Returns
+        -------
+        Result
+        """
+        places = np.flatnonzero(np.isclose(self.lams, lam, rtol=1e-12, atol=0))
+        if len(places) == 0:
+            raise ValueError(
+                f"lam={lam} is not on this path, which has {len(self)} values from {self.lams.min():g} to "
+                f"{self.lams.max():g}. Include it in lams, or fit it with proxfit.solve."
+            )
+        return self[int(places[0])]
