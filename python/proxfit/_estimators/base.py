@@ -1,0 +1,231 @@
+"""What every estimator shares: reading its input, keeping a fit, and predicting."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import wraps
+from typing import Any, NamedTuple, TypeVar, cast
+
+import numpy as np
+from scipy import sparse
+from sklearn import get_config
+from sklearn.base import BaseEstimator, RegressorMixin
+from sklearn.metrics import r2_score
+from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
+
+from proxfit._engine.fits import PROOFS, Fits
+from proxfit._engine.run import run
+from proxfit._inputs.arrays import (
+    as_design,
+    as_numbers,
+    check_finite,
+    check_indices,
+    column_names,
+    explain_values,
+    is_sparse,
+)
+from proxfit._inputs.data import Data, check_data
+from proxfit._inputs.options import (
+    MAX_ITER,
+    TOL,
+    Columns,
+    Settings,
+    check_columns,
+    check_settings,
+    check_start,
+)
+from proxfit._inputs.scalars import check_flag
+from proxfit._selection.scales import Scale
+from proxfit._types import Array, ArrayLike, Matrix
+from proxfit.penalties import L2
+
+Method = TypeVar("Method", bound=Callable[..., Any])
+_NO_PENALTY = L2(0)
+
+
+class Problem(NamedTuple):
+    """An estimator's checked input."""
+
+    data: Data
+    columns: Columns
+    settings: Settings
+    dtype: type[np.floating[Any]]  # of the fitted attributes
+
+    def solve(self, scale: Scale, strength: float) -> Fits:
+        """Fit one strength, and warn if that does not converge."""
+        lams = scale.lams(np.array([strength]), self.data.total_weight)
+        fits = run(self.data, scale.penalty if strength else _NO_PENALTY, lams, self.columns, self.settings)
+        fits.warn(self.settings)
+        return fits
+
+
+def all_or_nothing(fit: Method) -> Method:
+    """Make a method that fails or is interrupted leave its estimator as it was."""
+
+    @wraps(fit)
+    def guarded(self: Any, *args: Any, **kwargs: Any) -> Any:
+        before = vars(self).copy()
+        try:
+            return fit(self, *args, **kwargs)
+        except BaseException:
+            self.__dict__ = before
+            raise
+
+    return cast(Method, guarded)
+
+
+# Estimators are dataclasses, so each parameter is declared once, and one added later has its default in old pickles.
+@dataclass(eq=False, repr=False, kw_only=True)
+class LinearModel(BaseEstimator):
+    """A subclass's `fit` is `all_or_nothing`; it calls `_begin_fit`, solves, and hands the fits to `_keep`."""
+
+    fit_intercept: bool = True
+    standardize: bool = False
+    penalty_factor: Any = None
+    bounds: Any = None
+    tol: float = TOL
+    max_iter: int | None = MAX_ITER
+    n_jobs: int | None = None
+
+    def _begin_fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike, offset: ArrayLike) -> Problem:
+        """Check the input and the shared parameters, forget the last fit, and note the columns of X."""
+        if y is None:
+            raise ValueError(f"{type(self).__name__} requires y to be passed, but the target y is None.")
+        data = self._read(X, y, sample_weight, offset)
+        columns = check_columns(
+            data, standardize=self.standardize, penalty_factor=self.penalty_factor, bounds=self.bounds
+        )
+        if check_flag(getattr(self, "positive", False), "positive"):
+            columns = keep_positive(columns, data.n_columns)
+        settings = check_settings(
+            data,
+            solver=self._solver(),
+            tol=self.tol,
+            max_iter=MAX_ITER if self.max_iter is None else self.max_iter,
+            n_jobs=self.n_jobs,
+        )
+        if check_flag(getattr(self, "warm_start", False), "warm_start") and hasattr(self, "coef_"):
+            settings.start = _warm_start(self.coef_, data)
+        for name in [name for name in vars(self) if name[-1] == "_" and name[0] != "_"]:
+            delattr(self, name)
+        if data.names is not None:
+            validate_data(self, X, skip_check_array=True)
+        self.n_features_in_ = data.n_columns
+        single = data.X.dtype == np.float32 or (data.X is not X and getattr(X, "dtype", None) == np.float32)
+        return Problem(data, columns, settings, np.float32 if single else np.float64)
+
+    def _read(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike, offset: ArrayLike) -> Data:
+        return check_data(X, y, fit_intercept=self.fit_intercept, sample_weight=sample_weight, offset=offset)
+
+    def _solver(self) -> str:
+        return "auto"
+
+    def _keep(self, problem: Problem, fits: Fits, divisor: float) -> None:
+        """Store the fit to each target. `divisor` brings its objective to the estimator's scale."""
+        which = 0 if len(fits.gaps) == 1 else slice(None)
+        self.objective_ = fits.objectives[which] / divisor
+        self.dual_gap_ = problem.dtype(fits.gaps[which] / divisor)
+        self.certificate_ = PROOFS[max(fits.proofs)]
+        self.converged_ = not any(fits.statuses)
+        self.solver_ = fits.solvers[0]
+        # Finding that the start is optimal counts as an iteration, as in scikit-learn.
+        self.n_iter_: Any = [max(count, 1) for count in fits.n_iters][which]
+        self._keep_coefs(problem, fits.coefs, fits.intercepts)
+
+    def _keep_coefs(self, problem: Problem, coefs: Array, intercepts: Array) -> None:
+        self.coef_: Any = (coefs[0] if len(coefs) == 1 else coefs).astype(problem.dtype, copy=False)
+        levels = intercepts[0, 0] if problem.data.y.ndim == 1 else intercepts[:, 0]
+        self.intercept_: Any = problem.dtype(levels) if problem.data.fit_intercept else 0.0
+
+    def _linear(self, X: ArrayLike, offset: ArrayLike) -> Array:
+        """Xθ + b + offset, in one pass over X."""
+        if not hasattr(self, "coef_"):
+            check_is_fitted(self, "coef_")
+        names = column_names(X)
+        if is_sparse(X) and X.ndim == 2 and X.shape[0] > 0 and X.dtype.kind != "c":
+            check_indices(X)
+            values = X
+        else:
+            values = as_design(X)
+        plain = names is None and not hasattr(self, "feature_names_in_")
+        if not plain or values.shape[1] != self.coef_.shape[-1]:
+            validate_data(self, values if names is None else X, reset=False, skip_check_array=True)
+        coef = self.coef_.toarray() if is_sparse(self.coef_) else self.coef_
+        with np.errstate(invalid="ignore", over="ignore"):
+            linear: Array = (values @ coef.T).reshape(values.shape[0], *coef.shape[:-1])
+            # Zero times NaN or infinity is NaN, so the product has checked every value.
+            if not np.isfinite(linear).all():
+                explain_values(as_design(values), names)
+                raise ValueError(f"X has values so large that the prediction overflows {linear.dtype}.")
+        linear = linear + self.intercept_
+        return linear if offset is None else linear + self._offset_like(linear, offset)
+
+    def _offset_like(self, linear: Array, offset: ArrayLike) -> Array:
+        values = check_finite(as_numbers(offset, "offset"), "offset")
+        if values.shape == linear.shape:
+            return values
+        if values.shape not in ((len(linear),), (len(linear), 1)):
+            raise ValueError(f"offset must have the shape {linear.shape}, but it has {values.shape}.")
+        return values.reshape(-1, *[1] * (linear.ndim - 1))
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
+
+
+class Regressor(RegressorMixin, LinearModel):
+    """A linear model under the squared loss."""
+
+    def predict(self, X: ArrayLike, *, offset: ArrayLike = None) -> Array:
+        """Return Xθ + b + offset.
+
+        Parameters
+        ----------
+        X : array, data frame or sparse matrix of shape (n_rows, n_columns)
+        offset : array of shape (n_rows,), optional
+            The known part of these rows' predictions. By default zero, even if the fit had one.
+
+        Returns
+        -------
+        ndarray of shape (n_rows,) or (n_rows, n_targets)
+        """
+        return self._linear(X, offset)
+
+    def score(
+        self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike = None, *, offset: ArrayLike = None
+    ) -> float:
+        """Return R² = 1 − Σ wᵢ (yᵢ − ŷᵢ)² / Σ wᵢ (yᵢ − ȳ)², averaged over the targets."""
+        predicted = self.predict(X) if offset is None else self.predict(X, offset=offset)
+        return float(r2_score(y, predicted, sample_weight=sample_weight))
+
+
+def as_csr(coef: Matrix) -> Matrix:
+    """The kind of CSR that scikit-learn is set to return."""
+    return (sparse.csr_array if get_config().get("sparse_interface") == "sparray" else sparse.csr_matrix)(
+        coef
+    )
+
+
+def one_column(y: ArrayLike) -> ArrayLike:
+    """Flatten a column, with scikit-learn's warning, and leave anything else to the checks of y."""
+    if is_sparse(y) or np.ma.is_masked(y) or np.asarray(y).shape[1:] != (1,):
+        return y
+    return column_or_1d(np.asarray(y), warn=True)
+
+
+def keep_positive(columns: Columns, n_columns: int) -> Columns:
+    if columns.lower is None or columns.upper is None:
+        return Columns(columns.standardize, columns.factors, np.zeros(n_columns), np.full(n_columns, np.inf))
+    if columns.upper.min() < 0:
+        raise ValueError(
+            f"positive=True contradicts bounds, which keep column {columns.upper.argmin()} below 0."
+        )
+    return Columns(columns.standardize, columns.factors, np.maximum(columns.lower, 0), columns.upper)
+
+
+def _warm_start(previous: Any, data: Data) -> Array | None:
+    """The last fit's coefficients, unless they have another shape."""
+    coef = np.asarray(previous.toarray() if is_sparse(previous) else previous)
+    if coef.shape[-1] != data.n_columns or coef.size != np.prod(data.coef_shape):
+        return None
+    return check_start(data, coef.reshape(data.coef_shape))

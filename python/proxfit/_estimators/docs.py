@@ -1,0 +1,94 @@
+"""The paragraphs that the estimators' docstrings share."""
+
+import re
+from inspect import cleandoc
+from typing import TypeVar
+
+Documented = TypeVar("Documented")
+
+_PARAGRAPHS = {
+    "shared parameters": """
+        fit_intercept : bool
+            Whether to fit the unpenalized intercept b.
+        standardize : bool
+            Whether to penalize the coefficients of the columns divided by their population sd, which each fold
+            learns from its own training rows. `coef_` still comes in the units of X.
+        penalty_factor : array of shape (n_columns,) or mapping, optional
+            Multiplies each column's penalty, as given: 0 leaves it unpenalized, and infinity excludes it. A
+            mapping takes names or positions, and leaves the other columns at 1.
+        bounds : (lower, upper) or mapping, optional
+            Limits on the coefficients, in the units of X, as for `proxfit.solve`.
+        tol : float
+            A fit stops once its gap is at most `tol` times its objective, and goes further where that is cheap.
+        max_iter : int
+        n_jobs : int, optional
+            The most threads to use; by default every core, within ``OMP_NUM_THREADS``. It never changes the result.
+        """,
+    "descent parameters": """
+        positive : bool
+            Whether to keep every coefficient at 0 or above.
+        precompute, copy_X, selection, random_state
+            Accepted for scikit-learn's sake, without effect: the method follows the data, and X is never changed.
+        """,
+    "classifier parameters": """
+        penalty : {"l1", "l2", "elasticnet"} or None, optional
+            scikit-learn's older way to set ρ, which it overrides. None means no penalty, in a single fit.
+        class_weight : dict or "balanced", optional
+            Multiplies the weights of each class's rows. "balanced" gives every class the same total.
+        solver : {"auto", "newton", "pgd", "fista"}
+            As for `proxfit.solve`. scikit-learn's names mean "auto".
+        dual, intercept_scaling, random_state
+            Accepted for scikit-learn's sake, without effect: the intercept is never penalized.
+        """,
+    "search parameters": """
+        rule : {"min", "1se"}
+            Take the penalty of least held-out error, or the strongest within one standard error of that.
+        verbose : bool
+            Whether to show a progress bar.
+        """,
+    "shared attributes": """
+        coef_, intercept_ : ndarray or float
+            θ and b, shaped as in scikit-learn. They are float32 if X was, rounded after the fit is certified.
+        objective_ : float or ndarray of shape (n_targets,)
+            The value of the formula above.
+        dual_gap_ : float or ndarray of shape (n_targets,)
+            An upper bound on `objective_` minus the optimum.
+        certificate_ : str
+            The kind of proof, as in `proxfit.Result`.
+        converged_ : bool
+            Whether the certificate meets `tol`.
+        solver_ : str
+            The method that ran.
+        n_iter_, n_features_in_, feature_names_in_
+            As in scikit-learn.
+        """,
+    "search attributes": """
+        cv_error_, cv_error_se_ : ndarray
+            The mean held-out error at each point of the grid, and its standard error. Under a scorer, the error is
+            minus the score.
+        best_error_, best_error_se_ : float
+            The same at the chosen point.
+        """,
+    "fit parameters": """
+        X : array, data frame or sparse matrix of shape (n_rows, n_columns)
+            Never changed.
+        y : array of shape (n_rows,)
+            Or (n_rows, n_targets), for the regressors that take several targets.
+        sample_weight : array of shape (n_rows,), optional
+            An integer weight equals repeating the row.
+        offset : array of shape (n_rows,), optional
+            A known part of the linear prediction; of shape (n_rows, n_classes) for more than two classes.
+        """,
+    "search metadata": """
+        **params
+            `groups`, which keeps each group's rows in one fold, or whatever scikit-learn's metadata routing sends
+            to the splitter and the scorer.
+        """,
+}
+
+
+def documented(item: Documented) -> Documented:
+    """Fill in each line of a docstring that is a paragraph's name in angle brackets."""
+    text = cleandoc(item.__doc__ or "")
+    item.__doc__ = re.sub(r"^<(.+)>$", lambda line: cleandoc(_PARAGRAPHS[line[1]]), text, flags=re.MULTILINE)
+    return item

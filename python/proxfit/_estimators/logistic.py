@@ -1,0 +1,216 @@
+"""Logistic regression, binary and multinomial, at one C."""
+
+import math
+from dataclasses import KW_ONLY, dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+from scipy import sparse, special
+from sklearn.base import ClassifierMixin
+from sklearn.metrics import accuracy_score
+from sklearn.utils.class_weight import compute_class_weight
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_is_fitted
+
+from proxfit._estimators.base import LinearModel, Problem, all_or_nothing, as_csr, one_column
+from proxfit._estimators.docs import documented
+from proxfit._inputs.data import Data, check_data
+from proxfit._inputs.scalars import check_choice, check_flag, check_number
+from proxfit._selection.scales import logistic_scale
+from proxfit._types import Array, ArrayLike
+
+_FOREIGN_SOLVERS = ("lbfgs", "liblinear", "newton-cg", "newton-cholesky", "sag", "saga")
+
+
+def inverse_of(C: Any, name: str) -> float:
+    """The strength 1 / C. An infinite C means no penalty."""
+    return 0.0 if np.ndim(C) == 0 and math.inf == C else 1 / check_number(C, name, positive=True)
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class Classifier(ClassifierMixin, LinearModel):
+    """What logistic regression shares with its CV form."""
+
+    penalty: str | None = "deprecated"
+    class_weight: Any = None
+    solver: str = "auto"
+    dual: bool = False
+    intercept_scaling: float = 1
+    random_state: Any = None
+    verbose: int = 0
+
+    def _read(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike, offset: ArrayLike) -> Data:
+        y = one_column(y)
+        two = offset is not None and np.ndim(offset) < 2 and len(np.unique(y)) <= 2
+        data = check_data(
+            X,
+            y,
+            loss="logistic" if two else "multinomial",
+            fit_intercept=self.fit_intercept,
+            sample_weight=sample_weight,
+            offset=offset,
+        )
+        assert data.classes is not None
+        kind = data.classes.dtype.kind
+        if kind == "O" or (kind == "f" and (data.classes % 1).any()) or 2 * len(data.classes) > len(data.y):
+            check_classification_targets(y)
+        if two or len(data.classes) > 2:
+            return data
+        margin = None if data.offset is None else data.offset[:, 1] - data.offset[:, 0]
+        return replace(data, loss="logistic", offset=margin)
+
+    def _solver(self) -> str:
+        check_flag(self.dual, "dual")
+        check_number(self.intercept_scaling, "intercept_scaling", positive=True)
+        return "auto" if self.solver in _FOREIGN_SOLVERS else self.solver
+
+    def _l1_ratio_of_penalty(self, given: Any, name: str) -> Any:
+        """What the older `penalty` argument makes of the given share of L1."""
+        penalty = check_choice(self.penalty, "penalty", ("l1", "l2", "elasticnet", "deprecated"))
+        if penalty == "elasticnet" and given is None:
+            raise ValueError(f"{name} must be specified when penalty is elasticnet.")
+        return {"l1": 1.0, "l2": 0.0}.get(penalty, 0.0 if given is None else given)
+
+    def _weigh_classes(self, problem: Problem) -> Problem:
+        """Note the classes, and fold `class_weight` into the rows' weights."""
+        data = problem.data
+        assert data.classes is not None
+        self.classes_ = data.classes
+        if self.class_weight is None:
+            return problem
+        numbers = data.y.astype(np.intp)
+        shares = compute_class_weight(
+            self.class_weight, classes=data.classes, y=data.classes[numbers], sample_weight=data.weights
+        )
+        if not (np.isfinite(shares) & (shares > 0)).all():
+            raise ValueError(
+                f"class_weight must be finite and positive for each class, but it is {self.class_weight}."
+            )
+        weights = shares[numbers] * (1 if data.weights is None else data.weights)
+        return problem._replace(data=replace(data, weights=weights))
+
+    def _keep_coefs(self, problem: Problem, coefs: Array, intercepts: Array) -> None:
+        self.coef_ = np.ascontiguousarray(coefs.reshape(problem.data.n_columns, -1).T, problem.dtype)
+        self.intercept_ = intercepts[0].astype(problem.dtype)
+
+    def _offset_like(self, linear: Array, offset: ArrayLike) -> Array:
+        if linear.shape[1:] == (1,) and np.shape(offset) == (len(linear), 2):
+            return np.diff(super()._offset_like(linear.repeat(2, axis=1), offset))
+        if linear.shape[1:] > (1,) and np.shape(offset) != linear.shape:
+            raise ValueError(f"offset must have the shape {linear.shape}, but it has {np.shape(offset)}.")
+        return super()._offset_like(linear, offset)
+
+    def decision_function(self, X: ArrayLike, *, offset: ArrayLike = None) -> Array:
+        """Return η = Xθ + b + offset.
+
+        Parameters
+        ----------
+        X : array, data frame or sparse matrix of shape (n_rows, n_columns)
+        offset : array, optional
+            Shaped like the result. By default zero, even if the fit had one.
+
+        Returns
+        -------
+        ndarray of shape (n_rows,) or (n_rows, n_classes)
+            The log odds of ``classes_[1]`` if there are two classes, and a column per class otherwise.
+        """
+        linear = self._linear(X, offset)
+        return linear[:, 0] if linear.shape[1:] == (1,) else linear
+
+    def predict(self, X: ArrayLike, *, offset: ArrayLike = None) -> Array:
+        """Return the most probable class of each row. The arguments are those of `decision_function`."""
+        linear = self.decision_function(X, offset=offset)
+        return self.classes_.take((linear > 0).view(np.int8) if linear.ndim == 1 else linear.argmax(axis=1))
+
+    def predict_proba(self, X: ArrayLike, *, offset: ArrayLike = None) -> Array:
+        """Return exp(ηₖ) / Σⱼ exp(ηⱼ), with a column per class. The arguments are those of `decision_function`."""
+        linear = self.decision_function(X, offset=offset)
+        if linear.ndim == 1:
+            return np.asarray(special.expit(np.column_stack([-linear, linear])))
+        return np.asarray(special.softmax(linear, axis=1))
+
+    def predict_log_proba(self, X: ArrayLike, *, offset: ArrayLike = None) -> Array:
+        """Return the logarithm of `predict_proba`, which stays finite where that rounds to zero."""
+        linear = self.decision_function(X, offset=offset)
+        if linear.ndim == 1:
+            return np.asarray(special.log_expit(np.column_stack([-linear, linear])))
+        return np.asarray(special.log_softmax(linear, axis=1))
+
+    def score(
+        self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike = None, *, offset: ArrayLike = None
+    ) -> float:
+        """Return the weighted share of rows whose class is predicted rightly."""
+        predicted = self.predict(X) if offset is None else self.predict(X, offset=offset)
+        return float(accuracy_score(y, predicted, sample_weight=sample_weight))
+
+    def sparsify(self) -> Self:
+        """Store `coef_` in CSR form."""
+        check_is_fitted(self)
+        self.coef_ = as_csr(self.coef_)
+        return self
+
+    def densify(self) -> Self:
+        """Store `coef_` as an array again."""
+        check_is_fitted(self)
+        if sparse.issparse(self.coef_):
+            self.coef_ = self.coef_.toarray()
+        return self
+
+
+@documented
+@dataclass(eq=False, repr=False)
+class LogisticRegression(Classifier):
+    """Minimize (Σᵢ wᵢ lossᵢ + ρ ‖θ‖₁ / C + (1 − ρ) ‖θ‖₂² / 2C) / n, where n = Σᵢ wᵢ.
+
+    With ηᵢ = xᵢᵀθ + b, the loss is log(1 + exp(−yᵢηᵢ)) for two classes, the larger of which counts as +1 and the
+    other as −1. For more classes it is log Σₖ exp(ηᵢₖ) − ηᵢ,yᵢ.
+
+    Parameters
+    ----------
+    C : float
+        The inverse of the penalty's strength. Infinity means no penalty.
+    l1_ratio : float
+        ρ, from 0 for L2 to 1 for L1.
+    warm_start : bool
+        Whether to start from the last fit's coefficients.
+    <classifier parameters>
+    verbose
+        Without effect.
+    <shared parameters>
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_classes,)
+    <shared attributes>
+    """
+
+    __module__ = "proxfit"
+
+    penalty: str | None = "deprecated"
+    _: KW_ONLY
+    C: float = 1.0
+    l1_ratio: float | None = 0.0
+    warm_start: bool = False
+
+    @all_or_nothing
+    @documented
+    def fit(
+        self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike = None, *, offset: ArrayLike = None
+    ) -> Self:
+        """Fit the model to labels of any kind that can be sorted.
+
+        Parameters
+        ----------
+        <fit parameters>
+
+        Returns
+        -------
+        self
+        """
+        free = self.penalty is None
+        scale = logistic_scale(0 if free else self._l1_ratio_of_penalty(self.l1_ratio, "l1_ratio"))
+        strength = 0.0 if free else inverse_of(self.C, "C")
+        problem = self._weigh_classes(self._begin_fit(X, y, sample_weight, offset))
+        self._keep(problem, problem.solve(scale, strength), scale.divisor(problem.data.total_weight))
+        self.n_iter_ = np.array([self.n_iter_], np.int32)
+        return self

@@ -1,0 +1,94 @@
+"""Ridge regression at given alphas."""
+
+from dataclasses import KW_ONLY, dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import MultiOutputMixin
+
+from proxfit._engine.fits import Fits
+from proxfit._engine.grid import check_grid
+from proxfit._estimators.base import Problem, Regressor, all_or_nothing
+from proxfit._estimators.docs import documented
+from proxfit._inputs.scalars import check_number
+from proxfit._selection.scales import RIDGE
+from proxfit._types import Array, ArrayLike
+
+_FOREIGN_SOLVERS = ("svd", "lsqr", "sparse_cg", "sag", "saga", "lbfgs")
+
+
+def solve_ridge(problem: Problem, alpha: Any) -> Fits:
+    """Fit one alpha, or one for each target. Targets with the same alpha share a factorization."""
+    if np.ndim(alpha) == 0:
+        return problem.solve(RIDGE, check_number(alpha, "alpha"))
+    data, alphas = problem.data, check_grid(np.ravel(alpha), "alpha")
+    if len(alphas) not in (1, n_targets := data.y[0].size):
+        raise ValueError(
+            f"alpha needs one value, or one for each of the {n_targets} targets, not {len(alphas)}."
+        )
+    values, group = np.unique(alphas, return_inverse=True)
+    if len(values) == 1:
+        return problem.solve(RIDGE, values[0])
+    parts = [
+        problem._replace(data=replace(data, y=data.y[:, group == g])).solve(RIDGE, value)
+        for g, value in enumerate(values)
+    ]
+    order: Array = np.argsort(np.argsort(group, kind="stable"))
+    *fields, _ = zip(*parts, strict=True)
+    joined: list[Any] = [np.concatenate(field)[order] for field in fields]
+    return Fits._make([*joined[:4], *(field.tolist() for field in joined[4:]), []])
+
+
+@documented
+@dataclass(eq=False, repr=False)
+class Ridge(MultiOutputMixin, Regressor):
+    """Minimize Σᵢ wᵢ (yᵢ − xᵢᵀθ − b)² + alpha ‖θ‖₂².
+
+    Parameters
+    ----------
+    alpha : float or array of shape (n_targets,)
+        Zero gives the least-squares solution of least norm.
+    solver : {"auto", "cholesky", "cg", "gd", "cd", "pgd", "fista"}
+        As for `proxfit.solve`. scikit-learn's other names mean "auto".
+    positive : bool
+        Whether to keep every coefficient at 0 or above.
+    copy_X, random_state
+        Accepted for scikit-learn's sake, without effect.
+    <shared parameters>
+
+    Attributes
+    ----------
+    <shared attributes>
+    """
+
+    __module__ = "proxfit"
+
+    alpha: Any = 1.0
+    _: KW_ONLY
+    solver: str = "auto"
+    positive: bool = False
+    copy_X: bool = True
+    random_state: Any = None
+
+    def _solver(self) -> str:
+        return "auto" if self.solver in _FOREIGN_SOLVERS else self.solver
+
+    @all_or_nothing
+    @documented
+    def fit(
+        self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike = None, *, offset: ArrayLike = None
+    ) -> Self:
+        """Fit all targets.
+
+        Parameters
+        ----------
+        <fit parameters>
+
+        Returns
+        -------
+        self
+        """
+        problem = self._begin_fit(X, y, sample_weight, offset)
+        self._keep(problem, solve_ridge(problem, self.alpha), RIDGE.divisor(problem.data.total_weight))
+        self.n_iter_ = np.array(self.n_iter_, np.int32, ndmin=1)
+        return self

@@ -1,0 +1,42 @@
+"""The unpenalized refits that the relaxed Lasso blends with."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from proxfit._engine.fits import Fits
+from proxfit._engine.run import run
+from proxfit._inputs.data import Data
+from proxfit._inputs.options import Columns, Settings
+from proxfit._types import Array
+from proxfit.penalties import L2
+
+
+def refit_supports(
+    data: Data, coefs: Array, intercepts: Array, columns: Columns, settings: Settings
+) -> tuple[Array, Array, list[Fits]]:
+    """Fit one target by least squares, within the bounds, on the non-zero columns of each row of `coefs`."""
+    refits, levels, reports = np.zeros_like(coefs), intercepts.copy(), []
+    settings = replace(settings, solver="auto", start=None)
+    previous = np.empty(0, np.intp)
+    for i, coef in enumerate(coefs):
+        support = np.flatnonzero(coef)
+        if len(support) > 0:
+            if not np.array_equal(support, previous):
+                lower, upper = (
+                    None if side is None else side[support] for side in (columns.lower, columns.upper)
+                )
+                limits = Columns(columns.standardize, None, lower, upper)
+                reports.append(run(_with_columns(data, support), L2(0), np.ones(1), limits, settings))
+            refits[i, support], levels[i] = reports[-1].coefs[0], reports[-1].intercepts[0]
+        previous = support
+    return refits, levels, reports
+
+
+def _with_columns(data: Data, support: Array) -> Data:
+    data = replace(data, names=None)
+    if (digest := data.digest) is None:
+        return replace(data, X=data.X[:, support])
+    kept = np.append(support, data.n_columns)
+    digest = replace(digest, rows=digest.rows[:, kept], origin=digest.origin[kept], drift=digest.drift[kept])
+    return digest.as_data(data)
