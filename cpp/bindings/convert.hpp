@@ -75,5 +75,6 @@ class FitTable {
 // Each adds its functions to the module.
 void bind_fits(py::module_& module);
 void bind_data(py::module_& module);
+void bind_leave_one_out(py::module_& module);
 
 }  // namespace proxfit::bindings

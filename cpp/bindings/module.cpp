@@ -9,4 +9,5 @@ PYBIND11_MODULE(PROXFIT_MODULE, module) {
   module.attr("vector_bits") = 8 * proxfit::simd::kLanes<double> * sizeof(double);
   proxfit::bindings::bind_data(module);
   proxfit::bindings::bind_fits(module);
+  proxfit::bindings::bind_leave_one_out(module);
 }
