@@ -40,6 +40,32 @@ _PARAGRAPHS = {
         dual, intercept_scaling, random_state
             Accepted for scikit-learn's sake, without effect: the intercept is never penalized.
         """,
+    "alpha search parameters": """
+        alphas : int or array of shape (n_alphas,)
+            How many values to take from the data, with more if the best is at an edge; or the values, which are
+            never extended.
+        eps : float
+            The least alpha of a default grid over its largest, which zeroes every penalized coefficient.
+        cv : int, splitter, list of (train, test), "loo" or "alo", optional
+            By default 5 folds. "loo" is exact leave-one-out, and "alo" approximates it at the cost of one path.
+        scoring : str or callable, optional
+            A scikit-learn scorer. By default the mean squared error.
+        relax : bool, float or sequence of floats
+            The blends to try, from 0 for the penalized fit to 1 for least squares on its non-zero columns. True
+            tries 0, 0.25, 0.5, 0.75 and 1.
+        """,
+    "alpha search attributes": """
+        alpha_, alpha_min_, alpha_1se_ : float
+            The choice of `rule`, and that of each rule.
+        alphas_ : ndarray of shape (n_alphas,)
+            The grid, from the largest value to the least.
+        mse_path_ : ndarray of shape (n_alphas, n_folds)
+            The mean squared error on each test set, at the chosen blend.
+        relax_ : float
+            The chosen blend.
+        relax_error_ : ndarray of shape (n_blends, n_alphas)
+            `cv_error_` for every blend, if several were tried.
+        """,
     "search parameters": """
         rule : {"min", "1se"}
             Take the penalty of least held-out error, or the strongest within one standard error of that.

@@ -15,6 +15,7 @@ from proxfit._estimators.base import Problem, Regressor, all_or_nothing, as_csr
 from proxfit._estimators.docs import documented
 from proxfit._inputs.options import MAX_ITER, TOL, check_start
 from proxfit._inputs.scalars import check_choice, check_count, check_number
+from proxfit._selection.curves import is_ridge
 from proxfit._selection.relaxed import refit_supports
 from proxfit._selection.scales import Scale, check_share, elastic_net_scale
 from proxfit._types import Array, ArrayLike, Matrix
@@ -26,10 +27,9 @@ def alpha_grid(problem: Problem, scale: Scale, alphas: Any, eps: float) -> Array
         return np.sort(check_grid(alphas, "alphas"))[::-1].copy()
     data, columns, settings, _ = problem
     depth = check_share(check_number(eps, "eps", positive=True), "eps")
-    # No alpha zeroes a ridge fit, so there is no top for eps to be a share of.
-    ridge = getattr(scale.penalty, "l1", None) == 0
     count = check_count(alphas, "alphas", least=1)
-    lams = default_grid(data, scale.penalty, count, columns, settings, None if ridge else depth)
+    # No alpha zeroes a ridge fit, so there is no top for eps to be a share of.
+    lams = default_grid(data, scale.penalty, count, columns, settings, None if is_ridge(scale) else depth)
     return scale.strengths(lams, data.total_weight)
 
 
@@ -106,7 +106,9 @@ class SparseRegressor(Regressor):
         for t in range(len(fits.coefs) if relax else 0):
             target = data if data.y.ndim == 1 else replace(data, y=data.y[:, t])
             coefs, intercepts = fits.coefs[t : t + 1], fits.intercepts[t : t + 1]
-            refits, levels, own = refit_supports(target, coefs, intercepts, columns, settings)
+            refits, levels, own = refit_supports(
+                target, np.arange(data.n_columns), coefs, intercepts, columns, settings
+            )
             coefs += relax * (refits - coefs)
             intercepts += relax * (levels - intercepts)
             reports += own

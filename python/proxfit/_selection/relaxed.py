@@ -13,14 +13,17 @@ from proxfit.penalties import L2
 
 
 def refit_supports(
-    data: Data, coefs: Array, intercepts: Array, columns: Columns, settings: Settings
+    data: Data, used: Array, coefs: Array, intercepts: Array, columns: Columns, settings: Settings
 ) -> tuple[Array, Array, list[Fits]]:
-    """Fit one target by least squares, within the bounds, on the non-zero columns of each row of `coefs`."""
+    """Fit one target by least squares, within the bounds, on the non-zero columns of each row of `coefs`.
+
+    The columns of `coefs` are the `used` ones of X.
+    """
     refits, levels, reports = np.zeros_like(coefs), intercepts.copy(), []
     settings = replace(settings, solver="auto", start=None)
     previous = np.empty(0, np.intp)
     for i, coef in enumerate(coefs):
-        support = np.flatnonzero(coef)
+        support = used[coef != 0]
         if len(support) > 0:
             if not np.array_equal(support, previous):
                 lower, upper = (
@@ -28,7 +31,7 @@ def refit_supports(
                 )
                 limits = Columns(columns.standardize, None, lower, upper)
                 reports.append(run(_with_columns(data, support), L2(0), np.ones(1), limits, settings))
-            refits[i, support], levels[i] = reports[-1].coefs[0], reports[-1].intercepts[0]
+            refits[i, coef != 0], levels[i] = reports[-1].coefs[0], reports[-1].intercepts[0]
         previous = support
     return refits, levels, reports
 

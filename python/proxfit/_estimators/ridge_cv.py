@@ -1,0 +1,123 @@
+"""Ridge regression, with alpha chosen by held-out error."""
+
+from dataclasses import KW_ONLY, dataclass
+from typing import Any
+
+import numpy as np
+from sklearn.base import MultiOutputMixin
+
+from proxfit._engine.grid import check_grid, default_grid
+from proxfit._estimators.base import Problem, Regressor
+from proxfit._estimators.docs import documented
+from proxfit._estimators.ridge import Ridge, solve_ridge
+from proxfit._estimators.search import Request, Search, targets
+from proxfit._inputs.scalars import check_choice, check_flag
+from proxfit._selection.cross_validation import CrossValidation, LeaveOneOut
+from proxfit._selection.curves import Curves
+from proxfit._selection.scales import RIDGE
+from proxfit._types import Array
+
+
+@documented
+@dataclass(eq=False, repr=False)
+class RidgeCV(MultiOutputMixin, Regressor, Search):
+    """Minimize Σᵢ wᵢ (yᵢ − xᵢᵀθ − b)² + alpha ‖θ‖₂², at the alpha that predicts held-out rows best.
+
+    Parameters
+    ----------
+    alphas : array of shape (n_alphas,), optional
+        By default 100 values that follow the data, and more if the best is at an edge. Given ones are never extended.
+    cv : None, "loo", int, splitter or list of (train, test)
+        By default exact leave-one-out, in closed form.
+    scoring : str or callable, optional
+        A scikit-learn scorer. By default the squared error under leave-one-out, and R² under folds.
+    store_cv_results : bool
+        Whether to keep `cv_results_`. It needs leave-one-out.
+    alpha_per_target : bool
+        Whether each target chooses its own alpha. It needs leave-one-out.
+    gcv_mode
+        Accepted for scikit-learn's sake, without effect.
+    <search parameters>
+    <shared parameters>
+
+    Attributes
+    ----------
+    alpha_, alpha_min_, alpha_1se_ : float or ndarray of shape (n_targets,)
+        The choice of `rule`, and that of each rule.
+    alphas_ : ndarray of shape (n_alphas,)
+    best_score_ : float or ndarray of shape (n_targets,)
+        The score at `alpha_`.
+    cv_results_ : ndarray of shape (n_rows, n_alphas) or (n_rows, n_targets, n_alphas)
+        Each row's held-out squared error times its weight or, under a scorer, its held-out prediction.
+    <search attributes>
+    <shared attributes>
+    """
+
+    __module__ = "proxfit"
+
+    alphas: Any = None
+    _: KW_ONLY
+    gcv_mode: str | None = None
+    store_cv_results: bool = False
+    alpha_per_target: bool = False
+
+    def _stand_in(self, problem: Problem) -> Any:
+        return Ridge()
+
+    def _search(self, problem: Problem, request: Request) -> None:
+        check_choice("auto" if self.gcv_mode is None else self.gcv_mode, "gcv_mode", ("auto", "svd", "eigen"))
+        store = check_flag(self.store_cv_results, "store_cv_results")
+        each = check_flag(self.alpha_per_target, "alpha_per_target") and problem.data.y[0].size > 1
+        data, columns, settings, _ = problem
+        shared = [RIDGE], columns, settings
+        evaluate: CrossValidation | LeaveOneOut
+        if self.cv is None or (isinstance(self.cv, str) and self.cv == "loo"):
+            pooled = self._pooled_judge(problem, request, per_target=each)
+            evaluate = LeaveOneOut(
+                data, *shared, pooled, per_target=each, keep=store, verbose=bool(self.verbose)
+            )
+        elif store or self.alpha_per_target:
+            name = "store_cv_results" if store else "alpha_per_target"
+            raise ValueError(f"cv!=None and {name}=True are incompatible: it needs leave-one-out.")
+        else:
+            folds, judge = self._folds(problem, request)
+            problem = problem._replace(data=folds.whole)
+            evaluate = CrossValidation(
+                folds, *shared, judge, relative=judge is None, verbose=bool(self.verbose)
+            )
+        if self.alphas is None:
+            grid = default_grid(problem.data, RIDGE.penalty, 100, columns, settings)
+        else:
+            grid = check_grid(np.atleast_1d(self.alphas), "alphas")
+        curves = self._curves(evaluate, grid[None], [RIDGE], grows=self.alphas is None)
+        self._note_choices(curves, each)
+        if isinstance(evaluate, LeaveOneOut) and self.scoring is None:
+            # scikit-learn averages weight times error over the folds.
+            self.best_score_ *= data.total_weight / evaluate.n_folds
+        if store:
+            self.cv_results_ = self._results(problem, request, curves).astype(problem.dtype, copy=False)
+        self._keep(problem, solve_ridge(problem, self.alpha_), RIDGE.divisor(data.total_weight))
+
+    def _note_choices(self, curves: Curves, each: bool) -> None:
+        choices = []
+        for target in range(curves.mean.shape[1]):
+            point, least, cautious = self._choose(curves, target)
+            choices.append(
+                [curves.strengths[0, point[2]], least, cautious, self.best_error_, self.best_error_se_]
+            )
+        which = slice(None) if each else 0
+        chosen: Any = np.transpose(choices)[:, which]
+        self.alpha_, self.alpha_min_, self.alpha_1se_, self.best_error_, self.best_error_se_ = chosen
+        self.best_score_ = -self.best_error_
+        self.alphas_ = curves.strengths[0]
+        self.cv_error_, self.cv_error_se_ = curves.mean[0, which], curves.se[0, which]
+
+    def _results(self, problem: Problem, request: Request, curves: Curves) -> Array:
+        data = problem.data
+        if "residuals" in curves.details:
+            residuals: Array = curves.details["residuals"].reshape(*data.y.shape, -1)
+            return np.asarray(targets(data, request)[..., None] - residuals)
+        losses: Array = curves.details["losses"][0]
+        if data.weights is not None:
+            losses *= data.weights[:, None, None]
+        return losses.reshape(*data.y.shape, -1)

@@ -1,0 +1,144 @@
+"""The training and test data of each fold: rows of X, or digests where X is tall."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from itertools import accumulate
+from typing import Any, Protocol
+
+import numpy as np
+
+from proxfit._engine.digest import Digest
+from proxfit._inputs.data import Data
+from proxfit._inputs.options import Settings
+from proxfit._selection.threads import side_by_side
+from proxfit._types import Array
+
+Split = tuple[Array, Array]  # the numbers of the training rows and of the test rows
+
+
+class Folds(Protocol):
+    whole: Data  # for the grid and the final fit
+
+    def __len__(self) -> int: ...
+
+    def train(self, k: int, settings: Settings) -> Data: ...
+
+    def test(self, k: int) -> Data: ...
+
+
+class RowFolds:
+    """Trains on `whole`, and tests on `judged`, which has the same rows but perhaps other weights."""
+
+    def __init__(self, whole: Data, judged: Data, splits: Sequence[Split]) -> None:
+        self.whole, self._judged, self._splits = whole, judged, splits
+
+    def __len__(self) -> int:
+        return len(self._splits)
+
+    def train(self, k: int, settings: Settings) -> Data:
+        rows = self._splits[k][0]
+        # Zero weights save a copy, but the solver still works on those rows.
+        return self.whole.only(rows) if 2 * len(rows) > len(self.whole.y) else take_rows(self.whole, rows)
+
+    def test(self, k: int) -> Data:
+        return take_rows(self._judged, self._splits[k][1])
+
+
+class DigestFolds:
+    """Folds that need only one digest of each test set, and one of any rows that are never tested.
+
+    Each fold trains on all the other parts. `like` gives the names and the intercept; its rows are not read.
+    """
+
+    def __init__(self, like: Data, parts: Sequence[Digest], n_folds: int, settings: Settings) -> None:
+        def running(chain: Sequence[Digest], own: Settings) -> list[Digest]:
+            return list(accumulate(chain, lambda merged, part: Digest.merge([merged, part], own)))
+
+        self._like, self._parts, self._n_folds = like, parts, n_folds
+        # Merges of every prefix and suffix keep the work linear in the number of folds.
+        self._heads, self._tails = side_by_side(running, [parts, parts[:0:-1]], settings)
+        self.whole = self._heads[-1].as_data(like)
+
+    def __len__(self) -> int:
+        return self._n_folds
+
+    def train(self, k: int, settings: Settings) -> Data:
+        after = len(self._parts) - 1 - k
+        sides = self._heads[:k][-1:] + self._tails[:after][-1:]
+        return Digest.merge(sides, settings).as_data(self._like)
+
+    def test(self, k: int) -> Data:
+        return self._parts[k].as_data(replace(self._like, fit_intercept=True))
+
+
+def make_folds(data: Data, judged: Data, splits: Sequence[Split], settings: Settings) -> Folds:
+    rows, width = len(data.y), data.n_columns + data.y[0].size
+    tall = rows >= 4 * width and width <= 1200 and rows * width >= 5e4
+    # The merges must cost less than a pass over X for each fold.
+    if data.loss == "squared" and tall and len(splits) * width**2 <= max(rows * width, 2e7):
+        parts = _partition(splits, rows)
+        if parts is not None:
+            parts = [
+                part for part in parts if len(part) and (data.weights is None or data.weights[part].any())
+            ]
+            digests = side_by_side(lambda part, own: Digest.of(data.only(part), own), parts, settings)
+            return DigestFolds(data, digests, len(splits), settings)
+    return RowFolds(data, judged, splits)
+
+
+def _partition(splits: Sequence[Split], rows: int) -> list[Array] | None:
+    """The test sets and then the untested rows, if no row is tested twice and each fold trains on all others."""
+    tests = [test for _, test in splits]
+    times_tested = np.bincount(np.concatenate(tests), minlength=rows)
+    if times_tested.max() > 1:
+        return None
+    for train, test in splits:
+        seen = np.zeros(rows, bool)
+        seen[train] = seen[test] = True
+        if len(train) + len(test) != rows or not seen.all():
+            return None
+    return [*tests, np.flatnonzero(times_tested == 0)]
+
+
+def take_rows(data: Data, rows: Array) -> Data:
+    X = data.X[rows]
+    if not isinstance(X, np.ndarray):
+        X.sort_indices()
+    weights, offset = (None if values is None else values[rows] for values in (data.weights, data.offset))
+    return replace(data, X=X, y=data.y[rows], weights=weights, offset=offset)
+
+
+def check_splits(splits: Iterable[Any], data: Data) -> list[Split]:
+    checked = []
+    for k, (train, test) in enumerate(splits):
+        train = _check_rows(train, data, f"The training set of fold {k}")
+        checked.append((train, _check_rows(test, data, f"The test set of fold {k}")))
+        if data.classes is not None:
+            weights = None if data.weights is None else data.weights[train]
+            totals = np.bincount(data.y[train].astype(np.intp), weights, len(data.classes))
+            if not totals.all():
+                raise ValueError(
+                    f"The training set of fold {k} lacks the class {data.classes.tolist()[totals.argmin()]!r}. "
+                    "Use stratified folds, and drop or merge any class that has only one row."
+                )
+    if not checked:
+        raise ValueError("cv gave no splits. If it is a generator, it may have been used up: pass a list.")
+    return checked
+
+
+def _check_rows(given: Any, data: Data, name: str) -> Array:
+    n = len(data.y)
+    rows = np.arange(n)[given] if isinstance(given, slice) else np.asarray(given)
+    if rows.dtype == bool and rows.shape == (n,):
+        rows = np.flatnonzero(rows)
+    if rows.size == 0:
+        raise ValueError(f"{name} is empty.")
+    if rows.ndim != 1 or rows.dtype.kind not in "iu":
+        raise ValueError(f"{name} must be a 1D array of row numbers, or a mask of length {n}.")
+    least, greatest = rows.min(), rows.max()
+    if least < -n or greatest >= n:
+        raise ValueError(f"{name} has the row {greatest if greatest >= n else least}, but X has {n} rows.")
+    rows = rows.astype(np.intp, copy=False)
+    if data.weights is not None and not data.weights[rows].any():
+        raise ValueError(f"{name} is empty: sample_weight is zero for all its rows.")
+    return rows % n if least < 0 else rows

@@ -1,0 +1,62 @@
+"""The loss of many fits on held-out data."""
+
+import numpy as np
+from scipy import special
+
+from proxfit._inputs.data import Data
+from proxfit._inputs.options import Settings
+from proxfit._selection.folds import take_rows
+from proxfit._types import Array
+
+_BLOCK = 2**22  # predictions held at once
+
+
+def mean_losses(test: Data, used: Array, coefs: Array, intercepts: Array, settings: Settings) -> Array:
+    """The weighted mean loss of each fit, of shape (fits, targets).
+
+    `coefs` has the shape (fits, outputs, len(used)), and `intercepts` the shape (fits, outputs).
+    """
+    flat = coefs.reshape(intercepts.size, len(used))
+    if (digest := test.digest) is not None:
+        # The rows hold the errors about their mean, and the means hold that mean.
+        spread = _multiply(test, used, flat, settings).reshape(*intercepts.shape, -1) - test.y.T
+        bias = np.einsum("foj,j", coefs, digest.means[used]) + intercepts - digest.means[test.n_columns :]
+        return np.asarray(np.einsum("foi,foi->fo", spread, spread) / digest.weight + bias**2)
+    rows, step = len(test.y), max(_BLOCK // intercepts.size, 1)
+    total = np.zeros(())
+    for start in range(0, rows, step):
+        part = test if rows <= step else take_rows(test, np.arange(start, min(start + step, rows)))
+        linear = _multiply(part, used, flat, settings).reshape(*intercepts.shape, -1)
+        linear += intercepts[..., None]
+        losses = _losses(part, linear)
+        total = total + (
+            losses.sum(axis=2) if part.weights is None else np.einsum("foi,i", losses, part.weights)
+        )
+    return total / test.total_weight
+
+
+def target_variances(test: Data) -> Array:
+    """The loss of predicting each target's own mean."""
+    if test.digest is not None:
+        return np.atleast_1d(np.square(test.y).sum(axis=0) / test.total_weight)
+    y = test.y - test.y[0 if test.weights is None else test.weights.argmax()]
+    centred = y - np.average(y, axis=0, weights=test.weights)
+    return np.atleast_1d(np.average(centred**2, axis=0, weights=test.weights))
+
+
+def _multiply(data: Data, used: Array, coefs: Array, settings: Settings) -> Array:
+    """coefs X[:, used]ᵀ"""
+    return np.ascontiguousarray((data.X[:, used] @ coefs.T).T)
+
+
+def _losses(data: Data, linear: Array) -> Array:
+    """From predictions of shape (fits, outputs, rows), losses of shape (fits, targets, rows)."""
+    if data.offset is not None:
+        linear += data.offset.T
+    if data.loss == "squared":
+        linear -= data.y.T
+        return np.square(linear, out=linear)
+    if data.loss == "logistic":
+        return np.asarray(-special.log_expit(linear * (2 * data.y - 1)))
+    own = data.y.astype(np.intp)[None, None]
+    return np.asarray(-np.take_along_axis(special.log_softmax(linear, axis=1), own, axis=1))
