@@ -2,6 +2,7 @@
 #pragma once
 
 #include <algorithm>
+#include <cstdint>
 
 #include "linalg/types.hpp"
 
@@ -25,16 +26,37 @@ struct ColumnTerms {
   bool uniform() const { return factors.size() + scales.size() + lower.size() == 0; }
 };
 
-// Each method concerns the term of column j, at the coefficient t.
-class Penalty {
+// All that proximal gradient descent needs of a penalty. `coefs` has `outputs` adjacent values per column of
+// X.
+class ProximalPenalty {
  public:
-  explicit Penalty(ColumnTerms terms) : terms_(std::move(terms)) {}
-  virtual ~Penalty() = default;
+  explicit ProximalPenalty(ColumnTerms terms) : terms_(std::move(terms)) {}
+  virtual ~ProximalPenalty() = default;
 
   const ColumnTerms& terms() const { return terms_; }
   // A path is a sequence of strengths.
   void set_strength(double strength) { strength_ = strength; }
 
+  virtual double total(Indices columns, const Vector& coefs) const = 0;
+  // Column j takes the step step / scale[j]^2.
+  virtual void prox_all(VectorSlot coefs, Index outputs, double step) const = 0;
+
+ protected:
+  ColumnTerms terms_;
+  double strength_ = 1;
+};
+
+// It decides which solvers apply.
+enum class Shape : std::uint8_t { kPiecewiseQuadratic, kCurved, kNonconvex };
+
+// Each method concerns the term of column j, at the coefficient t.
+class Penalty : public ProximalPenalty {
+ public:
+  using ProximalPenalty::ProximalPenalty;
+
+  void set_factor(Index j, double factor) { terms_.factors[j] = factor; }
+
+  virtual Shape shape() const { return Shape::kPiecewiseQuadratic; }
   // Whether every term is differentiable everywhere.
   virtual bool smooth() const = 0;
 
@@ -52,22 +74,17 @@ class Penalty {
   // Where the conjugate is finite.
   virtual Interval dual_domain(Index j) const = 0;
 
-  // prox on every row of a table of coefficients, with `outputs` adjacent values per column of X.
-  virtual void prox_all(VectorSlot coefs, Index outputs, double step) const {
+  void prox_all(VectorSlot coefs, Index outputs, double step) const override {
     for (Index j = 0, i = 0; i < count(coefs); ++j) {
       for (Index k = 0; k < outputs; ++k, ++i) coefs[i] = prox(j, coefs[i], step / square(terms_.scale(j)));
     }
   }
 
-  double total(Indices columns, const Vector& coefs) const {
+  double total(Indices columns, const Vector& coefs) const final {
     double sum = 0;
     for (Index i = 0; i < count(coefs); ++i) sum += coefs[i] != 0 ? value(columns[i], coefs[i]) : 0;
     return sum;
   }
-
- protected:
-  ColumnTerms terms_;
-  double strength_ = 1;
 };
 
 }  // namespace proxfit
