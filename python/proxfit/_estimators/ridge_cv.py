@@ -30,7 +30,7 @@ class RidgeCV(MultiOutputMixin, Regressor, Search):
     cv : None, "loo", int, splitter or list of (train, test)
         By default exact leave-one-out, in closed form.
     scoring : str or callable, optional
-        A scikit-learn scorer. By default the squared error under leave-one-out, and R² under folds.
+        A scikit-learn scorer. By default the squared error under leave-one-out, and 1 − R² under folds.
     store_cv_results : bool
         Whether to keep `cv_results_`. It needs leave-one-out.
     alpha_per_target : bool
@@ -94,6 +94,8 @@ class RidgeCV(MultiOutputMixin, Regressor, Search):
         if isinstance(evaluate, LeaveOneOut) and self.scoring is None:
             # scikit-learn averages weight times error over the folds.
             self.best_score_ *= data.total_weight / evaluate.n_folds
+        elif isinstance(evaluate, CrossValidation) and evaluate.relative:
+            self.best_score_ += 1
         if store:
             self.cv_results_ = self._results(problem, request, curves).astype(problem.dtype, copy=False)
         self._keep(problem, solve_ridge(problem, self.alpha_), RIDGE.divisor(data.total_weight))

@@ -200,7 +200,10 @@ class Search(LinearModel):
 
     def _curves(self, evaluate: Any, grids: Array, scales: Sequence[Scale], *, grows: bool) -> Curves:
         each = getattr(evaluate, "per_target", False)
-        curves: Curves = grow(evaluate, grids, scales, each_variant=each) if grows else evaluate(grids)
+        loss = "logistic" if is_classifier(self) else "squared"
+        curves: Curves = (
+            grow(evaluate, grids, scales, loss=loss, each_variant=each) if grows else evaluate(grids)
+        )
         evaluate.warn()
         return curves
 

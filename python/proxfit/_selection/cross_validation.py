@@ -68,7 +68,7 @@ class CrossValidation:
     settings: Settings
     judge: Callable[[int, FoldPath], Array] | None = None  # a fold's errors, if they are not its losses
     blends: Sequence[float] = (0.0,)
-    relative: bool = False  # whether the errors are −R², where every test set has a variance
+    relative: bool = False  # whether the errors are 1 − R²; dropped if a test set has no variance
     keep_coefs: bool = False
     verbose: bool = False
     reports: list[Fits] = field(default_factory=list)  # of every fit, without the coefficients
@@ -89,7 +89,7 @@ class CrossValidation:
             table = np.reshape([found[name] for found, _ in answers], (len(self.scales), -1, *first.shape))
             details[name] = table if name == "coefs" else table.swapaxes(1, 2)
         if self.relative and not np.isfinite(details["errors"]).all():
-            details["errors"] = details["losses"]
+            self.relative, details["errors"] = False, details["losses"]
         errors, k = details["errors"], len(self.folds)
         with np.errstate(invalid="ignore"):
             se = errors.std(axis=2, ddof=1) / np.sqrt(k) if k > 1 else np.full_like(errors[:, :, 0], np.nan)
@@ -122,7 +122,7 @@ class CrossValidation:
             found["errors"] = np.array([self.judge(k, blend) for blend in paths])
         elif self.relative:
             with np.errstate(divide="ignore", invalid="ignore"):
-                found["errors"] = (losses / target_variances(test)).mean(axis=2) - 1
+                found["errors"] = (losses / target_variances(test)).mean(axis=2)
         else:
             found["errors"] = found["losses"]
         if self.keep_coefs:

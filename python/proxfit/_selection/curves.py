@@ -54,7 +54,12 @@ def is_ridge(scale: Scale) -> bool:
 
 
 def grow(
-    evaluate: Callable[[Array], Curves], grids: Array, scales: Sequence[Scale], *, each_variant: bool = False
+    evaluate: Callable[[Array], Curves],
+    grids: Array,
+    scales: Sequence[Scale],
+    *,
+    loss: str,
+    each_variant: bool = False,
 ) -> Curves:
     """Evaluate falling geometric grids, and extend them while the best point is at an edge that still slopes.
 
@@ -66,20 +71,21 @@ def grow(
     ratios = grids[:, 1:2] / grids[:, :1]
     count = int(min(np.ceil(-1 / np.log10(ratios.max()) - 1e-9), max(grids.shape[1], 10)))
     steps = ratios ** np.arange(1, count + 1)
+    # Without noise the error falls for ever; these shares of its range count as zero.
+    floor = 1e-16 if loss == "squared" else 1e-7
+
+    def slopes(errors: Array) -> bool:
+        rise = np.nanmax(errors[: count + 1]) - errors[0]
+        return bool(rise > 1e-5 * abs(errors[0]) + floor * (np.nanmax(errors) - errors[0]))
+
     for _ in range(_MOST_GROWTH):
         variants: Sequence[int | None] = range(curves.mean.shape[1]) if each_variant else [None]
         points = [curves.least(variant) for variant in variants]
         last = curves.strengths.shape[1] - 1
-        if any(i == last and _slopes(curves.mean[s, v, ::-1], count) for s, v, i in points):
+        if any(i == last and slopes(curves.mean[s, v, ::-1]) for s, v, i in points):
             curves = curves.join(evaluate(curves.strengths[:, -1:] * steps))
-        elif any(i == 0 and is_ridge(scales[s]) and _slopes(curves.mean[s, v], count) for s, v, i in points):
+        elif any(i == 0 and is_ridge(scales[s]) and slopes(curves.mean[s, v]) for s, v, i in points):
             curves = evaluate(curves.strengths[:, :1] / steps[:, ::-1]).join(curves)
         else:
             break
     return curves
-
-
-def _slopes(errors: Array, count: int) -> bool:
-    """Whether the errors next to the first differ from it by an amount that could matter."""
-    rise = np.nanmax(errors[: count + 1]) - errors[0]
-    return bool(rise > 1e-5 * abs(errors[0]) + 1e-12 * (np.nanmax(errors) - errors[0]))
