@@ -129,6 +129,15 @@ class DenseDesign final : public Design {
     });
   }
 
+  std::unique_ptr<Sketch> sketch() const override {
+    const Vector ones = Vector::Ones(rows());
+    const Packer<float> pack = [&](const PackedBlock<float>& block) {
+      if (by_rows_) return lines::pack_across(row_at(), ones.data(), {block.begin, block.end}, block);
+      lines::pack_along(column_at(all()), ones.data(), {block.begin, block.end}, block);
+    };
+    return std::make_unique<Sketch>(rows(), cols(), pack, by_rows_, team());
+  }
+
   double dot(Index j, const double* weights, const double* v) const override {
     const Values values(v, rows());
     return with_column(j, [&](const auto& z) {

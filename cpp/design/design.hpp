@@ -7,6 +7,7 @@
 #include <cstdint>
 #include <memory>
 
+#include "design/sketch.hpp"
 #include "linalg/symmetric_product.hpp"
 #include "runtime/team.hpp"
 
@@ -38,8 +39,10 @@ class Design {
   // residual = target - Z coefs and correlation = Z' (weights * residual), in one pass where storage allows.
   virtual void regress(VectorView coefs, VectorView target, const Vector& weights, VectorSlot residual,
                        VectorSlot correlation) const;
-  // Bounds |Z[:, j]' v| by reach[j] * max|v|. Empty if that bound is too weak to be of use.
-  virtual Vector reach() const { return {}; }
+  // The number of stored values in each column; empty if X is dense.
+  virtual Eigen::ArrayXd column_entries() const { return {}; }
+  // Null if X is sparse.
+  virtual std::unique_ptr<Sketch> sketch() const { return nullptr; }
 
   // One column at a time; null weights are ones. dot gives Z[:, j]' (weights * v), and add makes
   // v += amount * weights * Z[:, j].

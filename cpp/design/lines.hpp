@@ -48,6 +48,7 @@ struct Table {
 namespace lines {
 
 constexpr Index kLanes = simd::kLanes<double>;
+constexpr Index kGroup = 8;  // lines combined at once: as many streams as the prefetcher follows well
 
 // out(l, b) += sum over i of line l [i] * v(i, b). With Squares, the last b takes the line's squares.
 template <int L, int B, bool Squares, class Lines>
@@ -111,6 +112,10 @@ EIGEN_ALWAYS_INLINE void combine_tile(const Line* line, Index lines, Index i, Ta
   for (Index l = 0; l < lines; ++l) {
     simd::Packet<double> x[V];
     simd::unroll<V>([&](auto k) { x[k] = line[l].load(i + k * kLanes); });
+    // With many sums to feed, the hardware alone does not fetch far enough ahead.
+    if constexpr (B > 1)
+      simd::unroll<blocks_of(V * kLanes, 8)>(
+          [&](auto k) { __builtin_prefetch(line[l + kGroup].values + i + 8 * k, 0, 2); });
     simd::unroll<B>([&](auto b) {
       const auto amount = simd::broadcast(*v.at(l, b));
       simd::unroll<V>([&](auto k) {
@@ -143,12 +148,11 @@ void combine_group(const Line* line, Index lines, Range span, Table<const double
 template <class Lines>
 void combine(const Lines& line_at, Range which, Range span, Table<const double> v, Index width, bool squares,
              Table<double> out) {
-  constexpr Index kGroup = 8;  // as many streams as the prefetcher follows well
   constexpr int kWide = simd::kRegisters / 4;
   for (Index first = which.begin; first < which.end; first += kGroup) {
     const Index lines = std::min(kGroup, which.end - first);
-    decltype(line_at(0)) line[kGroup];
-    for (Index l = 0; l < lines; ++l) line[l] = line_at(first + l);
+    decltype(line_at(0)) line[2 * kGroup];
+    for (Index l = 0; l < 2 * kGroup; ++l) line[l] = line_at(std::min(first + l, which.end - 1));
     if (squares) combine_group<3, true>(line, lines, span, v.from(first, 0), out);
     for (Index b = 0; b < width && !squares;) {
       const auto group = [&](auto size) {
@@ -176,10 +180,12 @@ void pack_across(const Lines& line_at, const double* scales, Range span, const P
   constexpr Index kPanel = simd::kPanel<S>;
   for (Index k = 0; k < block.rows; ++k) {
     const auto line = line_at(block.first_row + k);
+    const auto* ahead = line_at(block.first_row + std::min(k + 2, block.rows - 1)).values;
     const double scale = scales[block.first_row + k];
     S* to = block.at(k, span.begin);
     Index w = span.begin;
     for (; w + kPanel <= span.end; w += kPanel, to += block.rows * kPanel) {
+      simd::unroll<blocks_of(kPanel, 8)>([&](auto v) { __builtin_prefetch(ahead + w + 8 * v, 0, 2); });
       simd::unroll<kPanel / kLanes>([&](auto v) {
         store(to + v * kLanes, simd::pmul(line.load(w + v * kLanes), simd::broadcast(scale)));
       });

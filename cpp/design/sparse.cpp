@@ -129,12 +129,8 @@ class SparseDesign final : public Design {
     });
   }
 
-  Vector reach() const override {
-    Vector sums(cols());
-    for_columns(all(), [&](Index j, SparseColumn z) {
-      sums[j] = Eigen::Map<const Vector>(z.values, z.size).lpNorm<1>();
-    });
-    return sums;
+  Eigen::ArrayXd column_entries() const override {
+    return Eigen::ArrayXd::NullaryExpr(cols(), [&](Index j) { return work(column(j).size); });
   }
 
   double dot(Index j, const double* weights, const double* v) const override {
@@ -220,67 +216,78 @@ class SparseDesign final : public Design {
     std::iota(every_row_.begin(), every_row_.end(), 0);
   }
 
-  // The chosen columns by rows: row i holds entries [starts[i], starts[i + 1]), in the columns' order.
-  struct ByRows {
-    IndexList starts;
+  // Adds the rows [begin, end) to sums(j, k - known), for the places j <= k in `columns`. A block of rows is
+  // laid out row by row while it is in cache: each value meets those before it in its row, and then joins
+  // them.
+  void add_pairs(Indices columns, const Vector& weights, Index known, Index begin, Index end,
+                 MatrixSlot sums) const {
+    std::vector<SparseColumn> rest;
+    for (const Index j : columns) rest.push_back(column(j).within(begin, end));
+    const double per_block = std::max(5e4, work(24, count(columns)));
+    const Index height =
+        1 + static_cast<Index>(std::min(per_block / (entries(columns) + 1), 1.0) * work(rows()));
     Buffer<RowIndex> places;
     Buffer<double> values;
-  };
-
-  ByRows by_rows(Indices columns) const {
-    ByRows copy{IndexList(rows() + 2), {}, {}};
-    const double stored = entries(columns);
-    const Index blocks = std::clamp<Index>(static_cast<Index>(stored / work(32, count(columns) + 1)), 1, 32);
-    const auto for_entries = [&](const auto& visit) {
-      team().run_blocks(rows(), blocks_of(rows(), blocks), 3 * stored, [&](Index begin, Index end) {
-        for (Index k = 0; k < count(columns); ++k) {
-          const SparseColumn z = column(columns[k]).within(begin, end);
-          for (Index e = 0; e < z.size; ++e) visit(z.rows[e], k, z.values[e]);
+    IndexList starts, ends;
+    for (Index top = begin; top < end; top += height) {
+      starts.assign(height + 1, 0);
+      for (const SparseColumn& z : rest) {
+        for (Index e = 0; e < z.size && z.rows[e] < top + height; ++e) ++starts[z.rows[e] - top + 1];
+      }
+      std::partial_sum(starts.begin(), starts.end(), starts.begin());
+      ends = starts;
+      if (places.size() < starts.back()) places.reserve(starts.back() * 5 / 4);
+      values.reserve(places.size());
+      RowIndex* __restrict place = places.data();
+      double* __restrict value = values.data();
+      for (Index k = 0; k < count(rest); ++k) {
+        const SparseColumn z = rest[k];
+        double* __restrict sum = k >= known ? sums.col(k - known).data() : nullptr;
+        Index e = 0;
+        for (; e < z.size && z.rows[e] < top + height; ++e) {
+          const Index first = starts[z.rows[e] - top], last = ends[z.rows[e] - top]++;
+          place[last] = static_cast<RowIndex>(k);
+          value[last] = z.values[e];
+          if (sum == nullptr || weights[z.rows[e]] == 0) continue;
+          const double amount = z.values[e] * weights[z.rows[e]];
+#pragma GCC unroll 4
+          for (Index at = first; at <= last; ++at) sum[place[at]] += amount * value[at];
         }
-      });
-    };
-    for_entries([&](Index i, Index /*k*/, double /*value*/) { ++copy.starts[i + 2]; });
-    std::partial_sum(copy.starts.begin(), copy.starts.end(), copy.starts.begin());
-    copy.places.reserve(copy.starts.back());
-    copy.values.reserve(copy.starts.back());
-    for_entries([&](Index i, Index k, double value) {
-      const Index at = copy.starts[i + 1]++;
-      copy.places.data()[at] = static_cast<RowIndex>(k);
-      copy.values.data()[at] = value;
-    });
-    return copy;
+        rest[k] = {z.rows + e, z.values + e, z.size - e};
+      }
+      team().poll();
+    }
   }
 
   template <class S>
   void gram(Indices columns, const Matrix& extra, const Vector& weights, Index known,
             Eigen::Ref<MatrixOf<S>> out) const {
-    const Index width = count(columns);
-    const ByRows copy = by_rows(columns);
-    const double cycles = square(entries(columns)) / work(rows()) + work(width, width);
-    team().run_blocks(width - known, 8, cycles, [&](Index begin, Index end) {
-      Matrix sums = Matrix::Zero(known + end, end - begin);
-      const RowIndex* places = copy.places.data();
-      const double* values = copy.values.data();
-      for (Index k = known + begin; k < known + end; ++k) {
-        double* sum = sums.col(k - known - begin).data();
-        const SparseColumn z = column(columns[k]);
-        for (Index e = 0; e < z.size; ++e) {
-          const double amount = z.values[e] * weights[z.rows[e]];
-          if (amount == 0) continue;
-          // Column k itself ends the part of the row that the lower triangle needs.
-          for (Index at = copy.starts[z.rows[e]]; places[at] < k; ++at)
-            sum[places[at]] += amount * values[at];
-          sum[k] += amount * z.values[e];
-        }
-      }
-      out.block(known + begin, 0, end - begin, known + end) += sums.transpose().template cast<S>();
+    const Index width = count(columns), added = width - known;
+    const double cycles = (square(entries(columns)) - square(entries(columns.first(known)))) / work(rows()) +
+                          4 * entries(columns);
+    // Each part has its own sums, so there are only as many as the work repays.
+    const Index parts = Index{1} << std::clamp(std::ilogb(cycles / (work(4, width, added) + 1e5)), 0,
+                                               work(width, added) > 4e6 ? 1 : 3);
+    const Index height = blocks_of(rows(), parts);
+    Buffer<double> memory;
+    auto sums = memory.table(width, added * parts);
+    team().run(parts, cycles, [&](Index part) {
+      sums.middleCols(part * added, added).setZero();
+      add_pairs(columns, weights, known, part * height, std::min((part + 1) * height, rows()),
+                sums.middleCols(part * added, added));
+    });
+    team().run_blocks(added, 16, work(width, added, parts), [&](Index begin, Index end) {
+      auto total = sums.block(0, begin, known + end, end - begin);
+      for (Index part = 1; part < parts; ++part)
+        total += sums.block(0, part * added + begin, known + end, end - begin);
+      out.block(known + begin, 0, end - begin, known + end) += total.transpose().template cast<S>();
     });
     for (Index t = 0; t < extra.cols(); ++t) {
       const Vector weighted = weights.cwiseProduct(extra.col(t));
-      Vector sums(width + t + 1);
-      correlate(columns, weighted, sums.head(width));
-      for (Index u = 0; u <= t; ++u) sums[width + u] = extra.col(u).dot(weighted);
-      out.row(width + t).head(count(sums)) += sums.transpose().template cast<S>();
+      Vector row(width + t + 1);
+      correlate(columns, weighted, row.head(width));
+      for (Index u = 0; u <= t; ++u) row[width + u] = extra.col(u).dot(weighted);
+      out.row(width + t).head(count(row)) += row.transpose().template cast<S>();
     }
   }
 

@@ -42,8 +42,20 @@ Certifier::Certifier(double max_curvature, double response_size, Index rows, Vec
   if (!(response_size < 1e145) || (response_size > 0 && response_size < 1e-145)) throw UnusableValues();
 }
 
-Certificate Certifier::certify(const Penalty& penalty, Indices columns, const Vector& coef,
-                               const Vector& correlation, const LossValue& loss, double tol) const {
+Certificate Certifier::certify(const Penalty& penalty, Indices all_columns, const Vector& all_coef,
+                               const Vector& all_correlation, const LossValue& loss, double tol) const {
+  // A zero within its thresholds has no slack at any scale.
+  IndexList columns(all_columns.size());
+  Vector coef(count(columns)), correlation(count(columns));
+  Index kept = 0;
+  for (Index i = 0; i < count(all_coef); ++i) {
+    const double c = all_correlation[i];
+    if (all_coef[i] == 0 && penalty.slopes(all_columns[i], 0).clamp(c) == c) continue;
+    columns[kept] = all_columns[i];
+    coef[kept] = all_coef[i];
+    correlation[kept++] = c;
+  }
+  coef.conservativeResize(kept);
   const double objective = loss.value + penalty.total(columns, coef);
   double size = response_size_;
   for (Index i = 0; i < count(coef); ++i) size += std::abs(coef[i]) * norms_[columns[i]];

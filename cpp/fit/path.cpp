@@ -16,12 +16,17 @@ struct Task {
   Index place;  // in the caller's path; negative for a stepping stone, which is not reported
   double strength;
   Budget budget;
-  std::optional<Point> start;  // where it resumes; without one, it follows the task before it
-  double rough = 0;            // a loose tolerance, while the working set is far from complete
-  int refinements = 0;
+  std::optional<Point> start;       // where it resumes; without one, it follows the task before it
+  bool rough = false;               // solved loosely, while the working set is far from complete
+  int rounds = 0, refinements = 0;  // a refinement is a round that added no coordinate
   Subproblem::Outcome outcome;
   std::vector<Iterate> history;
 };
+
+// The count of rounds ends a fit that rounding keeps from making progress.
+bool is_last_round(const Task& task) {
+  return !task.budget.left() || task.outcome.separable || task.refinements >= 8 || task.rounds >= 200;
+}
 
 class PathSolver {
  public:
@@ -37,7 +42,7 @@ class PathSolver {
     if (outputs_ > 1) design.correlate(design.all(), points_[0].residual, correlation);
     certifier_.emplace(loss, moments.squares.cwiseSqrt());
     penalty.set_strength(1);
-    screen_.emplace(design, outputs_, penalty, certifier_->norms());
+    screen_.emplace(design, loss, penalty, certifier_->norms());
     screen_->assume(correlation);
     subproblem_.emplace(design, loss, *certifier_);
     subproblem_->select({}, start.ids);
@@ -48,8 +53,10 @@ class PathSolver {
   void run(const Vector& strengths, const Report& report) {
     single_ = count(strengths) == 1;
     plan(strengths);
+    if (repays_sketch()) screen_->use_sketch();
     for (std::vector<Task> checked; !tasks_.empty();) {
       const Index size = batch_size();
+
       choose_working_set(checked, size);
       checked.assign(std::make_move_iterator(tasks_.begin()), std::make_move_iterator(tasks_.begin() + size));
       tasks_.erase(tasks_.begin(), tasks_.begin() + size);
@@ -69,7 +76,7 @@ class PathSolver {
     return screen_->entry_strength(last, nonzeros(working().ids(), coefs_.col(last)).ids);
   }
 
-  void measure_all() { weakest_ = 0; }
+  void measure_all() { measure_all_ = true; }
 
  private:
   const Coordinates& working() const { return subproblem_->coordinates(); }
@@ -84,11 +91,12 @@ class PathSolver {
 
   // Near interpolation, a long jump in strength costs more than a few stops on the way.
   void plan(const Vector& strengths) {
-    const bool wide =
-        design_.cols() * 2 > design_.rows() && settings_.start.size() == 0 && !settings_.history;
+    const bool wide = loss_.quadratic() && design_.cols() * 2 > design_.rows() &&
+                      settings_.start.size() == 0 && !settings_.history;
     double reached = wide ? entry_strength() : 0;
     const auto add = [&](Index place, double strength) {
-      tasks_.push_back({place, strength, {.limit = settings_.max_iter, .observe = {}}, {}, 0, 0, {}, {}});
+      tasks_.push_back(
+          {place, strength, {.limit = settings_.max_iter, .observe = {}}, {}, place < 0, 0, 0, {}, {}});
     };
     for (Index place = 0; place < count(strengths); ++place) {
       const double jump = strengths[place] / reached;
@@ -99,6 +107,14 @@ class PathSolver {
       add(place, strengths[place]);
       reached = std::min(reached, strengths[place]);
     }
+  }
+
+  // A sketch costs about two passes to make. Many violators at the start foretell many rounds.
+  bool repays_sketch() const {
+    if (design_.sparse() || design_.cols() < 2 * design_.rows() || design_.cols() < 1000) return false;
+    if (count(tasks_) > 16) return true;
+    return design_.entries(design_.all()) > 2e6 &&
+           count(screen_->violators(0, tasks_.back().strength)) > design_.cols() / 8;
   }
 
   // Neighbouring strengths share a working set, and a pass over X costs little more for many than for one.
@@ -119,9 +135,9 @@ class PathSolver {
   // Whether a working set of everything is too cheap to be worth choosing from.
   bool takes_everything() const {
     const Index size = design_.cols() * outputs_;
-    if (size <= 16) return true;
+    if (size <= 16 || settings_.tol == 0) return true;
     if (design_.sparse() || size > 512 || size > design_.rows()) return false;
-    return !single_ ? loss_.quadratic() || size <= 128 : work(design_.rows(), size, size) < 4e6;
+    return (!single_ && loss_.quadratic()) || work(design_.rows(), size, size) < 4e6;
   }
 
   void choose_working_set(const std::vector<Task>& checked, Index size) {
@@ -134,16 +150,18 @@ class PathSolver {
     if (!takes_everything()) {
       score(checked, size);
       const Index active = (support.array() != 0).count();
-      const auto fewest = static_cast<Index>(std::sqrt(work(8, design_.cols(), outputs_)));
+      const auto fewest = static_cast<Index>(std::sqrt(work(4, design_.cols(), outputs_)));
       const Index limit = std::max(active, std::min(fewest, 16 + design_.rows() / 2));
       const bool nearly_done = single_ && !checked.empty() && tasks_[0].start.has_value();
       added = screen_->best(working(), kMargin, nearly_done ? std::min(limit, 3 * outside_ + 8) : limit);
       // Without new coordinates, nothing is dropped either: the model stays as it is.
       const auto idle = [&](Index i) {
-        return support[i] == 0 && screen_->score_of(working().ids()[i]) < kMargin - 0.1;
+        return support[i] == 0 && screen_->score_of(working().ids()[i]) < kMargin - 0.05;
       };
-      if (!added.empty() && std::ranges::count_if(kept, idle) * 5 > count(kept)) std::erase_if(kept, idle);
-      if (checked.empty() && count(added) >= limit) tasks_[0].rough = 1e-2;
+      if (!added.empty() &&
+          std::ranges::count_if(kept, idle) * 5 > (subproblem_->keeps_model() ? count(kept) : 0))
+        std::erase_if(kept, idle);
+      if (checked.empty() && count(added) >= limit && !settings_.history) tasks_[0].rough = true;
     } else if (!complete()) {
       added = first_indices(design_.cols() * outputs_);
       for (const Index id : working().ids()) added[id] = -1;
@@ -153,11 +171,14 @@ class PathSolver {
     subproblem_->select(kept, added);
     for (Index i = 0; i < working().size(); ++i) place_of_[working().ids()[i]] = i;
 
+    const Coordinates newcomers(design_, outputs_, added);
     for (Index k = 0; k < count(sources); ++k) {
       Vector coef = Vector::Zero(working().size());
       coef.head(count(kept)) = coefs_(kept, sources[k]);
-      tasks_[k].start = {std::move(coef), screen_->correlations(working().ids(), sources[k]),
-                         std::move(points_[sources[k]])};
+      LossPoint& loss = points_[sources[k]];
+      Vector correlation = screen_->correlations(working().ids(), sources[k]);
+      if (screen_->estimates()) correlation.tail(count(added)) = newcomers.correlate(loss.residual);
+      tasks_[k].start = {std::move(coef), std::move(correlation), std::move(loss)};
     }
   }
 
@@ -180,18 +201,20 @@ class PathSolver {
     coefs_.resize(working().size(), count(batch));
     points_.resize(batch.size());
     // Where iterations are cheap, they go on well past the tolerance.
-    const bool cheap = design_.entries(working().columns()) * (single_ ? 1 : 100) < 1e6;
+    const bool cheap =
+        (single_ ? design_.entries(working().columns()) : 50 * design_.entries(design_.all())) < 1e6;
     for (Index b = 0; b < count(batch); ++b) {
       Task& task = batch[b];
       penalty_.set_strength(task.strength);
       if (task.start) subproblem_->start_at(std::move(*task.start));
       if (settings_.history) record(task);
-      const double tol = settings_.tol * (cheap ? 1e-6 : 0.5) * std::pow(0.1, task.refinements);
+      const double tol = settings_.tol * (cheap ? 1e-10 : 0.5) * std::pow(0.1, task.refinements);
       task.outcome =
-          subproblem_->solve(penalty_, task.place < 0 ? 1e-3 : std::max(tol, task.rough), task.budget);
+          subproblem_->solve(penalty_, task.rough ? std::max(tol, kRough) : tol, task.rough, task.budget);
       coefs_.col(b) = subproblem_->coef();
       points_[b].intercept = subproblem_->intercept();
       task.budget.observe = {};
+      ++task.rounds;
     }
   }
 
@@ -213,7 +236,9 @@ class PathSolver {
       loss_.evaluate(table.middleCols(b * outputs_, outputs_), points_[b]);
       table.middleCols(b * outputs_, outputs_) = points_[b].residual;
     });
-    screen_->measure(working(), table, std::min(weakest_, batch.back().strength * (single_ ? 0.9 : 0.7)));
+
+    const Vector strengths = Vector::NullaryExpr(count(batch), [&](Index b) { return batch[b].strength; });
+    screen_->measure(working(), table, strengths, measure_all_ || std::ranges::any_of(batch, is_last_round));
   }
 
   // Reports the task and returns true, unless it needs another round.
@@ -221,28 +246,30 @@ class PathSolver {
     penalty_.set_strength(task.strength);
     Coefficients coef = nonzeros(working().ids(), coefs_.col(b));
     IndexList ids = coef.ids;
-    Index outside = 0;
-    for (const Index id : screen_->violators(b, task.strength)) {
-      if (place_of_[id] >= 0 && coefs_(place_of_[id], b) != 0) continue;
-      ids.push_back(id);
-      outside += place_of_[id] < 0 && beyond_rounding(id, b) ? 1 : 0;
-    }
+    const IndexList violators = screen_->violators(b, task.strength);
+    const bool was_rough = task.rough && !task.outcome.exact, last_round = is_last_round(task);
+    outside_ = std::ranges::count_if(violators, [&](Index id) { return place_of_[id] < 0; });
+    task.rough = outside_ * 20 > count(ids) + 20;
+    if (task.place < 0) return !task.rough || last_round;
+    // An exact solution is not left inexact for want of a few columns, even within the tolerance.
+    const auto missing = [&](Index id) { return place_of_[id] < 0 && beyond_rounding(id, b); };
+    const bool incomplete = !screen_->conclusive() || std::ranges::any_of(violators, missing);
+    task.rough &= incomplete;
+    if (!last_round &&
+        (was_rough || (incomplete && (task.rough || task.outcome.exact || !screen_->conclusive()))))
+      return false;
+
+    std::ranges::copy_if(violators, std::back_inserter(ids),
+                         [&](Index id) { return place_of_[id] < 0 || coefs_(place_of_[id], b) == 0; });
     Vector values = Vector::Zero(count(ids));
     values.head(count(coef.ids)) = coef.values;
     const Vector correlation = screen_->correlations(ids, b);
     for (Index& id : ids) id = outputs_ == 1 ? id : id / outputs_;
     const Certificate certificate =
         certifier_->certify(penalty_, ids, values, correlation, points_[b], settings_.tol);
-
-    const bool trusted = certificate.proof == Proof::kDualityGap || task.outcome.settled;
-    const bool was_rough = task.rough > 0 && !task.outcome.exact;
-    const bool finished = certificate.holds && trusted && !was_rough && (outside == 0 || !task.outcome.exact);
-    outside_ = outside;
-    task.refinements += outside == 0 && !was_rough ? 1 : 0;
-    task.rough = outside * 20 > count(coef.ids) + 20 ? 1e-2 * certificate.gap / certificate.objective : 0;
-    if (task.place < 0) return outside * 20 <= count(coef.ids) || !task.budget.left();
-    if (!finished && task.budget.left() && task.refinements < kMostRefinements && !task.outcome.separable) {
-      task.budget.used = std::max<Index>(task.budget.used, 1);
+    if (!last_round &&
+        !(certificate.holds && (certificate.proof == Proof::kDualityGap || task.outcome.settled))) {
+      task.refinements += incomplete ? 0 : 1;
       return false;
     }
     Fit fit;
@@ -264,8 +291,8 @@ class PathSolver {
            1e-13 * std::abs(correlation);
   }
 
-  static constexpr double kMargin = 0.85;
-  static constexpr int kMostRefinements = 8;
+  static constexpr double kMargin = 0.95;  // of its threshold, at which a coefficient joins the working set
+  static constexpr double kRough = 5e-3;
 
   const Design& design_;
   const Loss& loss_;
@@ -273,7 +300,7 @@ class PathSolver {
   const Settings& settings_;
   Index outputs_;
   bool single_ = true;
-  double weakest_ = kInfinity;
+  bool measure_all_ = false;
   std::optional<Certifier> certifier_;
   std::optional<Screen> screen_;
   std::optional<Subproblem> subproblem_;

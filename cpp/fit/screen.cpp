@@ -11,9 +11,10 @@ double inverse_strength(double strength) { return std::min(1 / strength, kUnpena
 
 }  // namespace
 
-Screen::Screen(const Design& design, Index outputs, const Penalty& penalty, const Vector& norms)
+Screen::Screen(const Design& design, const Loss& loss, const Penalty& penalty, const Vector& norms)
     : design_(&design),
-      outputs_(outputs),
+      weights_(&loss.weights()),
+      outputs_(loss.outputs()),
       norms_(&norms),
       all_up_(design.cols()),
       all_down_(design.cols()),
@@ -26,8 +27,8 @@ Screen::Screen(const Design& design, Index outputs, const Penalty& penalty, cons
   }
   all_up_.tail(design.cols() - distinct) = all_up_[0];
   all_down_.tail(design.cols() - distinct) = all_down_[0];
-  reach_ = design.reach();
-  if (reach_.size() > 0) reach_ *= all_up_.max(-all_down_);
+  // By Cauchy-Schwarz on the stored rows, |z' r| <= norm * sqrt(entries) * max |r| / sqrt(w).
+  if (design.sparse()) reach_ = design.column_entries().sqrt() * norms.array() * all_up_.max(-all_down_);
 }
 
 void Screen::choose(IndexList columns) {
@@ -42,21 +43,80 @@ void Screen::assume(const Matrix& correlation) {
   table_.table(correlation.rows(), correlation.cols()) = correlation;
 }
 
-void Screen::measure(const Coordinates& working, MatrixView residuals, double weakest) {
-  if (reach_.size() > 0) {
-    const double least = weakest / residuals.lpNorm<Eigen::Infinity>();
-    std::vector<char> needed(design_->cols());
-    for (const Index j : working.distinct_columns()) needed[j] = 1;
-    IndexList columns(design_->cols());
-    Index chosen = 0;
-    for (Index j = 0; j < design_->cols(); ++j) {
-      columns[chosen] = j;
-      chosen += needed[j] | static_cast<int>(reach_[j] > least);
-    }
-    columns.resize(chosen);
-    choose(std::move(columns));
-  }
+void Screen::use_sketch() {
+  // The sketch's error grows with the root of the number of rows, and single precision has a short range.
+  const auto norms = norms_->array();
+  if (design_->rows() <= 20000 && (norms < 1e25 && (norms > 1e-25 || norms == 0)).all())
+    sketch_ = design_->sketch();
+}
+
+void Screen::measure(const Coordinates& working, MatrixView residuals, const Vector& strengths,
+                     bool complete) {
+  conclusive_ = true;
+  sketched_ = sketch_ && !complete && measure_by_sketch(working, residuals, strengths);
+  if (sketched_) return;
+  // The margin keeps in view the columns that the next batch may need.
+  if (reach_.size() > 0) skip_short_columns(working, residuals, complete ? 0 : 0.8 * strengths.minCoeff());
   design_->correlate(columns_, residuals, table_.table(count(columns_), residuals.cols()));
+}
+
+void Screen::skip_short_columns(const Coordinates& working, const MatrixView& residuals, double weakest) {
+  const Eigen::ArrayXd scales = weights_->array().max(1e-300).rsqrt();
+  double largest = 0;
+  for (Index b = 0; b < residuals.cols(); ++b)
+    largest = std::max(largest, (residuals.col(b).array().abs() * scales).maxCoeff());
+  const double least = weakest / largest;
+  std::vector<char> needed(design_->cols());
+  for (const Index j : working.distinct_columns()) needed[j] = 1;
+  IndexList columns = std::move(columns_);
+  columns.resize(design_->cols());
+  Index chosen = 0;
+  for (Index j = 0; j < design_->cols(); ++j) {
+    columns[chosen] = j;
+    chosen += needed[j] | static_cast<int>(!(reach_[j] <= least));
+  }
+  columns.resize(chosen);
+  choose(std::move(columns));
+}
+
+// Returns false if a pass over X itself is the better way.
+bool Screen::measure_by_sketch(const Coordinates& working, const MatrixView& residuals,
+                               const Vector& strengths) {
+  const Index size = design_->cols();
+  if (count(working.distinct_columns()) * 3 > size) return false;
+  auto table = table_.table(size, residuals.cols());
+  sketch_->correlate(residuals, table);
+  Eigen::ArrayXd spread = sketch_->errors() * inverse_up_.max(-inverse_down_),
+                 nearest = Eigen::ArrayXd::Zero(size);
+  if (!spread.allFinite()) return false;
+  spread(working.distinct_columns()) = -kUnpenalized;
+
+  for (Index b = 0; b < count(strengths); ++b) {
+    for (Index k = 0; k < outputs_; ++k) {
+      const double length = std::max(residuals.col(b * outputs_ + k).norm(), 1e-250);
+      nearest = nearest.max((ratio(measured(b, k)) + length * spread) * inverse_strength(strengths[b]));
+    }
+  }
+  IndexList exact = working.distinct_columns();
+  for (Index j = 0; j < size; ++j) {
+    if (nearest[j] > 1 - 1e-9) exact.push_back(j);
+  }
+  if (count(exact) > count(working.distinct_columns()) * 5 / 4 + 64) {
+    // Exact values would be wasted on points that are sure to fail.
+    spread = (spread < 0).select(kUnpenalized, spread);
+    conclusive_ = false;
+    for (Index b = 0; b < count(strengths); ++b) {
+      const double length = std::max(residuals.col(b * outputs_).norm(), 1e-250);
+      conclusive_ |= (ratio(measured(b, 0)) - length * spread).maxCoeff() <= 1.001 * strengths[b];
+    }
+    if (!conclusive_) exact.resize(working.distinct_columns().size());
+    if (count(exact) * 3 > size) return false;
+  }
+  design_->keep_close(exact);
+  Matrix values(count(exact), residuals.cols());
+  design_->correlate(exact, residuals, values);
+  table(exact, Eigen::placeholders::all) = values;
+  return true;
 }
 
 double Screen::correlation(Index id, Index point) const {

@@ -11,10 +11,19 @@ namespace proxfit {
 class Screen {
  public:
   // `penalty` has unit strength; entry thresholds are proportional to the strength.
-  Screen(const Design& design, Index outputs, const Penalty& penalty, const Vector& norms);
+  Screen(const Design& design, const Loss& loss, const Penalty& penalty, const Vector& norms);
 
-  // Computes Z' residuals. Sparse columns that provably stay below their thresholds at `weakest` are skipped.
-  void measure(const Coordinates& working, MatrixView residuals, double weakest);
+  // From now on, passes go over a sketch of X, if X is of a kind that gains by it.
+  void use_sketch();
+
+  // Finds Z' residuals for a batch of points. It is exact on the working set and wherever a threshold may be
+  // passed, unless so many are passed that every such point is sure to fail. `complete` rules out that
+  // exception.
+  void measure(const Coordinates& working, MatrixView residuals, const Vector& strengths, bool complete);
+  // Whether certificates can rest on what was measured.
+  bool conclusive() const { return conclusive_; }
+  // Whether the correlations outside the working set are estimates.
+  bool estimates() const { return sketched_; }
   // Takes the correlations of one point with all columns.
   void assume(const Matrix& correlation);
 
@@ -44,14 +53,19 @@ class Screen {
                                             count(columns_));
   }
   void choose(IndexList columns);
+  void skip_short_columns(const Coordinates& working, const MatrixView& residuals, double weakest);
+  bool measure_by_sketch(const Coordinates& working, const MatrixView& residuals, const Vector& strengths);
 
   const Design* design_;
+  const Vector* weights_;
   Index outputs_;
   const Vector* norms_;
-  Eigen::ArrayXd all_up_, all_down_;          // the inverse thresholds, by column
-  Eigen::ArrayXd reach_;                      // over the threshold; empty if nothing can be skipped
-  IndexList columns_, row_of_;                // the measured columns, and each column's row in the table
+  Eigen::ArrayXd all_up_, all_down_;  // the inverse thresholds, by column
+  Eigen::ArrayXd reach_;        // bounds the ratio per unit of the largest residual; empty if X is dense
+  IndexList columns_, row_of_;  // the measured columns, and each column's row in the table
   Eigen::ArrayXd inverse_up_, inverse_down_;  // by row
+  std::unique_ptr<Sketch> sketch_;
+  bool sketched_ = false, conclusive_ = true;
   Buffer<double> table_;
   Eigen::ArrayXXd scores_;
 };

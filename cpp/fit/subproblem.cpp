@@ -22,7 +22,10 @@ void Subproblem::select(const IndexList& kept, const IndexList& added) {
   ids.insert(ids.end(), added.begin(), added.end());
   coordinates_ = Coordinates(coordinates_.design(), loss_->outputs(), std::move(ids));
   coordinates_.design().keep_close(coordinates_.distinct_columns());
-  if (!gram_ || !loss_->quadratic() || !prefers_gram(false)) return drop_model();
+  const bool stale =
+      !loss_->quadratic() && (loss_->outputs() > 1 || count(added) * 2 > count(kept) || refresh_due());
+  if (!gram_ || stale || !prefers_gram(false)) return drop_model();
+  forget_curvature();
   gram_->follow(kept);
   active_set_->follow(kept);
 }
@@ -39,7 +42,9 @@ bool Subproblem::prefers_gram(bool smooth) const {
   const Design& design = coordinates_.design();
   const auto size = work(coordinates_.size());
   if (size > kLargestGram) return false;
-  if (size <= 256 || slow_by_columns_) return true;
+  if (slow_by_columns_) return true;
+  if (rough_ && !gram_ && loss_->quadratic() && !design.sparse() && refresh_cost() > 4) return false;
+  if (size <= 256) return true;
   const double entries = design.entries(coordinates_.columns());
   if (smooth) return refresh_cost() < 30;
   return square(size) < entries * (design.sparse() ? (loss_->quadratic() ? 40 : 8) : 6);
@@ -58,7 +63,12 @@ double Subproblem::refresh_cost() const {
   return (gram + size * size * size / 150 + 3 * square(size)) / (products + square(size));
 }
 
+bool Subproblem::refresh_due() const {
+  return 0.7 * wasted_steps_ + 1 >= refresh_cost() || count(secants_) > 100;
+}
+
 void Subproblem::drop_model() {
+  secants_.clear();
   active_set_.reset();
   gram_.reset();
   columns_.reset();
@@ -73,7 +83,8 @@ void Subproblem::build_model(const Penalty& penalty) {
     columns_.emplace(coordinates_, *hessian_);
     return;
   }
-  const auto norms = certifier_->norms()(coordinates_.columns()).array();
+
+  const auto norms = certifier_->norms().array();
   const bool coarse = !loss_->quadratic() && !needs_precision_ && !design.sparse() &&
                       work(design.rows(), coordinates_.size(), coordinates_.size()) > 3e6 &&
                       (norms < 1e12 && (norms > 1e-8 || norms == 0)).all();
@@ -81,7 +92,9 @@ void Subproblem::build_model(const Penalty& penalty) {
   active_set_.emplace(*gram_);
 }
 
-Subproblem::Outcome Subproblem::solve(const Penalty& penalty, double tol, Budget& budget) {
+Subproblem::Outcome Subproblem::solve(const Penalty& penalty, double tol, bool rough, Budget& budget) {
+  rough_ = rough;
+  if (columns_ && evaluated_ && prefers_gram(penalty.smooth())) drop_model();
   if (coordinates_.size() == 0) return {.exact = true};
   if (!loss_->quadratic()) return newton(penalty, tol, budget);
   if (!gram_ && !columns_) build_model(penalty);
@@ -96,7 +109,9 @@ Subproblem::Outcome Subproblem::solve(const Penalty& penalty, double tol, Budget
   evaluated_ = false;
   if (!gram_) return {};
   const double objective = point_.loss.value + penalty.total(coordinates_.columns(), point_.coef);
-  return {.exact = true, .settled = decrease <= 1e-3 * tol * objective || active_set_->well_conditioned()};
+  return {
+      .exact = true,
+      .settled = decrease <= std::max(1e-3 * tol, kEpsilon) * objective || active_set_->well_conditioned()};
 }
 
 // Moves the model from point_ to its minimum. Returns the fall in its objective.
@@ -165,18 +180,22 @@ double Subproblem::minimize_by_columns(const Penalty& penalty, double tol, Budge
 }
 
 Subproblem::Outcome Subproblem::newton(const Penalty& penalty, double tol, Budget& budget) {
+  const bool may_separate = std::ranges::any_of(coordinates_.columns(), [&](Index j) {
+    const Interval domain = penalty.dual_domain(j);
+    return domain.low == 0 || domain.high == 0;
+  });
   double decrease = kInfinity, best_gap = kInfinity;
   for (Index steps = 0, idle = 0; budget.left(); ++steps) {
     const Certificate certificate = certifier_->certify(penalty, coordinates_.columns(), point_.coef,
                                                         point_.correlation, point_.loss, tol);
     const bool settled = decrease <= std::max(1e-3 * tol, kEpsilon) * certificate.objective;
-    if (certificate.holds && (certificate.proof == Proof::kDualityGap || settled)) return {};
+    if (tol > 0 && certificate.holds && (certificate.proof == Proof::kDualityGap || settled)) return {};
     idle = certificate.gap < 0.9 * best_gap || decrease > kEpsilon * certificate.objective ? 0 : idle + 1;
-    if (idle > 6) return {};
+    if (tol > 0 && idle > 6) return {};
     best_gap = std::min(best_gap, certificate.gap);
 
     if (steps == 12 || idle == 2) needs_precision_ = true;
-    const bool fresh = !gram_ || idle > 1 || wasted_steps_ + 1 >= refresh_cost();
+    const bool fresh = !gram_ || idle > 1 || refresh_due();
     if (fresh) build_model(penalty);
     // The model is solved only as far as it can be trusted.
     const double reached = certificate.gap / certificate.objective;
@@ -188,13 +207,13 @@ Subproblem::Outcome Subproblem::newton(const Penalty& penalty, double tol, Budge
     const Point before = point_;
     const bool full = search_line(penalty, gram_ ? gram_->coef() : columns_->coef());
     budget.spend(point_.coef);
-    if (separates(penalty, before)) return {.separable = true};
+    if (may_separate && separates(penalty, before)) return {.separable = true};
     if (!full || (steps > 0 && decrease > 0.02 * previous)) {
       wasted_steps_ += full ? 4 : kInfinity;
     } else if (steps > 0 && decrease > 1e-4 * previous) {
       wasted_steps_ += 1;
     }
-    if (gram_ && wasted_steps_ + 1 < refresh_cost()) learn_curvature(before);
+    if (gram_ && !refresh_due()) learn_curvature(before);
   }
   return {};
 }
@@ -235,12 +254,17 @@ void Subproblem::learn_curvature(const Point& before) {
   const Vector expected = gram_->times(step);
   const double seen_energy = seen.dot(step), expected_energy = expected.dot(step);
   if (!(seen_energy > 0.1 * expected_energy && expected_energy > 1e-20 * point_.loss.value)) return;
-  const auto update = [&](const Vector& v, double sign) {
-    gram_->update(v, sign);
-    active_set_->update(v, sign);
-  };
-  update(seen / std::sqrt(seen_energy), 1);
-  update(expected / std::sqrt(expected_energy), -1);
+  const auto& [up, down] =
+      secants_.emplace_back(seen / std::sqrt(seen_energy), expected / std::sqrt(expected_energy));
+  gram_->update(up, down);
+  active_set_->update(up, down);
+}
+
+// New columns would not agree with an updated Gram matrix.
+void Subproblem::forget_curvature() {
+  if (secants_.empty()) return;
+  for (const auto& [up, down] : std::exchange(secants_, {})) gram_->update(down, up);
+  active_set_.emplace(*gram_);
 }
 
 // Whether the unpenalized part of the coefficients, or of their last step, can grow for ever to the loss's

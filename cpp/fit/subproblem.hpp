@@ -26,6 +26,8 @@ class Subproblem {
   // Keeps the coordinates at the increasing places `kept`, and appends the ids `added`. Call start_at next.
   void select(const IndexList& kept, const IndexList& added);
   void start_at(Point point);
+  // Whether select() would update the model, which makes dropping coordinates cost something.
+  bool keeps_model() const { return gram_.has_value(); }
 
   struct Outcome {
     bool exact = false;      // solved to rounding level, whatever the tolerance
@@ -33,7 +35,8 @@ class Subproblem {
     bool separable = false;  // there is no minimum
   };
   // Continues from the last point until the restricted gap is within `tol` of the objective.
-  Outcome solve(const Penalty& penalty, double tol, Budget& budget);
+  // A `rough` solve expects the working set to change much, so it avoids building a costly Gram matrix.
+  Outcome solve(const Penalty& penalty, double tol, bool rough, Budget& budget);
 
  private:
   bool prefers_gram(bool smooth) const;
@@ -45,7 +48,9 @@ class Subproblem {
   bool search_line(const Penalty& penalty, const Vector& target);
   void learn_curvature(const Point& before);
   bool separates(const Penalty& penalty, const Point& before) const;
+  void forget_curvature();
   double refresh_cost() const;
+  bool refresh_due() const;
 
   const Loss* loss_;
   const Certifier* certifier_;
@@ -58,7 +63,8 @@ class Subproblem {
   std::optional<GramModel> gram_;
   std::optional<ActiveSet> active_set_;
   std::optional<ColumnModel> columns_;
-  bool slow_by_columns_ = false, needs_precision_ = false;
+  std::vector<std::pair<Vector, Vector>> secants_;  // the updates that gram_ has had
+  bool rough_ = false, slow_by_columns_ = false, needs_precision_ = false;
   double wasted_steps_ = 0;  // Newton steps that a fresh Hessian would have saved
 };
 

@@ -20,9 +20,12 @@ struct PackedBlock {
   static constexpr Index kPanel = simd::kPanel<S>;
   Index first_row, rows, begin, end;
   S* data;
+  Index origin = 0;  // the column that `data` starts at
 
   // The columns of a panel are adjacent; `row` counts from first_row.
-  S* at(Index row, Index col) const { return data + (col / kPanel * rows + row) * kPanel + col % kPanel; }
+  S* at(Index row, Index col) const {
+    return data + ((col - origin) / kPanel * rows + row) * kPanel + col % kPanel;
+  }
 };
 
 template <class S>

@@ -11,6 +11,12 @@ using Array = Eigen::ArrayXd;
 constexpr double kLargestExponent = 300;  // the square of its exponential is still finite
 constexpr Index kBlock = 2048;
 
+// log(1 + x), for x > -1. The second term restores what rounding 1 + x loses; Eigen's own is not vectorized.
+template <class Values>
+auto log_one_plus(const Values& x) {
+  return (1 + x).log() + (x - ((1 + x) - 1)) / (1 + x);
+}
+
 class LogisticLoss final : public Loss {
  public:
   LogisticLoss(Observations data, Team& team)
@@ -82,7 +88,7 @@ class LogisticLoss final : public Loss {
       auto wrong = part(point.probability.col(0));
       wrong = odds / (1 + odds);
       part(point.residual.col(0)) = w * sign * wrong;
-      sums.col(begin / kBlock) << (w * (odds.log1p() + (against - kLargestExponent).max(0))).sum(),
+      sums.col(begin / kBlock) << (w * (log_one_plus(odds) + (against - kLargestExponent).max(0))).sum(),
           (w * odds).sum(), part(point.residual.col(0)).sum(), (w * wrong / (1 + odds)).sum();
     });
     return {sums.row(0).sum(), sums.row(1).sum(), sums.row(2).sum(), sums.row(3).sum()};
@@ -97,13 +103,8 @@ class LogisticLoss final : public Loss {
     for (int round = 0; round < 8 && std::abs(step) > 1e-8; ++round) {
       const double up = std::expm1(step), down = std::expm1(-step);
       const auto growth = (up + down) / 2 + sign_ * ((down - up) / 2);
-      // The loss changes by w log(1 + q g), whose series converges fast for so small a g.
-      const auto x = (wrong * growth).eval();
-      point.value +=
-          (weights().array() * (std::abs(step) < 1e-3
-                                    ? Array(x * (1 - x * (0.5 - x * (1.0 / 3 - x * (0.25 - x * 0.2)))))
-                                    : Array(x.log1p())))
-              .sum();
+      const Array x = wrong * growth;
+      point.value += (weights().array() * log_one_plus(x)).sum();
       wrong = (wrong + x) / (1 + x);
       residual = weights().array() * sign_ * wrong;
       curvature = (weights().array() * variance(wrong)).sum();

@@ -290,10 +290,11 @@ void ActiveSet::follow(const IndexList& kept) {
   }
 }
 
-void ActiveSet::update(const Vector& v, double sign) {
-  Vector part(count(members_));
-  for (Index k = 0; k < count(members_); ++k) part[k] = v[members_[k].at];
-  if (factor_.update(std::move(part), sign)) return;
+void ActiveSet::update(const Vector& up, const Vector& down) {
+  const auto part = [&](const Vector& v) -> Vector {
+    return Vector::NullaryExpr(count(members_), [&](Index k) { return v[members_[k].at]; });
+  };
+  if (factor_.update(part(up), 1) && factor_.update(part(down), -1)) return;
   members_.clear();
   factor_.truncate(0);
 }

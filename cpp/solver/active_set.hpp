@@ -19,7 +19,7 @@ class ActiveSet {
 
   // Mirror GramModel's follow and update.
   void follow(const IndexList& kept);
-  void update(const Vector& v, double sign);
+  void update(const Vector& up, const Vector& down);
 
   // Whether one solve is accurate, so that a second from the true gradient would add nothing.
   bool well_conditioned() const;

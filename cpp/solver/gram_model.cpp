@@ -91,9 +91,9 @@ void GramModel::compute(Index known) {
   diagonal_ = gram.diagonal().cwiseMax(0);
 }
 
-void GramModel::update(const Vector& v, double sign) {
+void GramModel::update(const Vector& up, const Vector& down) {
   View gram = matrix();
-  for (Index j = 0; j < count(v); ++j) gram.col(j) += (sign * v[j]) * v;
+  for (Index j = 0; j < count(up); ++j) gram.col(j) += up[j] * up - down[j] * down;
   diagonal_ = gram.diagonal().cwiseMax(0);
 }
 

@@ -57,8 +57,8 @@ class GramModel final : public Quadratic {
 
   // Follows the coordinates after they became those at the increasing places `kept`, and then new ones.
   void follow(const IndexList& kept);
-  // matrix() += sign * vv'
-  void update(const Vector& v, double sign);
+  // matrix() += up up' - down down'
+  void update(const Vector& up, const Vector& down);
 
   void anchor(const Vector& coef, const Vector& correlation, const Matrix& residual) override;
   double correlation(Index i) const override { return correlation_[i]; }

@@ -25,12 +25,12 @@ __all__ = ["build_info", "core"]
 def build_info() -> dict[str, object]:
     """Tell which build of the compiled core is in use.
 
-    The best one for the CPU is chosen at import. Set the environment variable ``PROXFIT_ISA`` to force another.
+    The best one for the CPU is chosen at import. The environment variable ``PROXFIT_ISA`` forces another.
 
     Returns
     -------
     dict
-        ``isa`` is the instruction set in use and ``vector_bits`` its register width, ``available`` lists those
-        that run here, and ``eigen`` is Eigen's version.
+        ``isa`` is the instruction set in use and ``vector_bits`` its register width, ``available`` lists
+        those that run here, and ``eigen`` is Eigen's version.
     """
     return {"isa": ISA, "vector_bits": core.vector_bits, "available": AVAILABLE, "eigen": core.eigen_version}

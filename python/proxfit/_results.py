@@ -28,8 +28,8 @@ class History:
 class Result:
     """One fit, with the proof of how good it is.
 
-    For a 2D y, `coef` has a row per target, and `intercept`, `objective`, `gap` and `history` an entry per target.
-    For the multinomial loss, `coef` has a row per class and `intercept` an entry per class.
+    For a 2D y, `coef` has a row per target, and `intercept`, `objective`, `gap` and `history` an entry per
+    target. For the multinomial loss, `coef` has a row per class and `intercept` an entry per class.
 
     Attributes
     ----------
@@ -42,8 +42,8 @@ class Result:
     gap : float
         For a convex problem, an upper bound: ``objective - optimum <= gap``.
     certificate : str
-        The kind of proof. ``"duality_gap"``: the bound holds for the data as given. ``"backward_error"``: rounding
-        hides that gap, and the bound holds for data within rounding error of it.
+        The kind of proof. ``"duality_gap"``: the bound holds for the data as given. ``"backward_error"``:
+        rounding hides that gap, and the bound holds for data within rounding error of it.
     converged : bool
         Whether the certificate meets `tol`.
     n_iter : int
@@ -71,14 +71,14 @@ class Result:
 class Path:
     """Fits of ``lam * penalty`` for many lams, each with its certificate.
 
-    ``path[i]`` is the `Result` at ``lams[i]``. The attributes after `coefs` are a Result's, with an entry per lam.
+    ``path[i]`` is the `Result` at ``lams[i]``. The attributes after `coefs` are a Result's, one per lam.
 
     Attributes
     ----------
     lams : ndarray of shape (n_lams,)
         In the order that was asked for.
     coefs : ndarray or scipy.sparse.csr_array of shape (n_lams, n_columns)
-        Sparse if X is. With several targets or classes, an array has the shape (n_lams, n_outputs, n_columns),
+        Sparse if X is. With several targets or classes, an array's shape is (n_lams, n_outputs, n_columns),
         and a sparse row holds the outputs side by side.
     intercepts, objectives, gaps, certificates, converged, n_iters, solvers : ndarray
     feature_names : list or None

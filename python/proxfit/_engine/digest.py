@@ -75,7 +75,7 @@ class Digest:
         return np.asarray(np.einsum("ij,ij->j", X, X) / self.weight)
 
     def as_data(self, like: Data) -> Data:
-        """Data that every squared-loss fit treats as the digested rows, with the names and intercept of `like`."""
+        """Data that squared-loss fits treat as the digested rows, with the names and intercept of `like`."""
         rows, d = self.rows, self.n_columns
         if not like.fit_intercept or len(rows) == 0:
             rows = np.vstack([rows, (0 if like.fit_intercept else np.sqrt(self.weight)) * self.means])

@@ -102,8 +102,8 @@ class Fits(NamedTuple):
             return
         if status == SEPARABLE:
             return warn_unconverged(
-                "The classes are separable by unpenalized columns, so the loss has no minimum and the coefficients "
-                "would grow without limit. Add a penalty, or drop the columns that separate the classes."
+                "The classes are separable by unpenalized columns, so the loss has no minimum and the "
+                "coefficients would grow without limit. Add a penalty, or drop the separating columns."
             )
         failed = np.flatnonzero(self.statuses)
         worst = np.max(self.gaps[failed] / np.maximum(self.objectives[failed], np.finfo(float).tiny))

@@ -1,4 +1,4 @@
-"""Turns arrays, data frames and sparse matrices into the forms that the core reads, copying only if it must."""
+"""Turns arrays, data frames and sparse matrices into forms that the core reads, copying only if it must."""
 
 import sys
 from typing import Any
@@ -127,7 +127,7 @@ def _as_csc(X: Any) -> Matrix:
 
 
 def check_indices(X: Any) -> bool:
-    """Refuse sparse indices that are out of range. Return whether they are known to be sorted and distinct."""
+    """Refuse sparse indices that are out of range. Return whether they are surely sorted and distinct."""
     if X.format == "coo":
         inside = all(
             index.size == 0 or 0 <= index.min() <= index.max() < size

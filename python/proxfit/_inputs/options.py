@@ -100,11 +100,9 @@ def _check_bounds(data: Data, bounds: Any) -> tuple[Array, Array]:
 def _per_column(data: Data, given: Any, name: str, default: float) -> Array:
     """Spread a number, a sequence, or a mapping from names or positions, over the columns."""
     values = np.full(data.n_columns, float(default))
-    labelled = (
-        data.names is not None
-        and hasattr(given, "keys")
-        and not all(isinstance(k, Integral) for k in given.keys())
-    )  # noqa: SIM118
+    # A pandas Series counts as a mapping where its index holds names.
+    labelled = data.names is not None and hasattr(given, "keys")
+    labelled = labelled and not all(isinstance(key, Integral) for key, _ in given.items())
     if isinstance(given, Mapping) or labelled:
         places = {label: j for j, label in enumerate(data.names or ())}
         for key, value in given.items():
@@ -116,7 +114,7 @@ def _per_column(data: Data, given: Any, name: str, default: float) -> Array:
         array = as_numbers(given, name)
         if array.shape not in ((), values.shape):
             raise ValueError(
-                f"{name} needs one value for each of the {len(values)} columns, but its shape is {array.shape}."
+                f"{name} needs a value for each of the {len(values)} columns, but its shape is {array.shape}."
             )
         values[:] = array
     if np.isnan(values).any():
@@ -151,7 +149,7 @@ def check_settings(
 
 
 def check_start(data: Data, start: ArrayLike) -> Array:
-    """Flatten coefficients to the core's order: by target and then by column, or by column and then by class."""
+    """Flatten coefficients to the core's order: by target, then by column, then by class."""
     coef = check_finite(as_numbers(start.toarray() if is_sparse(start) else start, "start"), "start")
     if coef.shape != data.coef_shape:
         raise ValueError(f"start must have the shape {data.coef_shape}, but it has {coef.shape}.")
@@ -159,7 +157,7 @@ def check_start(data: Data, start: ArrayLike) -> Array:
 
 
 def count_threads(n_jobs: int | None) -> int:
-    """None takes the cores that this process may use, within OMP_NUM_THREADS, which joblib sets in workers."""
+    """None takes the cores that this process may use, within OMP_NUM_THREADS (joblib's workers set it)."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     if n_jobs is None:
         limit = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0]

@@ -1,0 +1,39 @@
+// Z rounded to one byte a value, with a bound on the error. A pass over it rules out most columns of a wide X
+// at a fraction of the cost of a pass over X.
+#pragma once
+
+#include <cstdint>
+
+#include "linalg/symmetric_product.hpp"
+#include "runtime/buffer.hpp"
+
+namespace proxfit {
+
+class Sketch {
+ public:
+  // `pack` gives Z, and reads fastest along rows if `by_rows`.
+  Sketch(Index rows, Index cols, const Packer<float>& pack, bool by_rows, Team& team);
+
+  // out(j, b) comes within errors()[j] * |values.col(b)| of Z[:, j]' values.col(b).
+  void correlate(MatrixView values, MatrixSlot out) const;
+  auto errors() const { return errors_.head(cols_); }
+
+ private:
+  // A tile is a panel of columns by kTileRows rows, with a step for each column. A word holds four rows.
+  static constexpr Index kTileRows = 128, kPanel = simd::kPanel<float>;
+  struct Tile {
+    float steps[kPanel];
+    std::uint32_t words[kTileRows / 4][kPanel];
+  };
+
+  void round_tile(const float* values, Index rows, Index panel, Index level);
+  template <int B>
+  void correlate_panel(Index panel, const float* values, float* out) const;
+
+  Index rows_, cols_, levels_;  // levels_ tiles make up a panel
+  Team* team_;
+  Buffer<Tile> tiles_;
+  Eigen::ArrayXd errors_;
+};
+
+}  // namespace proxfit
