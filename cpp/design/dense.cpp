@@ -1,6 +1,7 @@
 // Dense storage in either order. In C order, columns that are used often get a contiguous copy.
 #include "design/design.hpp"
 #include "design/lines.hpp"
+#include "linalg/product.hpp"
 #include "runtime/buffer.hpp"
 
 namespace proxfit {
@@ -89,6 +90,20 @@ class DenseDesign final : public Design {
     Matrix spread = Matrix::Zero(cols(), coefs.cols());
     spread(columns, Eigen::placeholders::all) = coefs;
     dots(row_at(), spread, false, out);
+  }
+
+  void multiply_rows(Index first, MatrixView coefs, MatrixSlot out) const override {
+    using Line = Eigen::Map<const VectorOf<T>>;
+    const Index size = out.cols();
+    Matrix block(by_rows_ ? cols() : size, by_rows_ ? size : cols());
+    for (Index k = 0; k < block.cols(); ++k) {
+      if (by_rows_) {
+        block.col(k) = Line(row_at()(first + k).values, cols()).template cast<double>() - shift_;
+      } else {
+        block.col(k) = Line(column(k) + first, size).template cast<double>().array() - shift_[k];
+      }
+    }
+    set_product(coefs, by_rows_ ? Operand(block) : Operand(block.transpose()), out, team());
   }
 
   void correlate(Indices columns, MatrixView values, MatrixSlot out) const override {

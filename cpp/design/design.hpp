@@ -31,6 +31,8 @@ class Design {
 
   // out = Z[:, columns] coefs
   virtual void multiply(Indices columns, MatrixView coefs, MatrixSlot out) const = 0;
+  // out = coefs Z[rows, :]', for as many rows from `first` on as `out` has columns. Safe inside a task.
+  virtual void multiply_rows(Index first, MatrixView coefs, MatrixSlot out) const = 0;
   // out = Z[:, columns]' values
   virtual void correlate(Indices columns, MatrixView values, MatrixSlot out) const = 0;
   // In one pass, the three columns of `out` become Z' values, Z' weights and (Z * Z)' weights.

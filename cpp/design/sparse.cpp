@@ -85,6 +85,14 @@ class SparseDesign final : public Design {
                       });
   }
 
+  void multiply_rows(Index first, MatrixView coefs, MatrixSlot out) const override {
+    out.setZero();
+    for (Index j = 0; j < cols(); ++j) {
+      const SparseColumn z = column(j).within(first, first + out.cols());
+      for (Index e = 0; e < z.size; ++e) out.col(z.rows[e] - first) += z.values[e] * coefs.col(j);
+    }
+  }
+
   void correlate(Indices columns, MatrixView values, MatrixSlot out) const override {
     if (values.cols() == 1) {
       const double* v = values.data();
