@@ -141,14 +141,15 @@ class LinearModel(BaseEstimator):
         if not hasattr(self, "coef_"):
             check_is_fitted(self, "coef_")
         names = column_names(X)
+        if names is not None:
+            self._check_same_columns(X, names)
         if is_sparse(X) and X.ndim == 2 and X.shape[0] > 0 and X.dtype.kind != "c":
             check_indices(X)
             values = X
         else:
             values = as_design(X)
-        plain = names is None and not hasattr(self, "feature_names_in_")
-        if not plain or values.shape[1] != self.coef_.shape[-1]:
-            validate_data(self, values if names is None else X, reset=False, skip_check_array=True)
+        if names is None and (hasattr(self, "feature_names_in_") or values.shape[1] != self.coef_.shape[-1]):
+            self._check_same_columns(values, [])
         coef = self.coef_.toarray() if is_sparse(self.coef_) else self.coef_
         with np.errstate(invalid="ignore", over="ignore"):
             linear: Array = (values @ coef.T).reshape(values.shape[0], *coef.shape[:-1])
@@ -158,6 +159,18 @@ class LinearModel(BaseEstimator):
                 raise ValueError(f"X has values so large that the prediction overflows {linear.dtype}.")
         linear = linear + self.intercept_
         return linear if offset is None else linear + self._offset_like(linear, offset)
+
+    def _check_same_columns(self, X: ArrayLike, names: list[Any]) -> None:
+        try:
+            validate_data(self, X, reset=False, skip_check_array=True)
+        except ValueError as error:
+            fitted = list(getattr(self, "feature_names_in_", ()))
+            if not names or len(names) != len(fitted) or set(names) != set(fitted):
+                raise
+            moved = [
+                f"{now!r} where {was!r} was" for now, was in zip(names, fitted, strict=True) if now != was
+            ]
+            raise ValueError(f"{error}X has them in another order: {', '.join(moved[:5])}.") from None
 
     def _offset_like(self, linear: Array, offset: ArrayLike) -> Array:
         values = check_finite(as_numbers(offset, "offset"), "offset")
