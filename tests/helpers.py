@@ -112,7 +112,7 @@ def optimum(
     )
 
     # Columns of unit length keep the interior-point method accurate.
-    centre = X.mean(axis=0) * fit_intercept
+    centre = (X[0] + (X - X[0]).mean(axis=0)) * fit_intercept
     norms = np.linalg.norm(X - centre, axis=0)
     norms[norms == 0] = 1
     unit, level = cp.Variable((X.shape[1], outputs)), cp.Variable((1, outputs))

@@ -6,6 +6,7 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.linalg import LinearOperator, eigsh
 
+from proxfit._inputs.arrays import LARGEST
 from proxfit._inputs.data import Data
 from proxfit._types import Array, Matrix
 from proxfit.reference._losses import LOSSES, Point
@@ -40,7 +41,7 @@ class Smooth:
         self.shift, self.scales = np.zeros(data.n_columns), np.ones(data.n_columns)
         with np.errstate(all="ignore"):
             means = self.loss.shares @ X
-        if not (np.abs(means) < 1e130).all():
+        if not (np.abs(means) < LARGEST).all() or np.abs(y).max() > LARGEST:
             data.explain_values()
         if standardize:
             spreads = _spreads(X, self.loss.shares, means)

@@ -1,0 +1,161 @@
+"""Threads, signals, fork, memory and imports."""
+
+import os
+import signal
+import subprocess
+import sys
+import textwrap
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import pytest
+from numpy.testing import assert_array_equal
+
+import proxfit
+from helpers import dense, make_problem
+from proxfit.penalties import L1, L2, ElasticNet
+
+
+def run_python(code, **variables):
+    """What a new interpreter prints. One that hangs or crashes fails the test."""
+    command = [sys.executable, "-c", textwrap.dedent(code)]
+    done = subprocess.run(command, env=os.environ | variables, capture_output=True, text=True, timeout=120)
+    assert done.returncode == 0, done.stderr
+    return done.stdout.strip()
+
+
+JOBS = {
+    "lasso": ("squared", L1(1), {}),
+    "net": ("squared", ElasticNet(1, 1), {"standardize": True}),
+    "ridge": ("squared", L2(1), {}),
+    "fista": ("squared", L1(1), {"solver": "fista", "tol": 0, "max_iter": 5}),
+    "logistic": ("logistic", L1(1), {}),
+    "multinomial": ("multinomial", L1(1), {}),
+}
+
+
+@pytest.mark.parametrize(("loss", "penalty", "options"), JOBS.values(), ids=JOBS)
+@pytest.mark.parametrize("shape", [(12_000, 90), (150, 7000)], ids=["tall", "wide"])
+def test_the_number_of_threads_changes_no_bit(loss, penalty, options, shape, layout):
+    X, y = make_problem(*shape, loss=loss, density=0.5)
+    X, options = layout(X), {"loss": loss, "penalty": penalty, "fit_intercept": True, **options}
+    one, many = (proxfit.path(X, y, 3, depth=0.3, n_jobs=n_jobs, **options) for n_jobs in (1, 3))
+    assert_array_equal(dense(one.coefs), dense(many.coefs))
+    assert_array_equal(one.gaps, many.gaps)
+    assert_array_equal(one.intercepts, many.intercepts)
+
+
+def test_several_threads_fit_the_same_data_at_once(layout):
+    X, y = make_problem(200, 4000)
+    X, penalties = layout(X), [L1(150), L2(3), ElasticNet(200, 1)] * 2
+
+    def fit(penalty):
+        return proxfit.solve(X, y, penalty, fit_intercept=True, n_jobs=2).coef
+
+    with ThreadPoolExecutor(4) as pool:
+        assert_array_equal(list(pool.map(fit, penalties)), list(map(fit, penalties)))
+
+
+class Stop(Exception):
+    pass
+
+
+@pytest.mark.parametrize(
+    ("loss", "solver"), [("squared", "cd"), ("squared", "pgd"), ("logistic", "fista"), ("multinomial", "pgd")]
+)
+def test_python_runs_during_a_fit_and_a_signal_ends_it(loss, solver):
+    """The fit would take minutes, and the timer can fire only if the GIL is released."""
+    X, y = make_problem(300, 2000, loss=loss)
+
+    def stop(*_):
+        raise Stop
+
+    previous = signal.signal(signal.SIGINT, stop)
+    timer = threading.Timer(0.05, signal.raise_signal, [signal.SIGINT])
+    try:
+        timer.start()
+        with pytest.raises(Stop) as caught:
+            proxfit.solve(X, y, L1(0.1), loss=loss, solver=solver, tol=0, max_iter=10**6)
+    finally:
+        timer.join()
+        signal.signal(signal.SIGINT, previous)
+    assert caught.traceback[-1].name == "stop"
+
+
+def test_ctrl_c_stops_a_long_path():
+    output = run_python("""
+        import _thread, signal, threading, numpy as np, proxfit
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        rng = np.random.default_rng(0)
+        X, y = rng.normal(size=(2000, 3000)), rng.integers(8, size=2000)
+        threading.Timer(0.3, _thread.interrupt_main).start()
+        try:
+            proxfit.path(X, y, 2000, loss="multinomial", depth=1e-4, n_jobs=2)
+        except KeyboardInterrupt:
+            print("interrupted", proxfit.lasso([[1.0]], [2.0], 2).coef)
+    """)
+    assert output == "interrupted [1.]"
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+def test_a_forked_child_fits_with_threads():
+    output = run_python("""
+        import os, signal, numpy as np, proxfit
+        rng = np.random.default_rng(0)
+        X, y = rng.normal(size=(300, 5000)), rng.normal(size=300)
+        fit = lambda: proxfit.lasso(X, y, 80, n_jobs=2).coef
+        before = fit()
+        if os.fork() == 0:
+            signal.alarm(60)
+            os._exit(0 if (fit() == before).all() else 1)
+        print(os.wait()[1], (fit() == before).all())
+    """)
+    assert output == "0 True"
+
+
+@pytest.mark.skipif(not Path("/proc/self/status").exists(), reason="reads Linux's record of peak memory")
+@pytest.mark.uninstrumented
+def test_a_path_over_a_million_sparse_columns_stays_sparse():
+    output = run_python("""
+        import numpy as np, proxfit
+        from scipy import sparse
+        rng = np.random.default_rng(0)
+        X = sparse.random_array((2000, 10**6), density=1e-4, format="csc", random_state=rng)
+        y = rng.normal(size=2000)
+        path = proxfit.path(X, y, 100, depth=0.3, fit_intercept=True)
+        last = path[99]
+        slope = 2 * (y - X @ last.coef - last.intercept) @ X / path.lams[-1]
+        print(path.coefs.format, path.coefs.shape, round(abs(slope).max(), 3))
+        print(next(line.split()[1] for line in open("/proc/self/status") if line.startswith("VmHWM")))
+    """)
+    summary, kilobytes = output.splitlines()
+    assert summary == "csr (100, 1000000) 1.0"
+    assert int(kilobytes) < 400_000  # half of what the coefficients would take if they were dense
+
+
+def test_dense_fits_load_neither_scipy_nor_scikit_learn():
+    output = run_python("""
+        import sys, proxfit
+        proxfit.lasso([[1.0], [2.0]], [1, 3], 1)
+        proxfit.path([[1.0], [2.0]], [1, 3])
+        print(sorted({"scipy", "sklearn", "matplotlib", "pandas", "dask", "tqdm"} & set(sys.modules)))
+        print(sum(name.startswith("proxfit._core_") for name in sys.modules))
+    """)
+    assert output.split() == ["[]", "1"]
+
+
+@pytest.mark.parametrize("isa", proxfit.build_info()["available"])
+def test_each_instruction_set_can_be_forced(isa):
+    code = "import proxfit as p; print(*map(p.build_info().get, ['isa', 'vector_bits']), p.lasso([[1]], [2], 2).coef)"
+    bits = {"baseline": 128, "avx2": 256, "avx512": 512}[isa]
+    assert run_python(code, PROXFIT_ISA=isa) == f"{isa} {bits} [1.]"
+
+
+def test_an_unknown_instruction_set_is_refused():
+    with pytest.raises(AssertionError, match="ImportError: PROXFIT_ISA='mmx' cannot run here"):
+        run_python("import proxfit", PROXFIT_ISA="mmx")
+
+
+def test_every_public_name_exists_and_is_documented():
+    assert [name for name in proxfit.__all__ if not getattr(proxfit, name).__doc__] == []
