@@ -2,9 +2,13 @@
 
 import numpy as np
 import pytest
-from scipy import sparse
+from scipy import linalg, sparse  # noqa: F401
+from threadpoolctl import threadpool_limits
 
 pytest.register_assert_rewrite("helpers")
+
+# Idle BLAS threads spin, which makes small products very slow on a busy machine. scipy.linalg loads its own BLAS.
+threadpool_limits(1, "blas")
 
 
 @pytest.fixture
