@@ -48,7 +48,7 @@ def finish(A: Array, gradient: Array, penalty: Mixture, coef: Array) -> Array:
         ends = np.where(move > 0, high, low)
         room = np.divide(ends - coef, move, out=np.full_like(coef, np.inf), where=move != 0)
         if room.min() >= 1:
-            return np.clip(coef + move, low, high)
+            return np.asarray(np.clip(coef + move, low, high))
         coef = np.where(room == room.min(), ends, np.clip(coef + room.min() * move, low, high))
 
 

@@ -49,7 +49,7 @@ class Squared(Loss):
         return Point(weighted @ error, 2 * weighted, intercept, linear)
 
     def root(self, point: Point) -> Array:
-        return np.sqrt(2 * self.weights).reshape(-1, 1, 1)
+        return np.reshape(np.sqrt(2 * self.weights), (-1, 1, 1))
 
     def slack(self, point: Point, scale: float) -> float:
         return (1 - scale) ** 2 * point.value
@@ -87,7 +87,7 @@ class Classifier(Loss):
 
     def _at(self, linear: Array, intercept: Array) -> Point:
         losses, residual = self.by_row(linear + intercept + self.offset)
-        return Point(self.weights @ losses, residual, intercept, linear)
+        return Point(float(self.weights @ losses), residual, intercept, linear)
 
     def slack(self, point: Point, scale: float) -> float:
         # The Kullback-Leibler divergence between the dual point's probabilities and the model's.
@@ -124,7 +124,7 @@ class Multinomial(Classifier):
     def root(self, point: Point) -> Array:
         # diag(p) − ppᵀ = Σₖ pₖ (eₖ − p)(eₖ − p)ᵀ
         p = softmax(self.logits(point), axis=1)
-        return np.asarray(np.sqrt(self.weights[:, None] * p)[:, :, None] * (np.eye(*self.shape) - p[:, None]))
+        return np.asarray(np.sqrt(self.weights[:, None] * p)[:, :, None] * (np.eye(p.shape[1]) - p[:, None]))
 
 
 LOSSES: dict[str, type[Loss]] = {"squared": Squared, "logistic": Logistic, "multinomial": Multinomial}
