@@ -171,7 +171,8 @@ def test_logistic_attributes_match_scikit_learn(loss, legacy, refit):
     ours = LogisticRegressionCV(**options).fit(X, y)
     theirs = linear_model.LogisticRegressionCV(**options).fit(X, y)
     assert ours.n_iter_.shape == theirs.n_iter_.shape
-    for name in ("C_", "Cs_", "l1_ratio_", "scores_", "coefs_paths_", "coef_", "intercept_"):
+    np.testing.assert_array_equal(ours.l1_ratio_, np.zeros(np.shape(theirs.l1_ratio_)), strict=True)
+    for name in ("C_", "Cs_", "scores_", "coefs_paths_", "coef_", "intercept_"):
         pair = [getattr(model, name) for model in (ours, theirs)]
         pair = [np.array(list(v.values()) if isinstance(v, dict) else v, float) for v in pair]
         np.testing.assert_allclose(*pair, atol=1e-5, strict=True, err_msg=name)
@@ -190,6 +191,16 @@ def test_a_scorer_sees_the_offset_and_the_weights(loss, rng):
         model.set_params(scoring=scorer).fit(X, y, weights, offset=offset).cv_error_, own
     )
     assert not np.allclose(model.fit(X, y, weights).cv_error_, own)
+
+
+def test_named_scorers_take_any_labels_and_test_sets_that_lack_a_class():
+    X, y = make_problem(loss="multinomial")
+    train, test = np.arange(25), 25 + np.flatnonzero(y[25:] > 0)
+    model = LogisticRegressionCV(Cs=[1], cv=[(train, test)], scoring="neg_brier_score").fit(X, y)
+    chances = LogisticRegression().fit(X[train], y[train]).predict_proba(X[test])
+    assert model.best_error_ == pytest.approx(np.square(chances - np.eye(3)[y[test]]).sum(axis=1).mean())
+    model.set_params(scoring="f1", cv=3)
+    assert model.fit(X, y > 0).best_error_ == model.fit(X, np.where(y > 0, "yes", "no")).best_error_
 
 
 @pytest.mark.parametrize("shape", [(40, 8), TALL])
@@ -311,6 +322,13 @@ def test_an_error_in_one_task_stops_the_others():
 
 
 ROWS = np.arange(40)
+
+
+def test_a_bad_value_that_only_a_test_set_holds_is_named(layout):
+    X, y = make_problem()
+    X[35, 0] = np.nan
+    with pytest.raises(ValueError, match="Column 0 of X contains NaN"):
+        LassoCV(alphas=ALPHAS, cv=[(ROWS[:30], ROWS[30:])]).fit(layout(X), y)
 
 
 @pytest.mark.parametrize(

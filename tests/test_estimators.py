@@ -113,6 +113,17 @@ def test_logistic_regression_matches_scikit_learn(loss, class_weight, rng):
     assert np.isfinite(ours.predict_log_proba(X * 1e6)).all()
 
 
+@pytest.mark.parametrize("model", [LogisticRegression(), proxfit.LogisticRegressionCV(Cs=[1], cv=2)])
+def test_a_class_without_weight_is_dropped(model):
+    X, y = make_problem(loss="multinomial")
+    expected = LogisticRegression().fit(X[y != 1], y[y != 1])
+    for found in (clone(model).fit(X, y, y != 1), clone(model).set_params(class_weight={1: 0}).fit(X, y)):
+        assert found.classes_.tolist() == [0, 2]
+        np.testing.assert_allclose(found.predict_proba(X), expected.predict_proba(X), atol=1e-6)
+    with pytest.raises(ValueError, match="class 0 of y has no row with a positive weight"):
+        model.fit(X, y, y == 1)
+
+
 def test_the_older_penalty_argument_overrides_l1_ratio_and_C():
     X, y = make_problem(200, 3, loss="logistic")
     for old, new in [("l1", {"l1_ratio": 1}), ("l2", {}), (None, {"C": np.inf})]:

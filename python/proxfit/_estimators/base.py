@@ -1,8 +1,10 @@
 """What every estimator shares: reading its input, keeping a fit, and predicting."""
 
+import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import wraps
+from itertools import zip_longest
 from typing import Any, NamedTuple, TypeVar, cast
 
 import numpy as np
@@ -107,7 +109,10 @@ class LinearModel(BaseEstimator):
             settings.start = _warm_start(self.coef_, data)
         for name in [name for name in vars(self) if name[-1] == "_" and name[0] != "_"]:
             delattr(self, name)
-        if data.names is not None:
+        if data.names is not None and _are_text(data.names):
+            # Not left to scikit-learn, whose 1.8 overlooks the names of a recent polars frame.
+            self.feature_names_in_ = np.array(data.names, dtype=object)
+        elif data.names is not None:
             validate_data(self, X, skip_check_array=True)
         self.n_features_in_ = data.n_columns
         single = data.X.dtype == np.float32 or (data.X is not X and getattr(X, "dtype", None) == np.float32)
@@ -122,13 +127,12 @@ class LinearModel(BaseEstimator):
     def _keep(self, problem: Problem, fits: Fits, divisor: float) -> None:
         """Store the fit to each target. `divisor` brings its objective to the estimator's scale."""
         which = 0 if len(fits.gaps) == 1 else slice(None)
-        self.objective_ = fits.objectives[which] / divisor
+        self.objective_: Any = fits.objectives[which] / divisor
         self.dual_gap_ = problem.dtype(fits.gaps[which] / divisor)
         self.certificate_ = PROOFS[max(fits.proofs)]
         self.converged_ = not any(fits.statuses)
         self.solver_ = fits.solvers[0]
-        # Finding that the start is optimal counts as an iteration, as in scikit-learn.
-        self.n_iter_: Any = [max(count, 1) for count in fits.n_iters][which]
+        self.n_iter_: Any = fits.n_iters[which]
         self._keep_coefs(problem, fits.coefs, fits.intercepts)
 
     def _keep_coefs(self, problem: Problem, coefs: Array, intercepts: Array) -> None:
@@ -141,7 +145,7 @@ class LinearModel(BaseEstimator):
         if not hasattr(self, "coef_"):
             check_is_fitted(self, "coef_")
         names = column_names(X)
-        if names is not None:
+        if names is not None and names != list(getattr(self, "feature_names_in_", ())):
             self._check_same_columns(X, names)
         if is_sparse(X) and X.ndim == 2 and X.shape[0] > 0 and X.dtype.kind != "c":
             check_indices(X)
@@ -158,22 +162,27 @@ class LinearModel(BaseEstimator):
                 explain_values(as_design(values), names)
                 raise ValueError(f"X has values so large that the prediction overflows {linear.dtype}.")
         linear = linear + self.intercept_
-        return linear if offset is None else linear + self._offset_like(linear, offset)
+        if offset is not None:
+            linear = linear + self._offset_like(linear, offset)
+        return linear
 
     def _check_same_columns(self, X: ArrayLike, names: list[Any]) -> None:
-        try:
+        """Raise scikit-learn's error or warning about columns unlike the fit's, and name any that have moved."""
+        fitted = list(getattr(self, "feature_names_in_", ()))
+        if not (fitted and _are_text(names)):
             validate_data(self, X, reset=False, skip_check_array=True)
+            return
+        moved = [f"{now!r} where {was!r} was" for now, was in zip_longest(names, fitted) if now != was]
+        message = f"X has other columns than the fit had, or another order: {', '.join(moved[:5])}."
+        try:
+            with warnings.catch_warnings(action="ignore"):
+                validate_data(self, X, reset=False, skip_check_array=True)
         except ValueError as error:
-            fitted = list(getattr(self, "feature_names_in_", ()))
-            if not names or len(names) != len(fitted) or set(names) != set(fitted):
-                raise
-            moved = [
-                f"{now!r} where {was!r} was" for now, was in zip(names, fitted, strict=True) if now != was
-            ]
-            raise ValueError(f"{error}X has them in another order: {', '.join(moved[:5])}.") from None
+            message = f"{error}{message}"
+        raise ValueError(message)
 
     def _offset_like(self, linear: Array, offset: ArrayLike) -> Array:
-        values = check_finite(as_numbers(offset, "offset"), "offset")
+        values: Array = check_finite(as_numbers(offset, "offset"), "offset")
         if values.shape == linear.shape:
             return values
         if values.shape not in ((len(linear),), (len(linear), 1)):
@@ -234,6 +243,10 @@ def keep_positive(columns: Columns, n_columns: int) -> Columns:
             f"positive=True contradicts bounds, which keep column {columns.upper.argmin()} below 0."
         )
     return Columns(columns.standardize, columns.factors, np.maximum(columns.lower, 0), columns.upper)
+
+
+def _are_text(names: list[Any]) -> bool:
+    return set(map(type, names)) == {str}
 
 
 def _warm_start(previous: Any, data: Data) -> Array | None:

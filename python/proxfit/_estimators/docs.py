@@ -34,7 +34,8 @@ _PARAGRAPHS = {
         penalty : {"l1", "l2", "elasticnet"} or None, optional
             scikit-learn's older way to set ρ, which it overrides. None means no penalty, in a single fit.
         class_weight : dict or "balanced", optional
-            Multiplies the weights of each class's rows. "balanced" gives every class the same total.
+            Multiplies the weights of each class's rows. "balanced" gives every class the same total. A class that
+            is left with no weight is dropped, also from `classes_`.
         solver : {"auto", "newton", "pgd", "fista"}
             As for `proxfit.solve`. scikit-learn's names mean "auto".
         dual, intercept_scaling, random_state

@@ -21,12 +21,12 @@ from proxfit._selection.scales import Scale, check_share, elastic_net_scale
 from proxfit._types import Array, ArrayLike, Matrix
 
 
-def alpha_grid(problem: Problem, scale: Scale, alphas: Any, eps: float) -> Array:
+def alpha_grid(problem: Problem, scale: Scale, alphas: Any, eps: float | None) -> Array:
     """A count of alphas from the data, or the caller's; either way from the largest to the least."""
     if not isinstance(alphas, Integral):
         return np.sort(check_grid(alphas, "alphas"))[::-1].copy()
     data, columns, settings, _ = problem
-    depth = check_share(check_number(eps, "eps", positive=True), "eps")
+    depth = None if eps is None else check_share(check_number(eps, "eps", positive=True), "eps")
     count = check_count(alphas, "alphas", least=1)
     # No alpha zeroes a ridge fit, so there is no top for eps to be a share of.
     lams = default_grid(data, scale.penalty, count, columns, settings, None if is_ridge(scale) else depth)

@@ -14,7 +14,8 @@ from sklearn.utils.validation import check_is_fitted
 
 from proxfit._estimators.base import LinearModel, Problem, all_or_nothing, as_csr, one_column
 from proxfit._estimators.docs import documented
-from proxfit._inputs.data import Data, check_data
+from proxfit._inputs.arrays import as_numbers
+from proxfit._inputs.data import Data, check_classes, check_data, check_weights
 from proxfit._inputs.scalars import check_choice, check_flag, check_number
 from proxfit._selection.scales import logistic_scale
 from proxfit._types import Array, ArrayLike
@@ -40,8 +41,19 @@ class Classifier(ClassifierMixin, LinearModel):
     verbose: int = 0
 
     def _read(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike, offset: ArrayLike) -> Data:
-        y = one_column(y)
-        two = offset is not None and np.ndim(offset) < 2 and len(np.unique(y)) <= 2
+        y, two = one_column(y), False
+        muted = isinstance(self.class_weight, dict) and 0 in self.class_weight.values()
+        if (
+            muted
+            or offset is not None
+            or (sample_weight is not None and not as_numbers(sample_weight, "sample_weight").all())
+        ):
+            y, sample_weight, kept = self._drop_weightless_classes(
+                check_data(X, y, loss="multinomial"), sample_weight
+            )
+            two = offset is not None and np.ndim(offset) < 2 and kept.sum() == 2
+            if np.shape(offset)[1:] == kept.shape:
+                offset = as_numbers(offset, "offset")[:, kept]
         data = check_data(
             X,
             y,
@@ -58,6 +70,23 @@ class Classifier(ClassifierMixin, LinearModel):
             return data
         margin = None if data.offset is None else data.offset[:, 1] - data.offset[:, 0]
         return replace(data, loss="logistic", offset=margin)
+
+    def _drop_weightless_classes(
+        self, data: Data, sample_weight: ArrayLike
+    ) -> tuple[Array, Array | None, Array]:
+        """Give the rows of such a class another's label and no weight. Return y, the weights and the classes kept."""
+        assert data.classes is not None
+        numbers = data.y.astype(np.intp)
+        weights = None if sample_weight is None else check_weights(sample_weight, len(numbers))
+        kept = np.bincount(numbers, weights) > 0
+        if isinstance(self.class_weight, dict):
+            kept &= [self.class_weight.get(label) != 0 for label in data.classes]
+        if not kept.all():
+            weights = kept[numbers] * (1.0 if weights is None else weights)
+            if kept.sum() < 2:
+                check_classes(data.y, data.classes, weights)
+            numbers = np.where(kept[numbers], numbers, kept.argmax())
+        return data.classes[numbers], weights, kept
 
     def _solver(self) -> str:
         check_flag(self.dual, "dual")
@@ -79,13 +108,14 @@ class Classifier(ClassifierMixin, LinearModel):
         if self.class_weight is None:
             return problem
         numbers = data.y.astype(np.intp)
+        wanted = self.class_weight
+        if isinstance(wanted, dict):
+            wanted = {label: share for label, share in wanted.items() if share != 0}  # those are dropped
         shares = compute_class_weight(
-            self.class_weight, classes=data.classes, y=data.classes[numbers], sample_weight=data.weights
+            wanted, classes=data.classes, y=data.classes[numbers], sample_weight=data.weights
         )
         if not (np.isfinite(shares) & (shares > 0)).all():
-            raise ValueError(
-                f"class_weight must be finite and positive for each class, but it is {self.class_weight}."
-            )
+            raise ValueError(f"class_weight must be finite and not negative, but it is {self.class_weight}.")
         weights = shares[numbers] * (1 if data.weights is None else data.weights)
         return problem._replace(data=replace(data, weights=weights))
 

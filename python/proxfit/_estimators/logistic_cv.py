@@ -143,7 +143,7 @@ class LogisticRegressionCV(Classifier, Search):
         """Store the search's record in one of scikit-learn's two layouts."""
         # Each of these starts with the axes (folds, l1_ratios, Cs).
         scores = -curves.details["errors"][:, 0].swapaxes(0, 1)
-        n_iters = curves.details["n_iters"][:, 0].swapaxes(0, 1).clip(1).astype(np.int32)
+        n_iters = curves.details["n_iters"][:, 0].swapaxes(0, 1).astype(np.int32)
         paths = curves.details["coefs"].transpose(1, 0, 4, 2, 3)[..., : None if self.fit_intercept else -1]
         record: tuple[Any, ...] = C, ratio, scores, paths, n_iters
         if _is(self.use_legacy_attributes, "warn") or check_flag(

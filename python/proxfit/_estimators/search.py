@@ -142,14 +142,22 @@ class Search(LinearModel):
             offset = as_numbers(request.offset, "offset")
         flat = data.classes is None and data.y.ndim == 1
         model.n_features_in_ = data.n_columns
+        # A named scorer cannot be told the classes: it takes 1 as the positive one, and must see each in y.
+        numbered = data.classes is not None and isinstance(self.scoring, str)
+        if numbered:
+            y, model.classes_ = data.y.astype(np.intp), np.arange(len(model.classes_))
+            examples = np.unique(y, return_index=True)[1]
 
         def judge(k: int, path: FoldPath) -> Array:
             rows = splits[k][1]
-            X_test, y_test, errors = data.X[rows], y[rows], np.empty(len(path.coefs))
             params = {
                 name: np.asarray(value)[rows] if np.shape(value)[:1] == (len(y),) else value
                 for name, value in request.score_params.items()
             }
+            if numbered and len(absent := np.delete(examples, y[rows])):
+                weights = params.get("sample_weight", np.ones(len(rows)))
+                rows, params["sample_weight"] = np.append(rows, absent), np.pad(weights, (0, len(absent)))
+            X_test, y_test, errors = data.X[rows], y[rows], np.empty(len(path.coefs))
             # A scorer need not be safe in threads, and scikit-learn's configuration does not follow into them.
             with turn, config_context(**config):
                 for i, intercept in enumerate(path.intercepts):

@@ -21,6 +21,8 @@ from proxfit._selection.scales import RIDGE, Scale
 from proxfit._selection.threads import side_by_side
 from proxfit._types import Array
 
+_LEAST_SHARED = 4e5  # values of X times fits; below it, threads mostly wait for the GIL
+
 
 class FoldPath(NamedTuple):
     """One fold's fits, on the columns that any of them uses."""
@@ -76,11 +78,15 @@ class CrossValidation:
     def __call__(self, grids: Array) -> Curves:
         tasks = list(product(range(len(self.scales)), range(len(self.folds))))
         fits_each = grids.shape[1] * self.folds.whole.y[0].size
+        whole = self.folds.whole
+        worth_threads = whole.X.size * fits_each * (1 if whole.loss == "squared" else 10) > _LEAST_SHARED
         with progress(len(tasks) * fits_each, "cross-validation", show=self.verbose) as monitor:
             answers = side_by_side(
                 lambda task, own: self._fold(task[1], self.scales[task[0]], grids[task[0]], own),
                 tasks,
-                replace(self.settings, monitor=monitor),
+                replace(
+                    self.settings, monitor=monitor, threads=self.settings.threads if worth_threads else 1
+                ),
                 fits_each=fits_each,
             )
         self.reports += chain.from_iterable(reports for _, reports in answers)

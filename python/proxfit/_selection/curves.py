@@ -50,7 +50,7 @@ class Curves(NamedTuple):
 
 def is_ridge(scale: Scale) -> bool:
     """Whether no strength gives the null model, so that a grid has no natural top."""
-    return getattr(scale.penalty, "l1", None) == 0
+    return getattr(scale.penalty, "l1", None) == 0 or getattr(scale.penalty, "p", 0) > 1
 
 
 def grow(

@@ -54,6 +54,8 @@ class DigestFolds:
         def running(chain: Sequence[Digest], own: Settings) -> list[Digest]:
             return list(accumulate(chain, lambda merged, part: Digest.merge([merged, part], own)))
 
+        if parts[0].rows.size < 64**2:  # threads would only wait for the GIL
+            settings = replace(settings, threads=1)
         self._like, self._parts, self._n_folds = like, parts, n_folds
         # Merges of every prefix and suffix keep the work linear in the number of folds.
         self._heads, self._tails = side_by_side(running, [parts, parts[:0:-1]], settings)
