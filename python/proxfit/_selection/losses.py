@@ -27,6 +27,8 @@ def mean_losses(test: Data, used: Array, coefs: Array, intercepts: Array, settin
     for start in range(0, rows, step):
         part = test if rows <= step else take_rows(test, np.arange(start, min(start + step, rows)))
         linear = _multiply(part, used, flat, settings).reshape(*intercepts.shape, -1)
+        if not np.isfinite(linear).all():
+            part.explain_values()
         linear += intercepts[..., None]
         losses = _losses(part, linear)
         total = total + (
@@ -46,7 +48,8 @@ def target_variances(test: Data) -> Array:
 
 def _multiply(data: Data, used: Array, coefs: Array, settings: Settings) -> Array:
     """coefs X[:, used]ᵀ"""
-    return np.ascontiguousarray((data.X[:, used] @ coefs.T).T)
+    with np.errstate(invalid="ignore"):
+        return np.ascontiguousarray((data.X[:, used] @ coefs.T).T)
 
 
 def _losses(data: Data, linear: Array) -> Array:
