@@ -34,6 +34,17 @@ set(PROXFIT_ISAS "${every_isa}" CACHE STRING "Instruction sets to build: baselin
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS cpp/*.cpp)
 list(FILTER sources EXCLUDE REGEX "bindings/cpu.cpp$")
 
+# Headers take most of the time to compile: Eigen's are precompiled, and pybind11's are read once for all bindings.
+set(bindings ${sources})
+list(FILTER bindings INCLUDE REGEX "cpp/bindings/[^/]*$")
+set_source_files_properties(${bindings} PROPERTIES UNITY_GROUP bindings)
+
+set(PROXFIT_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined or thread")
+if(PROXFIT_SANITIZE)
+  # Eigen's assertions are on, too.
+  set(CMAKE_CXX_FLAGS_RELEASE "-O1 -g1 -fsanitize=${PROXFIT_SANITIZE} -fno-sanitize-recover=all")
+endif()
+
 foreach(isa IN LISTS PROXFIT_ISAS)
   set(module _core_${isa})
   pybind11_add_module(${module} NO_EXTRAS ${sources})
@@ -41,6 +52,11 @@ foreach(isa IN LISTS PROXFIT_ISAS)
   target_include_directories(${module} SYSTEM PRIVATE "${eigen_dir}")
   target_compile_definitions(${module} PRIVATE PROXFIT_MODULE=${module} EIGEN_MPL2_ONLY)
   target_compile_options(${module} PRIVATE ${flags_${isa}} -fno-math-errno -ffp-contract=fast)
+  set_target_properties(${module} PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
+  if(NOT CMAKE_CXX_COMPILER_LAUNCHER)  # ccache does not keep what uses a precompiled header
+    target_precompile_headers(${module} PRIVATE
+      <Eigen/Core> <chrono> <condition_variable> <functional> <memory> <mutex> <optional> <span> <thread>)
+  endif()
   target_link_libraries(${module} PRIVATE Threads::Threads)
   install(TARGETS ${module} DESTINATION proxfit)
 endforeach()
