@@ -156,7 +156,7 @@ class LinearModel(BaseEstimator):
             self._check_same_columns(values, [])
         coef = self.coef_.toarray() if is_sparse(self.coef_) else self.coef_
         with np.errstate(invalid="ignore", over="ignore"):
-            linear: Array = (values @ coef.T).reshape(values.shape[0], *coef.shape[:-1])
+            linear = (values @ coef.T).reshape(values.shape[0], *coef.shape[:-1])
             # Zero times NaN or infinity is NaN, so the product has checked every value.
             if not np.isfinite(linear).all():
                 explain_values(as_design(values), names)
@@ -164,7 +164,7 @@ class LinearModel(BaseEstimator):
         linear = linear + self.intercept_
         if offset is not None:
             linear = linear + self._offset_like(linear, offset)
-        return linear
+        return np.asarray(linear)
 
     def _check_same_columns(self, X: ArrayLike, names: list[Any]) -> None:
         """Raise scikit-learn's error or warning about columns unlike the fit's, and name any that have moved."""
