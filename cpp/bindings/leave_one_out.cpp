@@ -1,8 +1,77 @@
 // Leave-one-out residuals and degrees of freedom.
 #include "bindings/convert.hpp"
+#include "fit/held_out.hpp"
+#include "fit/ridge_loo.hpp"
 
 namespace proxfit::bindings {
+namespace {
 
-void bind_leave_one_out(py::module_& /*module*/) {}
+using Residuals = py::array_t<double, py::array::c_style>;
+
+// A column for each row of the data.
+Eigen::Map<Matrix> by_row(Residuals& out) {
+  return {out.mutable_data(), out.size() / out.shape(0), out.shape(0)};
+}
+
+// The second round removes the rounding of a large mean.
+Matrix centred_targets(const Job& job) {
+  Matrix targets = job.targets();
+  for (int round = 0; job.centre() && round < 2; ++round) {
+    for (auto target : targets.colwise()) target.array() -= job.weights().dot(target) / job.weights().sum();
+  }
+  return targets;
+}
+
+void fill_ridge_loo(const py::object& data, const py::object& settings, const py::object& penalties,
+                    const py::object& lacking, const py::object& lams, Residuals out) {
+  Job job(data, settings);
+  const RidgeData ridge{job.design(), job.weights(), job.centre(), to_vector(penalties)};
+  const Vector left_out = to_vector(lacking), strengths = to_vector(lams);
+  auto table = by_row(out);
+  const py::gil_scoped_release released;
+  ridge_loo(ridge, centred_targets(job), left_out, strengths, table);
+}
+
+py::array ridge_traces(const py::object& data, const py::object& settings, const py::object& penalties,
+                       const py::object& lams) {
+  Job job(data, settings);
+  const RidgeData ridge{job.design(), job.weights(), job.centre(), to_vector(penalties)};
+  Vector values = to_vector(lams);
+  {
+    const py::gil_scoped_release released;
+    values = ridge_freedom(ridge, values);
+  }
+  return from_vector(values);
+}
+
+void fill_elastic_net_loo(const py::object& data, const py::object& columns, const py::object& scales,
+                          const py::object& settings, double l1, double l2, const py::object& lams,
+                          const Residuals& coefs, const py::object& lacking, const py::object& ratios,
+                          bool approximate, Residuals out) {
+  Job job(data, settings);
+  ElasticNet penalty(l1, l2, to_column_terms(columns, scales));
+  const FullFits fits{.design = job.design(),
+                      .weights = job.weights(),
+                      .centre = job.centre(),
+                      .target = centred_targets(job),
+                      .penalty = penalty,
+                      .strengths = to_vector(lams),
+                      .coefs = Eigen::Map<const Matrix>(coefs.data(), coefs.shape(1), coefs.shape(0)),
+                      .lacking = to_vector(lacking),
+                      .ratios = to_vector(ratios),
+                      .standardize = !scales.is_none()};
+  auto table = by_row(out);
+  const py::gil_scoped_release released;
+  if (approximate) return approximate_loo(fits, table);
+  exact_loo(fits, table, [&] { job.tick(); });
+}
+
+}  // namespace
+
+void bind_leave_one_out(py::module_& module) {
+  module.def("fill_ridge_loo", fill_ridge_loo);
+  module.def("fill_elastic_net_loo", fill_elastic_net_loo);
+  module.def("ridge_traces", ridge_traces);
+}
 
 }  // namespace proxfit::bindings

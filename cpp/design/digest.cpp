@@ -62,7 +62,7 @@ Digest digest_level(const Source& source, Vector floors, double doubtful, int le
   auto lower = cholesky.lower();
   const Vector squares = lower.diagonal().cwiseMax(0), norms = squares.cwiseSqrt();
   if (!(lower.diagonal().array() < 1e290).all())
-    return {Matrix::Constant(1, size, kInfinity), result.means, 0};
+    return {Matrix::Constant(1, size, kInfinity), result.means, 0, {}};
   floors += 8 * kEpsilon * norms;
   const Vector least = (level == 0 ? 1e4 : 4) * floors.cwiseAbs2();
   const IndexList aside = cholesky.factor(least.cwiseMax(doubtful * squares), team);
@@ -70,6 +70,7 @@ Digest digest_level(const Source& source, Vector floors, double doubtful, int le
   std::erase_if(kept, [&](Index j) { return std::isinf(lower(j, j)); });
   std::ranges::copy_if(aside, std::back_inserter(doubted), [&](Index j) { return norms[j] > 2 * floors[j]; });
 
+  result.pivots = kept;
   result.factor.setZero(count(kept), size);
   for (Index k = 0; k < count(kept); ++k) {
     const Index j = kept[k];
@@ -119,6 +120,7 @@ Digest digest_level(const Source& source, Vector floors, double doubtful, int le
   auto added = result.factor.bottomRows(deeper.factor.rows());
   added.setZero();
   added(Eigen::placeholders::all, doubted) = deeper.factor;
+  for (const Index s : deeper.pivots) result.pivots.push_back(doubted[s]);
   result.distortion = std::max(result.distortion, deeper.distortion);
   return result;
 }

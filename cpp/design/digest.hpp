@@ -13,6 +13,7 @@ struct Digest {
   Matrix factor;          // one row per independent column
   Vector means;           // of A; zero without centring
   double distortion = 0;  // estimates the relative error of |R v|^2
+  IndexList pivots;       // these columns of the factor form an upper triangle
 };
 
 // Squared pivots below `doubtful` times their diagonal are recomputed. A column counts as dependent where all

@@ -2,6 +2,8 @@
 
 #include <cmath>
 
+#include "linalg/product.hpp"
+
 namespace proxfit {
 
 Householder::Householder(Matrix a, double floor, Team& team)
@@ -60,6 +62,36 @@ Vector Householder::times_q_transposed(const Vector& x) const {
   Vector y = x;
   for (Index step = 0; step < rank_; ++step) reflect(step, y);
   return y.head(rank_);
+}
+
+void Householder::apply_q(MatrixSlot x, Team& team) const {
+  team.run_blocks(x.cols(), 8, work(x.size(), rank_), [&](Index begin, Index end) {
+    for (Index step = rank_ - 1; step >= 0; --step) {
+      for (Index j = begin; j < end; ++j) reflect(step, x.col(j));
+    }
+  });
+}
+
+void Householder::apply_q_transposed(MatrixSlot x, Team& team) const {
+  team.run_blocks(x.cols(), 8, work(x.size(), rank_), [&](Index begin, Index end) {
+    for (Index step = 0; step < rank_; ++step) {
+      for (Index j = begin; j < end; ++j) reflect(step, x.col(j));
+    }
+  });
+}
+
+void Householder::transform_symmetric(MatrixSlot s, Team& team) const {
+  for (Index step = 0; step < rank_; ++step) {
+    const Index size = s.rows() - step;
+    auto rest = s.bottomRightCorner(size, size);
+    Vector v = factors_.col(step).tail(size);
+    v[0] = 1;
+    Vector w = weights_[step] * symmetric_times(rest, v, team);
+    w -= (weights_[step] / 2 * w.dot(v)) * v;
+    team.run(size, work(size, size), [&](Index j) {
+      rest.col(j).tail(size - j) -= v[j] * w.tail(size - j) + w[j] * v.tail(size - j);
+    });
+  }
 }
 
 Vector Householder::solve_normal(const Vector& x) const {

@@ -16,6 +16,11 @@ class Householder {
 
   Vector times_q(const Vector& x) const;             // from rank() values
   Vector times_q_transposed(const Vector& x) const;  // to rank() values
+  // x <- Q x with the square Q, and x <- Q' x.
+  void apply_q(MatrixSlot x, Team& team) const;
+  void apply_q_transposed(MatrixSlot x, Team& team) const;
+  // Turns the lower triangle of S into that of Q' S Q, from row and column rank() on.
+  void transform_symmetric(MatrixSlot s, Team& team) const;
   // inverse(A'A) x, for an A of full column rank.
   Vector solve_normal(const Vector& x) const;
 

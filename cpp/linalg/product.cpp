@@ -9,8 +9,9 @@ namespace proxfit {
 namespace {
 
 using simd::kStrip;
-constexpr Index kLanes = simd::kLanes<double>, kPanel = simd::kPanel<double>;
-constexpr Index kTaskRows = 240, kTaskCols = 384, kDepth = 256;  // a packed block stays in the second level
+constexpr Index kDoubles = simd::kLanes<double>, kTileRows = simd::kPanel<double>;
+constexpr Index kTaskRows = 240, kTaskCols = 384,
+                kTaskDepth = 256;  // a packed block stays in the second level
 
 struct Destination {
   double* corner;
@@ -27,66 +28,68 @@ template <int V>
   Index offsets[kStrip];
   simd::unroll<kStrip * V>([&](auto i) { sums[i / V][i % V] = simd::broadcast(0.0); });
   simd::unroll<kStrip>([&](auto j) { offsets[j] = std::min<Index>(j, out.cols - 1) * b.col_step; });
-  for (const double* end = panel + depth * kPanel; panel < end; panel += kPanel, strip += b.row_step) {
+  for (const double* end = panel + depth * kTileRows; panel < end; panel += kTileRows, strip += b.row_step) {
     simd::Packet<double> left[V];
-    simd::unroll<V>([&](auto v) { left[v] = simd::load<double>(panel + v * kLanes); });
+    simd::unroll<V>([&](auto v) { left[v] = simd::load<double>(panel + v * kDoubles); });
     simd::unroll<kStrip>([&](auto j) {
       const auto right = simd::broadcast(strip[offsets[j]]);
       simd::unroll<V>([&](auto v) { sums[j][v] = simd::pmadd(left[v], right, sums[j][v]); });
     });
   }
-  if (out.rows == V * kLanes && out.cols == kStrip) {
+  if (out.rows == V * kDoubles && out.cols == kStrip) {
     const auto factor = simd::broadcast(out.factor);
     simd::unroll<kStrip * V>([&](auto i) {
-      double* to = out.corner + i / V * out.stride + i % V * kLanes;
+      double* to = out.corner + i / V * out.stride + i % V * kDoubles;
       const auto before = out.add ? simd::load<double>(to) : simd::broadcast(0.0);
       simd::pstoreu(to, simd::pmadd(factor, sums[i / V][i % V], before));
     });
     return;
   }
-  double edge[kStrip][V * kLanes];
-  simd::unroll<kStrip * V>([&](auto i) { simd::pstoreu(&edge[i / V][i % V * kLanes], sums[i / V][i % V]); });
+  double edge[kStrip][V * kDoubles];
+  simd::unroll<kStrip * V>(
+      [&](auto i) { simd::pstoreu(&edge[i / V][i % V * kDoubles], sums[i / V][i % V]); });
   for (Index j = 0; j < out.cols; ++j) {
     double* to = out.corner + j * out.stride;
     for (Index i = 0; i < out.rows; ++i) to[i] = (out.add ? to[i] : 0) + out.factor * edge[j][i];
   }
 }
 
-void pack(const Operand& a, Index top, Index bottom, Index first, Index depth, double* to) {
-  for (Index row = top; row < bottom; row += kPanel) {
-    const Index height = std::min(kPanel, bottom - row);
-    for (Index k = 0; k < depth; ++k, to += kPanel) {
+void pack_rows(const Operand& a, Index top, Index bottom, Index first, Index depth, double* to) {
+  for (Index row = top; row < bottom; row += kTileRows) {
+    const Index height = std::min(kTileRows, bottom - row);
+    for (Index k = 0; k < depth; ++k, to += kTileRows) {
       const double* from = a.at(row, first + k);
-      if (a.row_step == 1 && height == kPanel) {
+      if (a.row_step == 1 && height == kTileRows) {
         simd::unroll<3>(
-            [&](auto v) { simd::pstoreu(to + v * kLanes, simd::load<double>(from + v * kLanes)); });
+            [&](auto v) { simd::pstoreu(to + v * kDoubles, simd::load<double>(from + v * kDoubles)); });
         continue;
       }
-      simd::unroll<3>([&](auto v) { simd::pstoreu(to + v * kLanes, simd::broadcast(0.0)); });
+      simd::unroll<3>([&](auto v) { simd::pstoreu(to + v * kDoubles, simd::broadcast(0.0)); });
       for (Index i = 0; i < height; ++i) to[i] = from[i * a.row_step];
     }
   }
 }
 
-void multiply(double factor, const Operand& a, const Operand& b, bool add, MatrixSlot out, Team& team) {
+void multiply_blocks(double factor, const Operand& a, const Operand& b, bool add, MatrixSlot out,
+                     Team& team) {
   if (out.size() == 0) return;
   if (a.cols == 0 && !add) out.setZero();
   if (a.cols == 0) return;
-  const Index height = round_up(blocks_of(a.rows, blocks_of(a.rows, kTaskRows)), kPanel);
+  const Index height = round_up(blocks_of(a.rows, blocks_of(a.rows, kTaskRows)), kTileRows);
   const Index width = round_up(blocks_of(b.cols, blocks_of(b.cols, kTaskCols)), kStrip);
-  const Index step = blocks_of(a.cols, blocks_of(a.cols, kDepth)), down = blocks_of(a.rows, height);
-  team.run(down * blocks_of(b.cols, width), work(a.rows, a.cols, b.cols + 16) / kLanes, [&](Index task) {
+  const Index step = blocks_of(a.cols, blocks_of(a.cols, kTaskDepth)), down = blocks_of(a.rows, height);
+  team.run(down * blocks_of(b.cols, width), work(a.rows, a.cols, b.cols + 16) / kDoubles, [&](Index task) {
     const Index top = task % down * height, bottom = std::min(top + height, a.rows);
     const Index left = task / down * width, right = std::min(left + width, b.cols);
     const Buffer<double> packed(height * step);
     for (Index first = 0; first < a.cols; first += step) {
       const Index depth = std::min(step, a.cols - first);
-      pack(a, top, bottom, first, depth, packed.data());
+      pack_rows(a, top, bottom, first, depth, packed.data());
       for (Index col = left; col < right; col += kStrip) {
-        for (Index row = top; row < bottom; row += kPanel) {
+        for (Index row = top; row < bottom; row += kTileRows) {
           const Destination tile{.corner = &out(row, col),
                                  .stride = out.outerStride(),
-                                 .rows = std::min(kPanel, bottom - row),
+                                 .rows = std::min(kTileRows, bottom - row),
                                  .cols = std::min<Index>(kStrip, right - col),
                                  .factor = factor,
                                  .add = add || first > 0};
@@ -100,20 +103,87 @@ void multiply(double factor, const Operand& a, const Operand& b, bool add, Matri
   });
 }
 
+// Adds to y the part of A x that is due to C columns of A's lower triangle, and to their mirror image.
+template <int C>
+void add_mirrored_columns(const MatrixView& a, Index first, const double* x, double* y) {
+  const Index size = a.rows(), body = first + C + (size - first - C) % kDoubles;
+  const double* column[C];
+  simd::Packet<double> sums[C], amounts[C];
+  simd::unroll<C>([&](auto c) {
+    const Index j = first + c;
+    column[c] = a.col(j).data();
+    double sum = column[c][j] * x[j];
+    for (Index i = j + 1; i < body; ++i) {
+      sum += column[c][i] * x[i];
+      y[i] += column[c][i] * x[j];
+    }
+    y[j] += sum;
+    sums[c] = simd::broadcast(0.0);
+    amounts[c] = simd::broadcast(x[j]);
+  });
+  for (Index i = body; i < size; i += kDoubles) {
+    const auto right = simd::load<double>(x + i);
+    auto total = simd::load<double>(y + i);
+    simd::unroll<C>([&](auto c) {
+      const auto entries = simd::load<double>(column[c] + i);
+      sums[c] = simd::pmadd(entries, right, sums[c]);
+      total = simd::pmadd(entries, amounts[c], total);
+    });
+    simd::pstoreu(y + i, total);
+  }
+  simd::unroll<C>([&](auto c) { y[first + c] += simd::predux(sums[c]); });
+}
+
 }  // namespace
 
 void set_product(const Operand& a, const Operand& b, MatrixSlot out, Team& team) {
-  multiply(1, a, b, false, out, team);
+  multiply_blocks(1, a, b, false, out, team);
 }
 
 void add_product(double factor, const Operand& a, const Operand& b, MatrixSlot out, Team& team) {
-  multiply(factor, a, b, true, out, team);
+  multiply_blocks(factor, a, b, true, out, team);
 }
 
 Matrix product(const Operand& a, const Operand& b, Team& team) {
   Matrix out(a.rows, b.cols);
   set_product(a, b, out, team);
   return out;
+}
+
+// Columns are dealt out from the end, so each stays in one core's cache.
+Vector symmetric_times(const MatrixView& a, VectorView x, Team& team) {
+  constexpr int kGroup = simd::kRegisters / 4;
+  const Index size = a.rows(), parts = size > 1500 ? 8 : 2;
+  Matrix sums(round_up(size, 16), parts);
+  team.run(parts, work(size, size), [&](Index part) {
+    sums.col(part).setZero();
+    double* y = sums.col(part).data();
+    for (Index end = size - part * kGroup; end > 0; end -= parts * kGroup) {
+      if (end >= kGroup) add_mirrored_columns<kGroup>(a, end - kGroup, x.data(), y);
+      for (Index j = 0; end < kGroup && j < end; ++j) add_mirrored_columns<1>(a, j, x.data(), y);
+    }
+  });
+  for (Index part = 1; part < parts; ++part) sums.col(0) += sums.col(part);
+  return sums.col(0).head(size);
+}
+
+void solve_upper(const Matrix& upper, MatrixSlot x, Team& team) {
+  constexpr Index kBlock = 2 * kTileRows;
+  const Index size = upper.rows();
+  team.run_blocks(x.cols(), 96, work(size, size, x.cols()) / kDoubles, [&](Index left, Index right) {
+    auto part = x.middleCols(left, right - left);
+    for (Index end = size; end > 0; end -= kBlock) {
+      const Index begin = std::max<Index>(end - kBlock, 0);
+      Matrix rows = part.middleRows(begin, end - begin).transpose();
+      for (Index k = end - 1; k >= begin; --k) {
+        rows.col(k - begin) /= upper(k, k);
+        for (Index i = begin; i < k; ++i) rows.col(i - begin) -= upper(i, k) * rows.col(k - begin);
+      }
+      part.middleRows(begin, end - begin) = rows.transpose();
+      add_product(-1, upper.block(0, begin, begin, end - begin), rows.transpose(), part.topRows(begin), team);
+      team.poll();
+    }
+  });
 }
 
 }  // namespace proxfit

@@ -27,4 +27,10 @@ void add_product(double factor, const Operand& a, const Operand& b, MatrixSlot o
 
 Matrix product(const Operand& a, const Operand& b, Team& team);
 
+// A x, from A's lower triangle.
+Vector symmetric_times(const MatrixView& a, VectorView x, Team& team);
+
+// x <- inverse(upper) x, for an upper triangle.
+void solve_upper(const Matrix& upper, MatrixSlot x, Team& team);
+
 }  // namespace proxfit

@@ -2,29 +2,42 @@
 
 If all weights are integers, a fold lacks one copy of its row, which equals repeating the rows. Otherwise it
 lacks the whole row. A row of zero weight gets the residual of the full fit.
+
+Each method fills the residuals that are still NaN, and leaves NaN where rounding would spoil its answer. The
+last one is a refit.
 """
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from proxfit._engine.run import run
+from proxfit._engine.freedom import only_columns, ridge_diagonal
+from proxfit._engine.run import column_scales, run
 from proxfit._inputs.data import Data
 from proxfit._inputs.options import Columns, Settings
+from proxfit._native import core
 from proxfit._types import Array
-from proxfit.penalties import L2, Penalty
+from proxfit.penalties import L1, L2, ElasticNet
+
+_LARGEST_GRAM = 20_000  # 3.2 GB
 
 
 def ridge_loo(data: Data, lams: Array, columns: Columns, settings: Settings) -> Array:
     """Held-out residuals of ridge regression, of shape (n, *y.shape[1:], n_lams)."""
-    return _refit(data, L2(1), lams, columns, settings, per_weight=False)
+    return _Folds(data, L2(1), lams, columns, settings, per_weight=False).residuals(approximate=False)
 
 
 def elastic_net_loo(
-    data: Data, penalty: Penalty, lams: Array, columns: Columns, settings: Settings, *, approximate: bool
+    data: Data,
+    penalty: L1 | L2 | ElasticNet,
+    lams: Array,
+    columns: Columns,
+    settings: Settings,
+    *,
+    approximate: bool,
 ) -> Array:
     """Held-out residuals of shape (n, n_lams), under lams[l] * (the fold's training weight) * penalty."""
-    return _refit(data, penalty, lams, columns, settings, per_weight=True)
+    return _Folds(data, penalty, lams, columns, settings, per_weight=True).residuals(approximate=approximate)
 
 
 def left_out_weights(data: Data) -> Array:
@@ -34,15 +47,107 @@ def left_out_weights(data: Data) -> Array:
     return np.minimum(data.weights, 1) if (data.weights == np.rint(data.weights)).all() else data.weights
 
 
-def _refit(
-    data: Data, penalty: Penalty, lams: Array, columns: Columns, settings: Settings, *, per_weight: bool
-) -> Array:
-    residuals = np.empty((*data.y.shape, len(lams)))
-    for i, lacking in enumerate(left_out_weights(data)):
-        weights = np.ones(len(data.y)) if data.weights is None else data.weights.copy()
-        weights[i] -= lacking
-        strengths = lams * weights.sum() if per_weight else lams
-        fits = run(replace(data, weights=weights), penalty, strengths, columns, settings)
-        fitted = (data.X[[i]] @ fits.coefs.T).ravel() + fits.intercepts[:, 0]
-        residuals[i] = (data.y[i] - fitted.reshape(len(lams), *data.y.shape[1:])).T
-    return residuals
+@dataclass(frozen=True)
+class _Folds:
+    data: Data
+    penalty: L1 | L2 | ElasticNet
+    lams: Array
+    columns: Columns
+    settings: Settings
+    per_weight: bool  # whether the lams are multiplied by a fold's training weight
+
+    def residuals(self, *, approximate: bool) -> Array:
+        data, lacking = self.data, left_out_weights(self.data)
+        if np.count_nonzero(lacking) < 2 and data.total_weight <= lacking.sum():
+            raise ValueError("Leave-one-out needs at least 2 rows of positive weight, but n_samples=1.")
+        out = np.empty((*data.y.shape, len(self.lams)))
+        if data.weights is not None and not (kept := lacking > 0).all():
+            rest = replace(data, X=data.X[kept], y=data.y[kept], weights=data.weights[kept])
+            out[kept] = replace(self, data=rest).residuals(approximate=approximate)
+            out[~kept] = self._refit(np.flatnonzero(~kept), data.weights, self.lams)
+            return out
+        ratios = (data.total_weight - lacking) if self.per_weight else np.ones(len(lacking))
+        typical = float(ratios[0] if ratios.min() == ratios.max() else ratios.mean())
+        try:
+            if self._has_closed_form() and (ratios == typical).all():
+                self._fill_closed_form(typical * self.penalty.l2 * self.lams, lacking, out)
+            else:
+                self._fill_from_full_fit(typical * self.lams, lacking, ratios / typical, approximate, out)
+        except core.UnusableValues:
+            data.explain_values()
+        self._fill_by_refits(lacking, out)
+        return out
+
+    def _has_closed_form(self) -> bool:
+        lower, upper = self.columns.lower, self.columns.upper
+        if self.penalty.l1 > 0 or self.columns.standardize:
+            return False
+        if lower is None or upper is None:
+            return True
+        excluded = (lower == 0) & (upper == 0)
+        return bool((excluded | (np.isinf(lower) & np.isinf(upper))).all() and not excluded.all())
+
+    def _fill_closed_form(self, lams: Array, lacking: Array, out: Array) -> None:
+        data, diagonal = self.data, ridge_diagonal(self.data, self.columns, self.settings)
+        if self.columns.lower is not None:
+            included = self.columns.lower != 0
+            data, diagonal = only_columns(data, included), diagonal[included]
+        if (size := min(data.X.shape)) > _LARGEST_GRAM:
+            raise ValueError(
+                f"Leave-one-out would need matrices of {size**2 * 8e-9:.1f} GB each for X of shape "
+                f"{data.X.shape}. Use a number of folds, as in cv=5."
+            )
+        core.fill_ridge_loo(data, self.settings, diagonal, lacking, lams, out)
+
+    def _fill_from_full_fit(
+        self, lams: Array, lacking: Array, ratios: Array, approximate: bool, out: Array
+    ) -> None:
+        data, columns, settings = self.data, self.columns, self.settings
+        l1, l2 = self.penalty.l1, self.penalty.l2
+        scales = column_scales(data, columns, settings)
+        coefs = self._fit(data, lams)[0]
+        for target, y in enumerate(data.y.reshape(len(data.y), -1).T):
+            single, path = replace(data, y=y), coefs[:, target]
+            table = np.full((len(y), len(lams)), np.nan)
+            if approximate and (used := path.any(axis=0)).any():
+                per_column = (columns.factors, columns.lower, columns.upper, scales)
+                factors, lower, upper, few_scales = (v if v is None else v[used] for v in per_column)
+                few = (
+                    only_columns(single, used),
+                    Columns(False, factors, lower, upper),
+                    few_scales,
+                    settings,
+                )
+                core.fill_elastic_net_loo(*few, l1, l2, lams, path[:, used], lacking, ratios, True, table)
+            if np.isnan(table).any():
+                # The folds of wide data are checked against a few columns at a time.
+                if isinstance(data.X, np.ndarray) and data.n_columns > len(y):
+                    single = replace(single, X=np.asfortranarray(data.X))
+                every = (single, columns, scales, settings)
+                core.fill_elastic_net_loo(*every, l1, l2, lams, path, lacking, ratios, False, table)
+            out.reshape(len(y), -1, len(lams))[:, target] = table
+
+    def _fill_by_refits(self, lacking: Array, out: Array) -> None:
+        if not np.isnan(out.sum()):
+            return
+        unknown = np.isnan(out).reshape(len(out), -1, len(self.lams)).any(axis=1)
+        for i in np.flatnonzero(unknown.any(axis=1)):
+            weights = np.ones(len(out)) if self.data.weights is None else self.data.weights.copy()
+            weights[i] -= lacking[i]
+            out[i][..., unknown[i]] = self._refit(np.array([i]), weights, self.lams[unknown[i]])[0]
+            if self.settings.monitor is not None:
+                self.settings.monitor(0)
+
+    def _refit(self, rows: Array, weights: Array, lams: Array) -> Array:
+        """The residuals of some rows, shaped like the result, under a fit with these weights."""
+        data = replace(self.data, weights=weights)
+        coefs, intercepts = self._fit(data, lams * weights.sum() if self.per_weight else lams)
+        fitted = data.X[rows] @ coefs.reshape(-1, data.n_columns).T + intercepts.ravel()
+        fitted = fitted.reshape(len(rows), len(lams), *data.y.shape[1:])
+        return np.asarray(data.y[rows][..., None] - np.moveaxis(fitted, 1, -1))
+
+    def _fit(self, data: Data, lams: Array) -> tuple[Array, Array]:
+        """Coefficients by lam, target and column, and intercepts by lam and target."""
+        fits = run(data, self.penalty, lams, self.columns, self.settings)
+        fits.warn(self.settings)
+        return fits.coefs.reshape(len(lams), -1, data.n_columns), fits.intercepts.reshape(len(lams), -1)

@@ -1,0 +1,92 @@
+"""Effective degrees of freedom under the squared loss: the trace of ∂ŷ/∂y."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from proxfit._engine.digest import Digest
+from proxfit._engine.run import column_scales, run
+from proxfit._inputs.arrays import is_sparse
+from proxfit._inputs.data import Data
+from proxfit._inputs.options import Columns, Settings
+from proxfit._native import core
+from proxfit._types import Array, Matrix
+from proxfit.penalties import L1, L2, ElasticNet
+
+_LARGEST_EXACT = 2000  # for sparse data, the smaller of the numbers of rows and free columns
+_PROBES = 16
+
+
+def degrees_of_freedom(
+    data: Data,
+    penalty: L1 | L2 | ElasticNet,
+    lams: Array,
+    coefs: Matrix,
+    columns: Columns,
+    settings: Settings,
+) -> Array:
+    """The degrees of freedom of each row of `coefs`, the fit under `lams[k] * penalty`, without the intercept.
+
+    That is trace(Z (ZᵀZ + l2)⁺ Zᵀ), where Z holds the weighted, centred columns whose coefficients are off
+    their kinks and bounds. For the Lasso it is their rank, and for ridge Σ s² / (s² + lam) over the singular
+    values. Where a sparse Z has over 2,000 rows and columns, the Lasso's is their count and the others are
+    estimated from 16 random probes, with a standard error of at most √(df / 8).
+    """
+    diagonal = ridge_diagonal(data, columns, settings)
+    groups: dict[bytes, list[int]] = {}  # fits with the same free columns share one decomposition
+    for k, lam in enumerate(lams):
+        coef = coefs[[k]].toarray()[0] if is_sparse(coefs) else coefs[k]
+        free = (coef != 0) | (diagonal == 0) | (lam * penalty.l1 == 0)
+        if columns.lower is not None and columns.upper is not None:
+            free &= (coef > columns.lower) & (coef < columns.upper)
+        groups.setdefault(np.flatnonzero(free).tobytes(), []).append(k)
+    supports = [np.frombuffer(key, np.intp) for key in groups]
+    used = np.unique(np.concatenate(supports))
+    freedom = np.zeros(len(lams))
+    if len(used) == 0:
+        return freedom
+    data = only_columns(data, used)
+    if len(groups) > 1 and data.digest is None and len(used) < min(len(data.y) / 2, _LARGEST_EXACT):
+        data = Digest.of(data, settings).as_data(data)
+    for support, places in zip(supports, groups.values(), strict=True):
+        if len(support) > 0:
+            part = only_columns(data, np.searchsorted(used, support))
+            freedom[places] = _traces(part, diagonal[support], penalty.l2 * lams[places], settings)
+    return freedom
+
+
+def ridge_diagonal(data: Data, columns: Columns, settings: Settings) -> Array:
+    """What multiplies each squared coefficient in a ridge penalty of unit strength."""
+    diagonal = np.ones(data.n_columns) if columns.factors is None else columns.factors
+    scales = column_scales(data, columns, settings)
+    return diagonal if scales is None else diagonal * scales**2
+
+
+def only_columns(data: Data, which: Array) -> Data:
+    """The data on some columns, given by a mask or by increasing positions. They are copied unless all stay."""
+    if len(which) == data.n_columns and (which.dtype != bool or which.all()):
+        return data
+    return replace(data, X=data.X[:, which], names=None)
+
+
+def _traces(data: Data, diagonal: Array, l2: Array, settings: Settings) -> Array:
+    if not is_sparse(data.X) or min(data.X.shape) <= _LARGEST_EXACT:
+        try:
+            return core.ridge_traces(data, settings, diagonal, l2)
+        except core.UnusableValues:
+            data.explain_values()
+    rows = len(data.y) if data.weights is None else np.count_nonzero(data.weights)
+    traces = np.full(len(l2), float(min(data.n_columns, rows - data.fit_intercept)))
+    # Hutchinson's estimate: the trace is the mean of vᵀHv over random signs v.
+    weights = np.ones(len(data.y)) if data.weights is None else data.weights
+    signs = np.random.default_rng(0).choice([-1.0, 1.0], (len(data.y), _PROBES))
+    probes = replace(data, y=signs / np.sqrt(np.where(weights > 0, weights, np.inf))[:, None])
+    totals = np.einsum("i,it,it->t", weights, probes.y, probes.y)
+    if data.fit_intercept:
+        totals -= np.einsum("i,it->t", weights, probes.y) ** 2 / weights.sum()
+    if (positive := l2 > 0).any():
+        plain = Settings(threads=settings.threads, monitor=settings.monitor)
+        fits = run(probes, L2(1), l2[positive], Columns(factors=diagonal), plain, dense=False)
+        # The least objective is vᵀ(I − H)v.
+        traces[positive] = (totals - fits.objectives.reshape(-1, _PROBES)).mean(axis=1)
+    return traces

@@ -1,0 +1,62 @@
+"""Ridge regression in high precision, as the independent answer of several test files."""
+
+import mpmath
+import numpy as np
+
+from helpers import dense
+
+context = mpmath.MPContext()
+context.dps = 130
+# Far below the square of any singular value in the tests, so lam = 0 gives the solution of least norm.
+VANISHING = context.mpf(10) ** -60
+
+
+def _exact(values):
+    return np.vectorize(context.mpf, otypes=[object])(np.asarray(values, dtype=float))
+
+
+def _solve(matrix, right):
+    """Gaussian elimination, for a positive definite matrix."""
+    table = np.column_stack([matrix, right])
+    for k in range(len(table)):
+        table[k, k:] = table[k, k:] / table[k, k]
+        table[k + 1 :, k:] -= np.outer(table[k + 1 :, k], table[k, k:])
+    solution = table[:, -1]
+    for k in reversed(range(len(table))):
+        solution[:k] -= table[:k, k] * solution[k]
+    return solution
+
+
+class ExactRidge:
+    def __init__(self, X, y, *, fit_intercept=False, sample_weight=None, penalty_factor=None):
+        X = dense(X)
+        self.X, self.y = _exact(X), _exact(y)
+        self.weights = _exact(np.ones(len(X)) if sample_weight is None else sample_weight)
+        self.factors = _exact(np.ones(X.shape[1]) if penalty_factor is None else penalty_factor)
+        self.A = np.column_stack([self.X, _exact(np.full(len(X), float(fit_intercept)))])
+        self.gram = (self.A.T * self.weights) @ self.A
+        self.right = (self.A.T * self.weights) @ self.y
+
+    def _solution(self, lam, gram, right):
+        ridge = np.append((context.mpf(lam) + VANISHING) * self.factors, 0) + VANISHING * 1e-30
+        return _solve(gram + np.diag(ridge), right)
+
+    def fit(self, lam):
+        """The coefficients, the intercept and the least objective."""
+        solution = self._solution(lam, self.gram, self.right)
+        return solution[:-1].astype(float), float(solution[-1]), self._objective(lam, solution)
+
+    def _objective(self, lam, solution):
+        return self.weights @ (self.y - self.A @ solution) ** 2 + lam * (self.factors @ solution[:-1] ** 2)
+
+    def objective(self, lam, coef):
+        """At these coefficients and the best intercept for them."""
+        residual = self.y - self.X @ _exact(coef)
+        return self._objective(lam, np.append(_exact(coef), self.weights @ residual / self.weights.sum()))
+
+    def held_out(self, lam, row, lacking=1.0):
+        a, weight = self.A[row], context.mpf(float(lacking))
+        solution = self._solution(
+            lam, self.gram - np.outer(a * weight, a), self.right - a * weight * self.y[row]
+        )
+        return float(self.y[row] - a @ solution)
