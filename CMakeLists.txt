@@ -41,8 +41,8 @@ set_source_files_properties(${bindings} PROPERTIES UNITY_GROUP bindings)
 
 set(PROXFIT_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined or thread")
 if(PROXFIT_SANITIZE)
-  # Eigen's assertions are on, too.
-  set(CMAKE_CXX_FLAGS_RELEASE "-O1 -g1 -fsanitize=${PROXFIT_SANITIZE} -fno-sanitize-recover=all")
+  # The assertions of Eigen and of the standard library are on, too.
+  set(CMAKE_CXX_FLAGS_RELEASE "-O1 -g1 -D_GLIBCXX_ASSERTIONS -fsanitize=${PROXFIT_SANITIZE} -fno-sanitize-recover=all")
 endif()
 
 foreach(isa IN LISTS PROXFIT_ISAS)
