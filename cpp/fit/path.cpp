@@ -32,20 +32,27 @@ class PathSolver {
  public:
   PathSolver(const Design& design, const Loss& loss, Penalty& penalty, const Settings& settings)
       : design_(design), loss_(loss), penalty_(penalty), settings_(settings), outputs_(loss.outputs()) {
-    Coefficients start = feasible_start();
-    const Coordinates support(design, outputs_, start.ids);
-    points_.resize(1);
-    loss.evaluate(support.multiply(start.values), points_[0]);
+    Coefficients start = feasible(settings.start);
+    points_.push_back(loss_at(start));
+    if (settings.start.size() > 0 && !settings.history) {
+      // A start that fits worse than none would only lead the solver astray.
+      Coefficients plain = feasible(Vector());
+      if (LossPoint point = loss_at(plain); !(points_[0].value <= point.value)) {
+        start = std::move(plain);
+        points_[0] = std::move(point);
+      }
+    }
     const ColumnMoments moments(design, points_[0].residual.col(0), loss.weights());
     Matrix correlation(design.cols(), outputs_);
     correlation.col(0) = moments.correlation;
     if (outputs_ > 1) design.correlate(design.all(), points_[0].residual, correlation);
     certifier_.emplace(loss, moments.squares.cwiseSqrt());
     penalty.set_strength(1);
+    smooth_ = penalty.smooth();
     screen_.emplace(design, loss, penalty, certifier_->norms());
     screen_->assume(correlation);
     subproblem_.emplace(design, loss, *certifier_);
-    subproblem_->select({}, start.ids);
+    subproblem_->select({}, start.ids, false);
     coefs_ = start.values;
     place_of_.assign(design.cols() * outputs_, -1);
   }
@@ -81,9 +88,15 @@ class PathSolver {
  private:
   const Coordinates& working() const { return subproblem_->coordinates(); }
 
-  Coefficients feasible_start() const {
-    if (settings_.start.size() == 0 && !penalty_.terms().bounded()) return {};
-    Vector start = settings_.start.size() > 0 ? settings_.start : Vector::Zero(design_.cols() * outputs_);
+  LossPoint loss_at(const Coefficients& coef) const {
+    LossPoint point;
+    loss_.evaluate(Coordinates(design_, outputs_, coef.ids).multiply(coef.values), point);
+    return point;
+  }
+
+  // The nearest coefficients within the bounds; an empty start is zero.
+  Coefficients feasible(Vector start) const {
+    if (start.size() == 0 && penalty_.terms().bounded()) start.setZero(design_.cols() * outputs_);
     for (Index id = 0; id < count(start); ++id)
       start[id] = penalty_.terms().bounds(id / outputs_).clamp(start[id]);
     return nonzeros(first_indices(count(start)), start);
@@ -91,8 +104,8 @@ class PathSolver {
 
   // Near interpolation, a long jump in strength costs more than a few stops on the way.
   void plan(const Vector& strengths) {
-    const bool wide = loss_.quadratic() && design_.cols() * 2 > design_.rows() &&
-                      settings_.start.size() == 0 && !settings_.history;
+    const bool wide = loss_.quadratic() && design_.cols() > design_.rows() && settings_.start.size() == 0 &&
+                      !settings_.history;
     double reached = wide ? entry_strength() : 0;
     const auto add = [&](Index place, double strength) {
       tasks_.push_back(
@@ -111,7 +124,8 @@ class PathSolver {
 
   // A sketch costs about two passes to make. Many violators at the start foretell many rounds.
   bool repays_sketch() const {
-    if (design_.sparse() || design_.cols() < 2 * design_.rows() || design_.cols() < 1000) return false;
+    if (smooth_ || design_.sparse() || design_.cols() < 2 * design_.rows() || design_.cols() < 1000)
+      return false;
     if (count(tasks_) > 16) return true;
     return design_.entries(design_.all()) > 2e6 &&
            count(screen_->violators(0, tasks_.back().strength)) > design_.cols() / 8;
@@ -135,7 +149,7 @@ class PathSolver {
   // Whether a working set of everything is too cheap to be worth choosing from.
   bool takes_everything() const {
     const Index size = design_.cols() * outputs_;
-    if (size <= 16 || settings_.tol == 0) return true;
+    if (size <= 16 || settings_.tol == 0 || smooth_) return true;
     if (design_.sparse() || size > 512 || size > design_.rows()) return false;
     return (!single_ && loss_.quadratic()) || work(design_.rows(), size, size) < 4e6;
   }
@@ -151,7 +165,7 @@ class PathSolver {
       score(checked, size);
       const Index active = (support.array() != 0).count();
       const auto fewest = static_cast<Index>(std::sqrt(work(4, design_.cols(), outputs_)));
-      const Index limit = std::max(active, std::min(fewest, 16 + design_.rows() / 2));
+      const Index limit = std::max(active, outputs_ * std::min(fewest, 16 + design_.rows() / 2));
       const bool nearly_done = single_ && !checked.empty() && tasks_[0].start.has_value();
       added = screen_->best(working(), kMargin, nearly_done ? std::min(limit, 3 * outside_ + 8) : limit);
       // Without new coordinates, nothing is dropped either: the model stays as it is.
@@ -168,7 +182,7 @@ class PathSolver {
       std::erase(added, -1);
     }
     for (const Index id : working().ids()) place_of_[id] = -1;
-    subproblem_->select(kept, added);
+    subproblem_->select(kept, added, tasks_[0].rough);
     for (Index i = 0; i < working().size(); ++i) place_of_[working().ids()[i]] = i;
 
     const Coordinates newcomers(design_, outputs_, added);
@@ -209,8 +223,7 @@ class PathSolver {
       if (task.start) subproblem_->start_at(std::move(*task.start));
       if (settings_.history) record(task);
       const double tol = settings_.tol * (cheap ? 1e-10 : 0.5) * std::pow(0.1, task.refinements);
-      task.outcome =
-          subproblem_->solve(penalty_, task.rough ? std::max(tol, kRough) : tol, task.rough, task.budget);
+      task.outcome = subproblem_->solve(penalty_, tol, task.rough, task.budget);
       coefs_.col(b) = subproblem_->coef();
       points_[b].intercept = subproblem_->intercept();
       task.budget.observe = {};
@@ -220,10 +233,8 @@ class PathSolver {
 
   void record(Task& task) const {
     task.budget.observe = [this, &task](const Vector& coef) {
-      LossPoint point;
-      loss_.evaluate(working().multiply(coef), point);
-      task.history.push_back(
-          {nonzeros(working().ids(), coef), point.value + penalty_.total(working().columns(), coef)});
+      const Coefficients iterate = nonzeros(working().ids(), coef);
+      task.history.push_back({iterate, loss_at(iterate).value + penalty_.total(working().columns(), coef)});
     };
     if (task.history.empty()) task.budget.observe(subproblem_->coef());
   }
@@ -276,12 +287,26 @@ class PathSolver {
     attach(certificate, task.budget.left() ? Status::kStalled : Status::kOutOfIterations, fit);
     if (task.outcome.separable) fit.status = Status::kSeparable;
     fit.intercept = unshift(design_, coef, points_[b].intercept);
-    fit.coef = std::move(coef);
+    fit.coef = outputs_ == 1 ? std::move(coef) : centre_classes(coef);
     fit.iterations = task.budget.used;
     fit.solver = loss_.quadratic() ? "cd" : "newton";
     fit.history = std::move(task.history);
     report(task.place, std::move(fit));
     return true;
+  }
+
+  // An unpenalized column's coefficients matter only through their differences, and are given with zero sum.
+  Coefficients centre_classes(const Coefficients& coef) const {
+    const auto free = [&](Index id) {
+      return penalty_.dual_domain(id / outputs_).low == 0 && penalty_.dual_domain(id / outputs_).high == 0;
+    };
+    if (std::ranges::none_of(coef.ids, free)) return coef;
+    Vector all = Vector::Zero(design_.cols() * outputs_);
+    all(coef.ids) = coef.values;
+    for (Index id = 0; id < count(all); id += outputs_) {
+      if (free(id)) all.segment(id, outputs_).array() -= all.segment(id, outputs_).mean();
+    }
+    return nonzeros(first_indices(count(all)), all);
   }
 
   // A copy of an active column sits on its threshold, and rounding alone can put it past.
@@ -292,14 +317,13 @@ class PathSolver {
   }
 
   static constexpr double kMargin = 0.95;  // of its threshold, at which a coefficient joins the working set
-  static constexpr double kRough = 5e-3;
 
   const Design& design_;
   const Loss& loss_;
   Penalty& penalty_;
   const Settings& settings_;
   Index outputs_;
-  bool single_ = true;
+  bool single_ = true, smooth_ = false;
   bool measure_all_ = false;
   std::optional<Certifier> certifier_;
   std::optional<Screen> screen_;
@@ -330,7 +354,7 @@ double entry_strength(const Design& design, const Loss& loss, Penalty& penalty, 
     solver.measure_all();
     solver.run(Vector::Constant(1, 1e100), [](Index /*place*/, const Fit& /*fit*/) {});
   }
-  return solver.entry_strength();
+  return solver.entry_strength() * (1 + 1e-11);  // rounding must not let a coefficient in
 }
 
 }  // namespace proxfit

@@ -17,7 +17,7 @@ template <class S>
 typename Cholesky<S>::Block Cholesky<S>::grow(Index added) {
   const Index size = size_ + added;
   if (size > capacity_) {
-    const Index capacity = size_ == 0 ? size : size + size / 2 + 16;
+    const Index capacity = size_ == 0 ? size : size + std::min<Index>(size / 2, 1024) + 16;
     // An odd number of cache lines spreads a row over all cache sets. Tiles overrun the last row by a panel.
     constexpr Index kLine = 64 / sizeof(S);
     const Index stride = (blocks_of(capacity + kPanel<S>, kLine) | 1) * kLine;

@@ -52,8 +52,11 @@ class LogisticLoss final : public Loss {
     point.intercept.setConstant(1, intercept);
   }
 
-  Curvature curvature(const LossPoint& point) const override {
-    return {weights().array() * variance(point.probability.col(0).array()).max(1e-30), {}};
+  // Damping moves each probability towards the row's label and, by less, towards one half.
+  Curvature curvature(const LossPoint& point, double damping) const override {
+    const double flatten = square(damping) / 4;
+    const auto wrong = point.probability.col(0).array() * (1 - damping / 2 - flatten) + flatten / 2;
+    return {weights().array() * variance(wrong).max(1e-30), {}};
   }
 
   bool recedes(MatrixView direction) const override {

@@ -51,7 +51,8 @@ class Loss {
 
   // Evaluates at the linear predictor Z coef. The intercept in `point`, if any, is the first guess.
   virtual void evaluate(MatrixView linear, LossPoint& point) const = 0;
-  virtual Curvature curvature(const LossPoint& point) const = 0;
+  // `damping`, from 0 to 1, gives curvature to the rows whose probabilities are near 0 or 1.
+  virtual Curvature curvature(const LossPoint& point, double damping) const = 0;
   // Whether the loss falls for ever as the linear predictor moves along `direction`.
   virtual bool recedes(MatrixView /*direction*/) const { return false; }
 

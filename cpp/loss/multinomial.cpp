@@ -44,8 +44,11 @@ class MultinomialLoss final : public Loss {
     }
   }
 
-  Curvature curvature(const LossPoint& point) const override {
-    const auto p = point.probability.array();
+  // Damping moves each row's probabilities towards its label and, by less, towards uniform.
+  Curvature curvature(const LossPoint& point, double damping) const override {
+    const double flatten = square(damping) / 4;
+    Eigen::ArrayXXd p = point.probability.array() * (1 - damping / 2 - flatten) + flatten / work(outputs());
+    for (Index i = 0; i < p.rows(); ++i) p(i, label(i)) += damping / 2;
     return {p.colwise() * weights().array(), p.colwise() * weights().array().sqrt()};
   }
 

@@ -25,7 +25,9 @@ class SquaredLoss final : public Loss {
     point.value = point.shrink_cost = (point.residual.col(0).array() * error).sum() / 2;
   }
 
-  Curvature curvature(const LossPoint& /*point*/) const override { return {2 * weights(), {}}; }
+  Curvature curvature(const LossPoint& /*point*/, double /*damping*/) const override {
+    return {2 * weights(), {}};
+  }
 
  private:
   double total_weight_;

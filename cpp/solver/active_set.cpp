@@ -252,9 +252,43 @@ void ActiveSet::advance(const Vector& direction, double length, Index blocker) {
   remove(blocker);
 }
 
+// Where a Newton step meets many kinks, tries to go on with each of those members stopped at its own. Returns
+// the fall in the objective, or zero if that gains less than stopping at the first.
+double ActiveSet::cross_many(const Vector& direction, double blocked_gain) {
+  for (double length : {1.0, 0.3}) {
+    Vector move = Vector::Zero(count(coef_)), reached(count(members_));
+    Index stopped = 0;
+    for (Index k = 0; k < count(members_); ++k) {
+      const double wanted = coef_[members_[k].at] + length * direction[k];
+      reached[k] = members_[k].room.clamp(wanted);
+      move[members_[k].at] = reached[k] - coef_[members_[k].at];
+      stopped += reached[k] != wanted ? 1 : 0;
+    }
+    if (stopped < 5) return 0;
+    Vector image = model_->times(move);
+    double gain = 0;
+    for (const Member& member : members_) {
+      image[member.at] += member.curvature * move[member.at];
+      gain += move[member.at] * (member.pull - image[member.at] / 2);
+    }
+    if (!(gain > blocked_gain)) continue;
+    std::vector<Member> free;
+    for (Index k = 0; k < count(members_); ++k) {
+      Member member = members_[k];
+      coef_[member.at] = reached[k];
+      member.pull -= image[member.at];
+      if (member.room.low < reached[k] && reached[k] < member.room.high) free.push_back(member);
+    }
+    append(align(free));
+    return gain;
+  }
+  return 0;
+}
+
 // Minimizes over the members, dropping each that meets a kink on the way. Returns the fall in the objective.
 double ActiveSet::newton() {
   double decrease = 0;
+  int pause = 0;
   for (Vector direction;;) {
     direction.resize(count(members_));
     for (Index k = 0; k < count(members_); ++k) direction[k] = members_[k].pull;
@@ -271,7 +305,14 @@ double ActiveSet::newton() {
       }
       continue;
     }
-    decrease += length * (1 - length / 2) * energy;
+    const double gain = length * (1 - length / 2) * energy;
+    if (blocker >= 0 && --pause < 0 && well_conditioned()) {
+      const double more = cross_many(direction, gain);
+      decrease += more;
+      if (more > 0) continue;
+      pause = 4;
+    }
+    decrease += gain;
     for (Member& member : members_) member.pull *= 1 - length;
     advance(direction, length, blocker);
     if (blocker < 0) return decrease;

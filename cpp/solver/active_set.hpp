@@ -43,6 +43,7 @@ class ActiveSet {
   double measure_pivot(const Member& member, Vector& row, Vector& direction) const;
   std::pair<double, Index> longest_step(const Vector& direction, double limit) const;
   void advance(const Vector& direction, double length, Index blocker);
+  double cross_many(const Vector& direction, double blocked_gain);
   double newton();
 
   GramModel* model_;

@@ -1,5 +1,7 @@
 #include "solver/coordinate_descent.hpp"
 
+#include "solver/newton_cg.hpp"
+
 namespace proxfit {
 namespace {
 
@@ -23,23 +25,25 @@ Vector extrapolate(const Matrix& iterates, const Vector& metric, Team& team) {
   return point;
 }
 
-// Tries the extrapolated point, stopped at the penalty's kinks. Returns the fall in the objective.
-double accelerate(ColumnModel& model, const Penalty& penalty, const IndexList& active,
-                  const Matrix& iterates) {
-  const IndexList& columns = model.coordinates().columns();
-  const Vector point =
-      extrapolate(iterates, model.diagonal()(active).cwiseSqrt(), model.coordinates().design().team());
-  if (!point.allFinite()) return 0;
-  Vector coef = model.coef();
-  double saved = 0;
-  for (Index a = 0; a < count(active); ++a) {
-    const Index i = active[a], j = columns[i];
-    if (coef[i] == 0) continue;
-    const double moved = penalty.kinks(j, coef[i]).clamp(point[a]);
-    saved += penalty.value(j, coef[i]) - penalty.value(j, moved);
-    coef[i] = moved;
+// Sweeps over the non-zero coordinates, and then tries their extrapolation. Returns the fall in the
+// objective.
+double sweep_support(ColumnModel& model, const Penalty& penalty, Budget& budget) {
+  IndexList active = first_indices(model.coordinates().size());
+  std::erase_if(active, [&](Index i) { return model.coef()[i] == 0; });
+  Matrix iterates(count(active), kMemory);
+  iterates.col(0) = model.coef()(active);
+  double gain = 0;
+  for (Index stored = 1; stored < kMemory; ++stored) {
+    if (!budget.left()) return gain;
+    gain += sweep(model, penalty, active).decrease;
+    budget.spend(model.coef());
+    iterates.col(stored) = model.coef()(active);
   }
-  return std::max(saved - model.try_move(coef, saved), 0.0);
+  Vector target = model.coef();
+  target(active) =
+      extrapolate(iterates, model.diagonal()(active).cwiseSqrt(), model.coordinates().design().team());
+  target = (model.coef().array() == 0).select(0, target);
+  return gain + move_within_kinks(model, penalty, target);
 }
 
 }  // namespace
@@ -68,32 +72,31 @@ Sweep sweep(Quadratic& model, const Penalty& penalty, Indices which) {
 void descend(ColumnModel& model, const Penalty& penalty, Budget& budget,
              const std::function<bool(double)>& done) {
   const IndexList all = first_indices(model.coordinates().size());
-  double decrease = 0;
-  while (budget.left()) {
+  IndexList unpenalized = all;
+  std::erase_if(unpenalized, [&](Index i) {
+    const Interval domain = penalty.dual_domain(model.coordinates().columns()[i]);
+    return domain.low != 0 && domain.high != 0;
+  });
+  double previous = kInfinity;
+  for (Index iterations = 12, pause = 0; budget.left(); --pause) {
     const double first = sweep(model, penalty, all).decrease;
-    decrease += first;
     budget.spend(model.coef());
-    IndexList active, unpenalized;
-    for (const Index i : all) {
-      if (model.coef()[i] != 0) active.push_back(i);
-      const Interval domain = penalty.dual_domain(model.coordinates().columns()[i]);
-      if (domain.low == 0 || domain.high == 0) unpenalized.push_back(i);
+    const double swept = first + sweep_support(model, penalty, budget);
+    double gain = swept;
+    // Newton steps come in where sweeps are slow, and grow longer while they gain more.
+    if (pause <= 0 && swept > 0.01 * previous) {
+      const double solved = Face(model, penalty).improve(iterations, budget);
+      iterations =
+          solved > swept ? std::min<Index>(iterations * 3 / 2, 100) : std::max<Index>(iterations / 2, 8);
+      pause = solved > swept / 2 ? 0 : 4;
+      gain += solved;
     }
-    Matrix iterates(count(active), kMemory);
-    Index stored = 0;
-    for (; stored < kMemory && budget.left(); ++stored) {
-      if (stored > 0) {
-        decrease += sweep(model, penalty, active).decrease;
-        budget.spend(model.coef());
-      }
-      iterates.col(stored) = model.coef()(active);
-    }
-    if (stored == kMemory) decrease += accelerate(model, penalty, active, iterates);
+    previous = swept;
     // A certificate needs the unpenalized coordinates at their optimum to rounding level.
     for (Index round = 0; round * count(unpenalized) < std::max<Index>(count(all), 200); ++round) {
-      if (sweep(model, penalty, unpenalized).decrease <= 1e-32 * decrease) break;
+      if (sweep(model, penalty, unpenalized).decrease <= 1e-24 * gain) break;
     }
-    if (done(decrease) || first == 0) return;
+    if (done(gain) || first == 0) return;
   }
 }
 

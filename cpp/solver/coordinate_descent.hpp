@@ -13,7 +13,7 @@ struct Sweep {
 // Minimizes over each coordinate of `which` in turn.
 Sweep sweep(Quadratic& model, const Penalty& penalty, Indices which);
 
-// Sweeps with Anderson acceleration until `done`, which is told the fall in the objective so far.
+// Cycles of sweeps, Anderson acceleration and Newton steps, until `done`, which is told each cycle's gain.
 void descend(ColumnModel& model, const Penalty& penalty, Budget& budget,
              const std::function<bool(double)>& done);
 

@@ -2,7 +2,8 @@
 
 namespace proxfit {
 
-Hessian::Hessian(const Loss& loss, const LossPoint& point, Team& team) : rows_(loss.curvature(point)) {
+Hessian::Hessian(const Loss& loss, const LossPoint& point, Team& team, double damping)
+    : rows_(loss.curvature(point, damping)) {
   if (!loss.fit_intercept()) return;
   // Coupled outputs depend only on the differences of their intercepts, so the last one stays fixed.
   const Index free = coupled() ? loss.outputs() - 1 : 1;

@@ -127,6 +127,8 @@ def _class_numbers(y: ArrayLike, rows: int, loss: str) -> tuple[Array, Array]:
     if np.ma.is_masked(y):
         raise ValueError("y has masked entries. Drop those rows first.")
     labels = np.asarray(y)
+    if labels.dtype.kind in "SU" and isinstance(y, list | tuple) and any(label != label for label in y):
+        raise ValueError("y contains NaN.")  # which NumPy would turn into text
     if labels.ndim != 1:
         raise ValueError(f"y must be a 1D array of labels, but its shape is {labels.shape}.")
     _check_length(labels, "y", rows)

@@ -109,6 +109,8 @@ def _per_column(data: Data, given: Any, name: str, default: float) -> Array:
             place = places.get(key, key)
             if not isinstance(place, Integral) or not -len(values) <= int(place) < len(values):
                 raise ValueError(f"{name} names the column {key!r}, which X does not have.")
+            if np.ndim(value) != 0:
+                raise ValueError(f"{name} needs one number for the column {key!r}, but it has {value!r}.")
             values[int(place)] = as_numbers(value, name)
     elif given is not None:
         array = as_numbers(given, name)

@@ -1,0 +1,72 @@
+// The quadratic model of a subproblem, held in the form that is cheaper for its size, with that form's
+// solver.
+#pragma once
+
+#include <optional>
+
+#include "fit/certificate.hpp"
+#include "solver/active_set.hpp"
+
+namespace proxfit {
+
+// A point of a subproblem, with the loss and its correlations Z' residual there.
+struct Point {
+  Vector coef, correlation;
+  LossPoint loss;
+};
+
+// An iterative solve ends when the model's gap is within `tol` of its objective, or when a cycle of work adds
+// less than `share` to the fall so far. A solve on a Gram matrix is exact.
+struct Goal {
+  double tol, share;
+};
+
+class LocalModel {
+ public:
+  LocalModel(const Coordinates& coordinates, const Loss& loss, const Certifier& certifier)
+      : coordinates_(&coordinates), loss_(&loss), certifier_(&certifier) {}
+
+  bool built() const { return gram_ || columns_; }
+  bool has_gram() const { return gram_.has_value(); }
+  bool well_conditioned() const { return active_set_->well_conditioned(); }
+  const Hessian& hessian() const { return *hessian_; }
+  Quadratic& quadratic() { return gram_ ? static_cast<Quadratic&>(*gram_) : *columns_; }
+
+  // The cost of a new Gram matrix and its factor, counted in products with Z and Z'.
+  double gram_cost() const;
+  // A `rough` model serves a working set that will soon change much.
+  bool prefers_gram(bool smooth, bool rough) const;
+
+  // `damping` is as for Loss::curvature. From `require_precision` on, no Gram matrix is coarse.
+  void build(const LossPoint& at, double damping, bool gram);
+  void require_precision() { precise_ = true; }
+  void drop();
+  // Follows the coordinates after they became those at the increasing places `kept`, and then new ones.
+  void follow(const IndexList& kept);
+
+  // Moves the model from a point to its minimum, and returns the fall in its objective. The point's residual
+  // is read only if it is `evaluated`; otherwise the model must be there already.
+  double minimize(const Point& from, bool evaluated, const Penalty& penalty, Goal goal, Budget& budget);
+
+  // The BFGS update from a step that was taken, which lets one Gram matrix serve many Newton steps.
+  void learn(const Point& before, const Point& after);
+  Index lessons() const { return count(secants_); }
+
+ private:
+  double descend_by_columns(const Point& from, const Penalty& penalty, Goal goal, Budget& budget);
+
+  const Coordinates* coordinates_;
+  const Loss* loss_;
+  const Certifier* certifier_;
+  std::optional<Hessian> hessian_;
+  std::optional<GramModel> gram_;
+  std::optional<ActiveSet> active_set_;
+  std::optional<ColumnModel> columns_;
+  std::vector<std::pair<Vector, Vector>> secants_;  // the updates that gram_ has had
+  bool slow_by_columns_ = false, precise_ = false;
+};
+
+// The value of a quadratic loss, or of any loss's model, after a move.
+LossValue value_after(const Point& from, const Vector& coef, const Vector& correlation);
+
+}  // namespace proxfit

@@ -1,0 +1,89 @@
+#include "solver/newton_cg.hpp"
+
+#include "solver/conjugate_gradient.hpp"
+
+namespace proxfit {
+
+double move_within_kinks(ColumnModel& model, const Penalty& penalty, Vector& target) {
+  if (!target.allFinite()) return 0;
+  double saved = 0;
+  for (Index i = 0; i < count(target); ++i) {
+    const Index j = model.coordinates().columns()[i];
+    const double now = model.coef()[i];
+    if (target[i] == now) continue;
+    target[i] = penalty.kinks(j, now).clamp(target[i]);
+    saved += penalty.value(j, now) - penalty.value(j, target[i]);
+  }
+  return std::max(saved - model.try_move(target, saved), 0.0);
+}
+
+Face::Face(ColumnModel& model, const Penalty& penalty)
+    : model_(&model),
+      penalty_(&penalty),
+      pull_(model.correlations()),
+      slope_(Vector::Zero(count(pull_))),
+      curvature_(slope_),
+      diagonal_(slope_) {
+  const IndexList& columns = model.coordinates().columns();
+  for (Index i = 0; i < count(columns); ++i) {
+    const Interval slopes = penalty.slopes(columns[i], model.coef()[i]);
+    if (slopes.low < slopes.high) continue;
+    slope_[i] = slopes.low;
+    curvature_[i] = penalty.curvature(columns[i], model.coef()[i]);
+    diagonal_[i] = model.diagonal()[i] + curvature_[i];
+  }
+  pull_ -= slope_;
+}
+
+Vector Face::times(const Vector& step) const {
+  const Coordinates& coordinates = model_->coordinates();
+  return coordinates.correlate(model_->hessian().move(coordinates, step).weighed) +
+         curvature_.cwiseProduct(step);
+}
+
+Vector Face::solve(const Vector& pull, Budget& budget, const Watcher& proceed) const {
+  if (!budget.left()) return Vector::Zero(count(pull));
+  Vector last_step = Vector::Zero(count(pull)), last_left = pull;
+  return conjugate_gradient([&](const Vector& step) { return times(step); }, diagonal_, pull,
+                            [&](const Vector& step, const Vector& left) {
+                              const double gain = (step - last_step).dot(last_left + left) / 2;
+                              last_step = step;
+                              last_left = left;
+                              ++budget.used;
+                              if (budget.observe) budget.observe(model_->coef());
+                              model_->coordinates().design().team().poll();
+                              return proceed(gain, step, left) && budget.left();
+                            });
+}
+
+Vector Face::correlation(const Vector& step, const Vector& left) const {
+  return left + slope_ + curvature_.cwiseProduct(step);
+}
+
+double Face::improve(Index iterations, Budget& budget) {
+  const Vector start = model_->coef();
+  Vector target = start, pull = pull_, first;
+  // Where stopping at the kinks spoils the step, the other coordinates are solved again to make up for it.
+  for (int round = 0; round < 3; ++round) {
+    Index taken = 0;
+    double total = 0;
+    const Vector wanted =
+        target + solve(pull, budget, [&](double gain, const Vector& /*step*/, const Vector& /*left*/) {
+          total += gain;
+          return ++taken < iterations && gain > 1e-4 * total;
+        });
+    if (round == 0) first = wanted - start;
+    target = wanted;
+    if (const double gain = move_within_kinks(*model_, *penalty_, target); gain > 0 || target == wanted)
+      return gain;
+    diagonal_ = (target.array() == wanted.array()).select(diagonal_, 0);
+    pull = pull_ - times(target - start);
+  }
+  for (int round = 0; round < 4; ++round) {
+    target = start + (first /= 4);
+    if (const double gain = move_within_kinks(*model_, *penalty_, target); gain > 0) return gain;
+  }
+  return 0;
+}
+
+}  // namespace proxfit

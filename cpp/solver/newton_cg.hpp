@@ -1,0 +1,40 @@
+// Newton steps by conjugate gradients on the coordinates that are off their kinks, for supports too large to
+// factor. They mend what sweeps are slowest at: directions that many correlated columns share.
+#pragma once
+
+#include "solver/quadratic.hpp"
+
+namespace proxfit {
+
+class Face {
+ public:
+  // At the model's present point.
+  Face(ColumnModel& model, const Penalty& penalty);
+
+  // Minus the objective's gradient on the face.
+  const Vector& pull() const { return pull_; }
+
+  // The step that answers a pull. After each iteration, `proceed` is told its gain, the step, and what is
+  // left of the pull.
+  using Watcher = std::function<bool(double gain, const Vector& step, const Vector& left)>;
+  Vector solve(const Vector& pull, Budget& budget, const Watcher& proceed) const;
+  // The model's correlation after such a step.
+  Vector correlation(const Vector& step, const Vector& left) const;
+
+  // Moves the model by a step of up to `iterations`, stopped at the kinks. Returns the fall in the objective.
+  double improve(Index iterations, Budget& budget);
+
+ private:
+  Vector times(const Vector& step) const;
+
+  ColumnModel* model_;
+  const Penalty* penalty_;
+  Vector pull_, slope_, curvature_;
+  Vector diagonal_;  // zero off the face
+};
+
+// Stops each coordinate of `target` at the first kink on its way, and moves there if that lowers the
+// objective. Returns the fall, or zero.
+double move_within_kinks(ColumnModel& model, const Penalty& penalty, Vector& target);
+
+}  // namespace proxfit
