@@ -47,11 +47,18 @@ class DenseDesign final : public Design {
   bool sparse() const override { return false; }
   double entries(Indices columns) const override { return work(rows(), count(columns)); }
 
+  bool contiguous(Indices columns) const override {
+    return !by_rows_ || std::ranges::all_of(columns, [&](Index j) { return column(j) != nullptr; });
+  }
+
   void keep_close(Indices columns) const override {
     if (!by_rows_ || contiguous(columns)) return;
-    // The copies stay under a sixth of a large X.
+    // The copies and a sketch together stay under a quarter of a large X.
     const Index stride = round_up(rows(), 16) | 16;
-    const Index capacity = std::min(cols(), std::max<Index>(cols() / 6, (Index{1} << 22) / stride));
+    const Index share = sketched_ ? 11 : 6;
+    const Index capacity = copy_of_.empty()
+                               ? std::min(cols(), std::max(cols() / share, (Index{1} << 21) / stride))
+                               : copies_.size() / stride;
     if (count(columns) > capacity) return;
     if (copy_of_.empty()) {
       copy_of_.resize(cols());
@@ -145,6 +152,8 @@ class DenseDesign final : public Design {
   }
 
   std::unique_ptr<Sketch> sketch() const override {
+    if (sizeof(T) == 4 && entries(all()) > 1 << 22) return nullptr;  // it would take a quarter of X by itself
+    sketched_ = true;
     const Vector ones = Vector::Ones(rows());
     const Packer<float> pack = [&](const PackedBlock<float>& block) {
       if (by_rows_) return lines::pack_across(row_at(), ones.data(), {block.begin, block.end}, block);
@@ -196,9 +205,6 @@ class DenseDesign final : public Design {
   const T* column(Index j) const {
     if (!by_rows_) return x_.data + j * x_.col_step;
     return copy_of_.empty() ? nullptr : copy_of_[j];
-  }
-  bool contiguous(Indices columns) const {
-    return !by_rows_ || std::ranges::all_of(columns, [&](Index j) { return column(j) != nullptr; });
   }
 
   auto row_at() const {
@@ -268,6 +274,7 @@ class DenseDesign final : public Design {
     roots.head(depth) = roots.head(depth).cwiseSqrt();
     const bool across = by_rows_ && whole(columns), along = depth == rows() && contiguous(columns);
     const Index width = count(columns);
+    const Vector shifts = across ? Vector() : shift_(columns);
     const Packer<S> pack = [&](const PackedBlock<S>& block) {
       const auto pack_column = [&](Index w, const auto& value) {
         S* to = block.at(0, w);
@@ -275,11 +282,16 @@ class DenseDesign final : public Design {
           *to = static_cast<S>(roots[k] * value(used[k]));
         }
       };
-      const Range span{block.begin, std::min(block.end, width)};
+      const Range span{std::min(block.begin, width), std::min(block.end, width)};
       if (across) {
         lines::pack_across([&](Index k) { return row_at()(used[k]); }, roots.data(), span, block);
       } else if (along) {
         lines::pack_along(column_at(columns), roots.data(), span, block);
+      } else if (!contiguous(columns.subspan(span.begin, span.size()))) {
+        const auto picked = [&](Index k) {
+          return PickedRow<T>{row_at()(used[k]).values, columns.data(), shifts.data()};
+        };
+        lines::pack_across(picked, roots.data(), span, block);
       } else {
         for (Index w = span.begin; w < span.end; ++w) {
           with_column(columns[w],
@@ -304,6 +316,7 @@ class DenseDesign final : public Design {
 
   DenseMatrix<T> x_;
   bool by_rows_;
+  mutable bool sketched_ = false;
   mutable Buffer<T> copies_;
   mutable std::vector<T*> copy_of_;  // by column
   mutable IndexList copied_;         // the column in each slot of copies_

@@ -28,6 +28,8 @@ class Design {
   virtual double entries(Indices columns) const = 0;
   // A hint that these columns are about to be used many times.
   virtual void keep_close(Indices /*columns*/) const {}
+  // Whether each of these columns can be read by itself at full speed.
+  virtual bool contiguous(Indices /*columns*/) const { return true; }
 
   // out = Z[:, columns] coefs
   virtual void multiply(Indices columns, MatrixView coefs, MatrixSlot out) const = 0;
@@ -43,7 +45,7 @@ class Design {
                        VectorSlot correlation) const;
   // The number of stored values in each column; empty if X is dense.
   virtual Eigen::ArrayXd column_entries() const { return {}; }
-  // Null if X is sparse.
+  // Null if X is sparse, or so compact already that a sketch would cost too much memory.
   virtual std::unique_ptr<Sketch> sketch() const { return nullptr; }
 
   // One column at a time; null weights are ones. dot gives Z[:, j]' (weights * v), and add makes

@@ -25,6 +25,21 @@ struct Row {
   }
 };
 
+// Some columns of a row; `shifts` is in their order.
+template <class T>
+struct PickedRow {
+  const T* values;
+  const Index* columns;
+  const double* shifts;
+
+  double operator[](Index i) const { return values[columns[i]] - shifts[i]; }
+  EIGEN_ALWAYS_INLINE simd::Packet<double> load(Index i) const {
+    double picked[simd::kLanes<double>];
+    simd::unroll<simd::kLanes<double>>([&](auto k) { picked[k] = values[columns[i + k]]; });
+    return simd::psub(simd::load<double>(picked), simd::load<double>(shifts + i));
+  }
+};
+
 template <class T>
 struct Column {
   const T* values;

@@ -34,7 +34,9 @@ double LocalModel::gram_cost() const {
 bool LocalModel::prefers_gram(bool smooth, bool rough) const {
   const Design& design = coordinates_->design();
   const auto size = work(coordinates_->size());
-  if (size > kLargestModelGram || (rough && size > 2500)) return false;
+  if (size > kLargestModelGram) return false;
+  if (!smooth && size < work(2, design.rows()) && !design.contiguous(coordinates_->columns())) return true;
+  if (rough && size > 2500) return false;
   if (slow_by_columns_) return true;
   if (rough && !gram_ && loss_->quadratic() && !design.sparse() && gram_cost() > 8) return false;
   if (size <= 256) return true;

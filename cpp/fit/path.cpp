@@ -138,7 +138,7 @@ class PathSolver {
     const Index limit =
         std::clamp<Index>(static_cast<Index>(room), 1, design_.sparse() || !complete() ? 8 : 16);
     Index size = 1;
-    while (size < std::min(limit, count(tasks_)) &&
+    while (size < std::min(limit, count(tasks_)) && !tasks_[size - 1].rough &&
            (complete() || tasks_[size].strength > 0.5 * tasks_[0].strength))
       ++size;
     return std::max(size, count(failed_));
@@ -175,7 +175,7 @@ class PathSolver {
       if (!added.empty() &&
           std::ranges::count_if(kept, idle) * 5 > (subproblem_->keeps_model() ? count(kept) : 0))
         std::erase_if(kept, idle);
-      if (checked.empty() && count(added) >= limit && !settings_.history) tasks_[0].rough = true;
+      if (count(added) >= limit && size == 1 && !settings_.history) tasks_[0].rough = true;
     } else if (!complete()) {
       added = first_indices(design_.cols() * outputs_);
       for (const Index id : working().ids()) added[id] = -1;
@@ -207,7 +207,8 @@ class PathSolver {
       screen_->score(last, checked[last].strength);
       screen_->score_trend(earlier, checked[earlier].strength, last, checked[last].strength, target);
     } else {
-      screen_->score(last, target);
+      // Over a long jump, the correlations fall nearly as the thresholds do.
+      screen_->score(last, checked.empty() ? target : std::max(target, 0.8 * checked[last].strength));
     }
   }
 

@@ -79,7 +79,7 @@ Subproblem::Outcome Subproblem::newton(const Penalty& penalty, double tol, bool 
     best_gap = std::min(best_gap, certificate.gap);
     last = std::min(last, objective);
 
-    if (steps == 12 || idle == 2) model_.require_precision();
+    if (steps == 30 || idle == 2) model_.require_precision();
     if (idle > 1) wasted_steps_ = kInfinity;
     // The model is solved only as far as it can be trusted.
     const double trust = std::clamp(std::sqrt(decrease / objective) / 10, 1e-5, 0.01);
@@ -108,6 +108,7 @@ double Subproblem::newton_step(const Penalty& penalty, Goal goal, bool rough, do
     wasted_steps_ = kInfinity;
   } else if (length >= 1) {
     damping_ = damping_ > 0.01 ? damping_ / 3 : 0;
+    if (length > 1) wasted_steps_ += 8 * length;
   }
   if (length < 1 || decrease > 1e-4 * previous)
     wasted_steps_ += length < 1 || decrease > 0.02 * previous ? 4 : 1;
