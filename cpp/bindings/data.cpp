@@ -41,6 +41,21 @@ py::tuple digest_rows(const py::object& data, const py::object& settings, const 
                         result.distortion);
 }
 
+// X[:, columns] coefs
+py::array multiply(const py::object& data, const py::object& settings, const Array<std::int64_t>& columns,
+                   const Array<double>& coefs) {
+  Job job(data, settings);
+  const IndexList ids(columns.data(), columns.data() + columns.size());
+  Array<double> product({job.design().rows(), static_cast<Index>(coefs.shape(1))});
+  const Eigen::Map<const Matrix> factors(coefs.data(), coefs.shape(0), coefs.shape(1));
+  Eigen::Map<Matrix> out(product.mutable_data(), job.design().rows(), factors.cols());
+  {
+    const py::gil_scoped_release released;
+    job.design().multiply(ids, factors, out);
+  }
+  return product;
+}
+
 // The least and the greatest index, and whether the indices increase within each line. `starts` is valid.
 template <class T>
 py::tuple inspect_indices(const py::array_t<T, py::array::c_style>& indices,
@@ -69,6 +84,7 @@ py::tuple inspect_indices(const py::array_t<T, py::array::c_style>& indices,
 
 void bind_data(py::module_& module) {
   module.def("column_variances", column_variances);
+  module.def("multiply", multiply);
   module.def("digest_rows", digest_rows);
   module.def("inspect_indices", inspect_indices<std::int32_t>);
   module.def("inspect_indices", inspect_indices<std::int64_t>);

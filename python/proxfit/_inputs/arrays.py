@@ -9,6 +9,7 @@ from proxfit._native import core
 from proxfit._types import Array, ArrayLike, Matrix
 
 _FLOATS = (np.dtype(np.float64), np.dtype(np.float32))
+_POLARS_NUMBERS = {"Float32", "Float64", "Int8", "Int16", "Int32", "Int64", "UInt8", "UInt32", "Boolean"}
 LARGEST, SMALLEST = 1e130, 1e-130  # magnitudes whose sums of squares stay in range
 
 
@@ -19,11 +20,13 @@ def is_sparse(X: ArrayLike) -> bool:
 
 
 def column_names(X: ArrayLike) -> list[Any] | None:
-    return list(X.columns) if _is_frame(X) else None
+    if not _is_frame(X):
+        return None
+    return X.columns.tolist() if hasattr(X, "iloc") else list(X.columns)
 
 
 def _is_frame(X: ArrayLike) -> bool:
-    return hasattr(X, "columns") and hasattr(X, "dtypes")
+    return hasattr(type(X), "columns") and hasattr(type(X), "dtypes")
 
 
 def as_numbers(values: ArrayLike, name: str) -> Array:
@@ -70,8 +73,10 @@ def _object_numbers(array: Array, name: str) -> Array:
 def _frame_numbers(frame: Any, name: str) -> Array:
     by_position = getattr(frame, "iloc", frame)
     dtypes = set(frame.dtypes)
-    if len(dtypes) <= 1 and all(isinstance(dtype, np.dtype) and dtype.kind in "biuf" for dtype in dtypes):
-        return as_numbers(np.asarray(frame), name)
+    if all(isinstance(dtype, np.dtype) and dtype.kind in "biuf" for dtype in dtypes):
+        return as_numbers(np.asarray(frame, np.float32 if dtypes == {_FLOATS[1]} else np.float64), name)
+    if dtypes and all(type(dtype).__name__ in _POLARS_NUMBERS for dtype in dtypes):
+        return as_numbers(frame.to_numpy(), name)
     columns = [
         as_numbers(by_position[:, j], f"Column {label!r} of {name}") for j, label in enumerate(frame.columns)
     ]

@@ -1,10 +1,13 @@
 """The loss of many fits on held-out data."""
 
+from dataclasses import replace
+
 import numpy as np
 from scipy import special
 
 from proxfit._inputs.data import Data
 from proxfit._inputs.options import Settings
+from proxfit._native import core
 from proxfit._selection.folds import take_rows
 from proxfit._types import Array
 
@@ -47,9 +50,10 @@ def target_variances(test: Data) -> Array:
 
 
 def _multiply(data: Data, used: Array, coefs: Array, settings: Settings) -> Array:
-    """coefs X[:, used]ᵀ"""
-    with np.errstate(invalid="ignore"):
-        return np.ascontiguousarray((data.X[:, used] @ coefs.T).T)
+    """coefs X[:, used]ᵀ, in the core, since NumPy's threads would take cores from the other folds."""
+    if isinstance(data.X, np.ndarray) and 2 * len(used) < data.n_columns and len(used) > 0:
+        data, used = replace(data, X=data.X.take(used, axis=1)), np.arange(len(used))
+    return core.multiply(replace(data, fit_intercept=False), settings, used, coefs.T).T
 
 
 def _losses(data: Data, linear: Array) -> Array:
