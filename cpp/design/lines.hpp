@@ -63,11 +63,19 @@ struct Table {
 namespace lines {
 
 constexpr Index kLanes = simd::kLanes<double>;
-constexpr Index kGroup = 8;  // lines combined at once: as many streams as the prefetcher follows well
+constexpr int kGroup = 8;  // lines combined at once
+
+// How far ahead to prefetch: along a long line, or into the group of L lines that follows a short one.
+template <int L, class Lines>
+Index look_ahead(const Lines& line_at, Range which, Range span) {
+  if (span.size() > 1024 || which.size() <= L) return 160;
+  return line_at(which.begin + L).values - line_at(which.begin).values;
+}
 
 // out(l, b) += sum over i of line l [i] * v(i, b). With Squares, the last b takes the line's squares.
 template <int L, int B, bool Squares, class Lines>
-void dot_tile(const Lines& line_at, Index first, Range span, Table<const double> v, Table<double> out) {
+void dot_tile(const Lines& line_at, Range which, Range span, Table<const double> v, Table<double> out) {
+  const Index first = which.begin, ahead = look_ahead<L>(line_at, which, span);
   decltype(line_at(0)) line[L];
   simd::Packet<double> sums[L][B];
   simd::unroll<L>([&](auto l) { line[l] = line_at(first + l); });
@@ -77,6 +85,7 @@ void dot_tile(const Lines& line_at, Index first, Range span, Table<const double>
     simd::Packet<double> right[B];
     simd::unroll<B>([&](auto b) { right[b] = simd::load<double>(v.at(i, b)); });
     simd::unroll<L>([&](auto l) {
+      __builtin_prefetch(line[l].values + i + ahead);
       const auto x = line[l].load(i);
       simd::unroll<B>([&](auto b) {
         sums[l][b] = simd::pmadd(x, Squares && b == B - 1 ? simd::pmul(x, right[b]) : right[b], sums[l][b]);
@@ -95,14 +104,14 @@ void dot_tile(const Lines& line_at, Index first, Range span, Table<const double>
 }
 
 template <int L, class Lines>
-void dot_group(const Lines& line_at, Index first, Range span, Table<const double> v, Index width,
+void dot_group(const Lines& line_at, Range which, Range span, Table<const double> v, Index width,
                bool squares, Table<double> out) {
-  if (squares) return dot_tile<L, 3, true>(line_at, first, span, v, out);
+  if (squares) return dot_tile<L, 3, true>(line_at, which, span, v, out);
   constexpr int kWide = simd::kRegisters / 8;
   Index b = 0;
   for (; b + kWide <= width; b += kWide)
-    dot_tile<L, kWide, false>(line_at, first, span, v.from(0, b), out.from(0, b));
-  for (; b < width; ++b) dot_tile<L, 1, false>(line_at, first, span, v.from(0, b), out.from(0, b));
+    dot_tile<L, kWide, false>(line_at, which, span, v.from(0, b), out.from(0, b));
+  for (; b < width; ++b) dot_tile<L, 1, false>(line_at, which, span, v.from(0, b), out.from(0, b));
 }
 
 // out(l, b) += sum over i in span of line l [i] * v(i, b), for l in `which` and b < width.
@@ -113,47 +122,42 @@ void dots(const Lines& line_at, Range which, Range span, Table<const double> v, 
   for (Index begin = span.begin; begin < span.end; begin += step) {
     const Range part{begin, std::min(begin + step, span.end)};
     Index l = which.begin;
-    for (; l + 4 <= which.end; l += 4) dot_group<4>(line_at, l, part, v, width, squares, out);
-    for (; l < which.end; ++l) dot_group<1>(line_at, l, part, v, width, squares, out);
+    for (; l + 4 <= which.end; l += 4) dot_group<4>(line_at, {l, which.end}, part, v, width, squares, out);
+    for (; l < which.end; ++l) dot_group<1>(line_at, {l, which.end}, part, v, width, squares, out);
   }
 }
 
-template <int V, int B, bool Squares, class Line>
-EIGEN_ALWAYS_INLINE void combine_tile(const Line* line, Index lines, Index i, Table<const double> v,
-                                      Table<double> out) {
-  simd::Packet<double> sums[B][V];
-  simd::unroll<B * V>(
-      [&](auto k) { sums[k / V][k % V] = simd::load<double>(out.at(i + k % V * kLanes, k / V)); });
-  for (Index l = 0; l < lines; ++l) {
-    simd::Packet<double> x[V];
-    simd::unroll<V>([&](auto k) { x[k] = line[l].load(i + k * kLanes); });
-    // With many sums to feed, the hardware alone does not fetch far enough ahead.
-    if constexpr (B > 1)
-      simd::unroll<blocks_of(V * kLanes, 8)>(
-          [&](auto k) { __builtin_prefetch(line[l + kGroup].values + i + 8 * k, 0, 2); });
-    simd::unroll<B>([&](auto b) {
-      const auto amount = simd::broadcast(*v.at(l, b));
-      simd::unroll<V>([&](auto k) {
-        sums[b][k] = simd::pmadd(x[k], Squares && b == B - 1 ? simd::pmul(x[k], amount) : amount, sums[b][k]);
+// Adds the first L lines of `which`, or all if they are fewer. Each has its own load instruction, whose
+// steady stride the hardware prefetches by.
+template <int L, int B, bool Squares, class Lines>
+void combine_tile(const Lines& line_at, Range which, Range span, Table<const double> v, Table<double> out) {
+  decltype(line_at(0)) line[L];
+  double amounts[L][B];
+  simd::unroll<L>([&](auto l) {
+    line[l] = line_at(std::min(which.begin + l, which.end - 1));
+    simd::unroll<B>([&](auto b) { amounts[l][b] = l < which.size() ? *v.at(which.begin + l, b) : 0; });
+  });
+  const Index ahead = look_ahead<L>(line_at, which, span);
+  Index i = span.begin;
+  for (; i + kLanes <= span.end; i += kLanes) {
+    simd::Packet<double> sums[B];
+    simd::unroll<B>([&](auto b) { sums[b] = simd::load<double>(out.at(i, b)); });
+    simd::unroll<L>([&](auto l) {
+      __builtin_prefetch(line[l].values + i + ahead);
+      const auto x = line[l].load(i);
+      simd::unroll<B>([&](auto b) {
+        const auto amount = simd::broadcast(amounts[l][b]);
+        sums[b] = simd::pmadd(x, Squares && b == B - 1 ? simd::pmul(x, amount) : amount, sums[b]);
       });
     });
+    simd::unroll<B>([&](auto b) { simd::pstoreu(out.at(i, b), sums[b]); });
   }
-  simd::unroll<B * V>([&](auto k) { simd::pstoreu(out.at(i + k % V * kLanes, k / V), sums[k / V][k % V]); });
-}
-
-template <int B, bool Squares, class Line>
-void combine_group(const Line* line, Index lines, Range span, Table<const double> v, Table<double> out) {
-  constexpr int kVectors = B == 1 ? 4 : 2;
-  Index i = span.begin;
-  for (; i + kVectors * kLanes <= span.end; i += kVectors * kLanes)
-    combine_tile<kVectors, B, Squares>(line, lines, i, v, out);
-  for (; i + kLanes <= span.end; i += kLanes) combine_tile<1, B, Squares>(line, lines, i, v, out);
   for (; i < span.end; ++i) {
     double sums[B] = {};
-    for (Index l = 0; l < lines; ++l) {
+    for (Index l = 0; l < L; ++l) {
       const double x = line[l][i];
       simd::unroll<B>(
-          [&](auto b) { sums[b] += x * (Squares && b == B - 1 ? x * *v.at(l, b) : *v.at(l, b)); });
+          [&](auto b) { sums[b] += x * (Squares && b == B - 1 ? x * amounts[l][b] : amounts[l][b]); });
     }
     simd::unroll<B>([&](auto b) { *out.at(i, b) += sums[b]; });
   }
@@ -163,22 +167,17 @@ void combine_group(const Line* line, Index lines, Range span, Table<const double
 template <class Lines>
 void combine(const Lines& line_at, Range which, Range span, Table<const double> v, Index width, bool squares,
              Table<double> out) {
-  constexpr int kWide = simd::kRegisters / 4;
   for (Index first = which.begin; first < which.end; first += kGroup) {
-    const Index lines = std::min(kGroup, which.end - first);
-    decltype(line_at(0)) line[2 * kGroup];
-    for (Index l = 0; l < 2 * kGroup; ++l) line[l] = line_at(std::min(first + l, which.end - 1));
-    if (squares) combine_group<3, true>(line, lines, span, v.from(first, 0), out);
-    for (Index b = 0; b < width && !squares;) {
-      const auto group = [&](auto size) {
-        for (; b + size <= width; b += size) {
-          combine_group<size, false>(line, lines, span, v.from(first, b), out.from(0, b));
-        }
-      };
-      group(std::integral_constant<int, kWide>());
-      group(std::integral_constant<int, kWide / 2>());
-      group(std::integral_constant<int, 1>());
-    }
+    const Range group{first, which.end};
+    if (squares) combine_tile<kGroup, 3, true>(line_at, group, span, v, out);
+    Index b = squares ? width : 0;
+    const auto take = [&](auto size) {
+      for (; b + size <= width; b += size)
+        combine_tile<kGroup, size, false>(line_at, group, span, v.from(0, b), out.from(0, b));
+    };
+    take(std::integral_constant<int, 8>());
+    take(std::integral_constant<int, 4>());
+    take(std::integral_constant<int, 1>());
   }
 }
 
@@ -219,12 +218,14 @@ void pack_along(const Lines& line_at, const double* scales, Range span, const Pa
     const Index lines = std::min(kLanes, span.end - w);
     decltype(line_at(0)) line[kLanes];
     for (Index l = 0; l < lines; ++l) line[l] = line_at(w + l);
+    const Index ahead = look_ahead<kLanes>(line_at, {w, span.end}, {0, block.rows});
     S* to = block.at(0, w);
     Index k = block.first_row;
     const Index end = k + block.rows;
     for (; lines == kLanes && k + kLanes <= end; k += kLanes, to += kLanes * kPanel) {
       Eigen::internal::PacketBlock<simd::Packet<double>, kLanes> tile;
       const auto scale = simd::load<double>(scales + k);
+      simd::unroll<kLanes>([&](auto l) { __builtin_prefetch(line[l].values + k + ahead); });
       simd::unroll<kLanes>([&](auto l) { tile.packet[l] = simd::pmul(line[l].load(k), scale); });
       Eigen::internal::ptranspose(tile);
       simd::unroll<kLanes>([&](auto l) { store(to + l * kPanel, tile.packet[l]); });

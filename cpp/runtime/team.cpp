@@ -8,6 +8,20 @@ namespace proxfit {
 
 using namespace std::chrono_literals;
 
+namespace {
+
+// Waits without giving up the core, which another process would keep for milliseconds. Returns ready().
+template <class Ready>
+bool spin_until(const Ready& ready) {
+  const auto patience = std::chrono::steady_clock::now() + 500us;
+  while (!ready()) {
+    if (std::chrono::steady_clock::now() > patience) return false;
+  }
+  return true;
+}
+
+}  // namespace
+
 Team::Team(int threads, std::function<void()> check) : threads_(threads), check_(std::move(check)) {}
 
 Team::~Team() {
@@ -49,7 +63,7 @@ void Team::share(Index tasks, const std::function<void(Index)>& task) {
   take_tasks();
   // A worker that has not arrived by now is not waited for.
   open_ = false;
-  while (inside_ > 0) std::this_thread::yield();
+  while (!spin_until([&] { return inside_ == 0; })) std::this_thread::yield();
   task_ = nullptr;
   failed_ = false;
   if (error_) std::rethrow_exception(std::exchange(error_, nullptr));
@@ -71,9 +85,7 @@ void Team::serve() {
   for (Index seen = 0; !closing_;) {
     const auto ready = [&] { return round_ != seen || closing_; };
     // Rounds follow each other faster than a sleeping thread wakes.
-    const Clock::time_point patience = Clock::now() + 1ms;
-    while (!ready() && Clock::now() < patience) std::this_thread::yield();
-    if (!ready()) {
+    if (!spin_until(ready)) {
       std::unique_lock lock(mutex_);
       wake_.wait(lock, ready);
     }

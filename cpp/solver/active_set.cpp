@@ -16,6 +16,7 @@ double ActiveSet::minimize(const Penalty& penalty, double noise, Budget& budget)
   const Vector norms = model_->diagonal().cwiseSqrt();
   std::vector<Member> free, entering;
   double decrease = 0;
+  bool stuck = false;
   survey(penalty, noise, free, entering);
   if (count(entering) > 12 + count(free) / 2) {
     decrease += propose(penalty, budget);
@@ -23,7 +24,9 @@ double ActiveSet::minimize(const Penalty& penalty, double noise, Budget& budget)
   }
   // Which coordinates should enter shows only once the others are at their optimum.
   if (!free.empty()) entering.clear();
-  for (Index idle = 0; budget.left() && idle < 3;) {
+  // Rounding can make dependent columns trade places for ever, by gains that the objective cannot show.
+  const double negligible = kEpsilon / 64 * penalty.total(model_->coordinates().columns(), model_->coef());
+  for (Index idle = 0; budget.left() && idle < 8;) {
     coef_ = model_->coef();
     double gain = 0;
     for (const Member& member : append(align(free))) gain += admit_dependent(member, noise);
@@ -33,13 +36,14 @@ double ActiveSet::minimize(const Penalty& penalty, double noise, Budget& budget)
     };
     std::ranges::sort(entering, gains_more);
     // After a round without gain, the best coordinate enters alone, which cannot fail.
-    entering.resize(std::min<Index>(count(entering), idle > 0 ? 1 : 8 + count(free) / 4));
+    entering.resize(std::min<Index>(count(entering), stuck ? 1 : 8 + count(free) / 4));
     const std::vector<Member> dependent = append(entering);
     if (!dependent.empty() && dependent.size() == entering.size())
       gain += admit_dependent(dependent.front(), noise);
     gain += newton();
     noise += 4 * kEpsilon * (coef_ - model_->coef()).cwiseAbs().dot(norms);
-    idle = gain > square(noise) || entering.empty() ? 0 : idle + 1;
+    stuck = gain <= square(noise) && !entering.empty();
+    idle += gain <= square(noise) + negligible + square(kEpsilon * coef_.cwiseAbs().dot(norms)) ? 1 : 0;
     model_->set_all(coef_);
     decrease += gain;
     budget.spend(coef_);
