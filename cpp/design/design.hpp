@@ -13,6 +13,11 @@
 
 namespace proxfit {
 
+struct StoredColumn {
+  std::span<const std::int32_t> rows;
+  const double* values = nullptr;
+};
+
 class Design {
  public:
   virtual ~Design() = default;
@@ -26,6 +31,8 @@ class Design {
   virtual bool sparse() const = 0;
   // The number of stored values in some columns.
   virtual double entries(Indices columns) const = 0;
+  // The stored values of Z[:, j]; none if X is dense.
+  virtual StoredColumn stored(Index /*j*/) const { return {}; }
   // A hint that these columns are about to be used many times.
   virtual void keep_close(Indices /*columns*/) const {}
   // Whether each of these columns can be read by itself at full speed.

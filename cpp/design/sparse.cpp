@@ -85,6 +85,11 @@ class SparseDesign final : public Design {
                       });
   }
 
+  StoredColumn stored(Index j) const override {
+    const SparseColumn z = column(j);
+    return {{z.rows, z.rows + z.size}, z.values};
+  }
+
   void multiply_rows(Index first, MatrixView coefs, MatrixSlot out) const override {
     out.setZero();
     for (Index j = 0; j < cols(); ++j) {

@@ -19,7 +19,7 @@ struct Settings {
   Vector start;  // by coefficient id; empty for zeros
 };
 
-enum class Proof : std::uint8_t { kDualityGap, kBackwardError, kFixedPoint };
+enum class Proof : std::uint8_t { kDualityGap, kBackwardError, kFixedPoint, kExhaustive };
 enum class Status : std::uint8_t { kConverged, kOutOfIterations, kStalled, kSeparable };
 
 // Coefficients by id; the others are zero.

@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "solver/coordinate_descent.hpp"
+#include "solver/dual_newton.hpp"
 #include "solver/newton_cg.hpp"
 
 namespace proxfit {
@@ -45,6 +46,14 @@ bool LocalModel::prefers_gram(bool smooth, bool rough) const {
   return square(size) < entries * (design.sparse() ? (loss_->quadratic() ? 20 : 4) : 4);
 }
 
+bool LocalModel::prefers_gram(const Penalty& penalty, bool rough) const {
+  if (penalty.shape() != Shape::kCurved) return prefers_gram(penalty.smooth(), rough);
+  // Its Newton steps can solve in the rows instead.
+  const Index rows = coordinates_->design().rows() * loss_->outputs(), size = coordinates_->size();
+  return size <= (loss_->outputs() == 1 ? std::max<Index>(rows * 3 / 2, 32) : 2048) &&
+         prefers_gram(true, false);
+}
+
 void LocalModel::drop() {
   secants_.clear();
   active_set_.reset();
@@ -78,6 +87,12 @@ void LocalModel::follow(const IndexList& kept) {
 
 double LocalModel::minimize(const Point& from, bool evaluated, const Penalty& penalty, Goal goal,
                             Budget& budget) {
+  if (penalty.shape() == Shape::kCurved) {
+    if (gram_ || evaluated) quadratic().anchor(from.coef, from.correlation, from.loss.residual);
+    return minimize_curved(quadratic(), penalty, budget, [&](const Vector& coef, const Vector& correlation) {
+      return certify(from, penalty, coef, correlation, goal.tol).holds;
+    });
+  }
   double decrease = 0;
   if (columns_) {
     if (evaluated) columns_->anchor(from.coef, from.correlation, from.loss.residual);
@@ -93,6 +108,12 @@ double LocalModel::minimize(const Point& from, bool evaluated, const Penalty& pe
   return decrease + active_set_->minimize(penalty, 4 * kEpsilon * std::sqrt(2 * from.loss.value), budget);
 }
 
+Certificate LocalModel::certify(const Point& from, const Penalty& penalty, const Vector& coef,
+                                const Vector& correlation, double tol) const {
+  return certifier_->certify(penalty, coordinates_->columns(), coef, correlation,
+                             value_after(from, coef, correlation), tol);
+}
+
 double LocalModel::descend_by_columns(const Point& from, const Penalty& penalty, Goal goal, Budget& budget) {
   ColumnModel& model = *columns_;
   // Iterating gives way to a Gram matrix once it has cost more than one would.
@@ -106,9 +127,7 @@ double LocalModel::descend_by_columns(const Point& from, const Penalty& penalty,
     if (slow_by_columns_ || gain <= goal.share * total) return true;
     // The gap falls no faster than the gains do, and those are far cheaper to watch.
     if (gain > check_below) return false;
-    const Vector now = coef(), pull = correlation();
-    const Certificate certificate = certifier_->certify(penalty, coordinates_->columns(), now, pull,
-                                                        value_after(from, now, pull), goal.tol);
+    const Certificate certificate = certify(from, penalty, coef(), correlation(), goal.tol);
     check_below = gain / std::clamp(0.1 * certificate.gap / (goal.tol * certificate.objective), 0.1, 100.0);
     return certificate.holds;
   };

@@ -36,6 +36,7 @@ class LocalModel {
   double gram_cost() const;
   // A `rough` model serves a working set that will soon change much.
   bool prefers_gram(bool smooth, bool rough) const;
+  bool prefers_gram(const Penalty& penalty, bool rough) const;
 
   // `damping` is as for Loss::curvature. From `require_precision` on, no Gram matrix is coarse.
   void build(const LossPoint& at, double damping, bool gram);
@@ -53,6 +54,8 @@ class LocalModel {
   Index lessons() const { return count(secants_); }
 
  private:
+  Certificate certify(const Point& from, const Penalty& penalty, const Vector& coef,
+                      const Vector& correlation, double tol) const;
   double descend_by_columns(const Point& from, const Penalty& penalty, Goal goal, Budget& budget);
 
   const Coordinates* coordinates_;

@@ -290,7 +290,7 @@ class PathSolver {
     fit.intercept = unshift(design_, coef, points_[b].intercept);
     fit.coef = outputs_ == 1 ? std::move(coef) : centre_classes(coef);
     fit.iterations = task.budget.used;
-    fit.solver = loss_.quadratic() ? "cd" : "newton";
+    fit.solver = loss_.quadratic() && penalty_.shape() != Shape::kCurved ? "cd" : "newton";
     fit.history = std::move(task.history);
     report(task.place, std::move(fit));
     return true;

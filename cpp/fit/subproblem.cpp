@@ -43,7 +43,7 @@ Subproblem::Outcome Subproblem::solve(const Penalty& penalty, double tol, bool r
 Subproblem::Outcome Subproblem::solve_quadratic(const Penalty& penalty, double tol, bool rough,
                                                 Budget& budget) {
   if (!model_.has_gram() && evaluated_) {
-    const bool gram = model_.prefers_gram(penalty.smooth(), rough);
+    const bool gram = model_.prefers_gram(penalty, rough);
     if (gram || !model_.built()) model_.build(point_.loss, 0, gram);
   }
   const double decrease =
@@ -53,7 +53,7 @@ Subproblem::Outcome Subproblem::solve_quadratic(const Penalty& penalty, double t
   point_.coef = model_.quadratic().coef();
   point_.correlation = correlation;
   evaluated_ = false;
-  if (!model_.has_gram()) return {};
+  if (!model_.has_gram() || penalty.shape() == Shape::kCurved) return {};
   const double objective = point_.loss.value + penalty.total(coordinates_.columns(), point_.coef);
   return {.exact = true,
           .settled = decrease <= std::max(1e-3 * tol, kEpsilon) * objective || model_.well_conditioned()};
@@ -97,7 +97,7 @@ Subproblem::Outcome Subproblem::newton(const Penalty& penalty, double tol, bool 
 double Subproblem::newton_step(const Penalty& penalty, Goal goal, bool rough, double previous) {
   if (!model_.has_gram() || refresh_due()) {
     model_.drop();
-    model_.build(point_.loss, damping_, model_.prefers_gram(penalty.smooth(), rough));
+    model_.build(point_.loss, damping_, model_.prefers_gram(penalty, rough));
     wasted_steps_ = 0;
   }
   Budget inner{.limit = 2000 + (model_.has_gram() ? 10 * coordinates_.size() : 0), .observe = {}};

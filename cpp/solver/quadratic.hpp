@@ -38,6 +38,9 @@ class Quadratic {
   virtual double correlation(Index i) const = 0;
   virtual const Vector& correlations() = 0;
   virtual void set(Index i, double value) = 0;
+  virtual void set_all(const Vector& coef) = 0;
+  // The Hessian times a direction.
+  virtual Vector times(const Vector& direction) const = 0;
 
  protected:
   const Coordinates* coordinates_;
@@ -64,8 +67,8 @@ class GramModel final : public Quadratic {
   double correlation(Index i) const override { return correlation_[i]; }
   const Vector& correlations() override { return correlation_; }
   void set(Index i, double value) override;
-  void set_all(const Vector& coef);
-  Vector times(const Vector& direction) const;
+  void set_all(const Vector& coef) override;
+  Vector times(const Vector& direction) const override;
 
  private:
   View leading(Index size) const { return View(memory_.data(), size, size, Eigen::OuterStride<>(stride_)); }
@@ -87,6 +90,10 @@ class ColumnModel final : public Quadratic {
   double correlation(Index i) const override;
   const Vector& correlations() override;
   void set(Index i, double value) override;
+  void set_all(const Vector& coef) override { try_move(coef, kInfinity); }
+  Vector times(const Vector& direction) const override {
+    return coordinates_->correlate(hessian_->move(*coordinates_, direction).weighed);
+  }
   // Moves to `coef` if that changes the model by less than `allowed`. Returns the change, or infinity.
   double try_move(const Vector& coef, double allowed);
 

@@ -40,10 +40,12 @@ class Result:
     objective : float
         The sum of the losses plus the penalty.
     gap : float
-        For a convex problem, an upper bound: ``objective - optimum <= gap``.
+        For a convex problem, an upper bound: ``objective - optimum <= gap``. Under ``"fixed_point"`` it is
+        the residual of the solver's own step, and bounds nothing.
     certificate : str
-        The kind of proof. ``"duality_gap"``: the bound holds for the data as given. ``"backward_error"``:
-        rounding hides that gap, and the bound holds for data within rounding error of it.
+        The kind of proof. ``"duality_gap"``: the bound holds for the data as given. ``"backward_error"``: rounding
+        hides that gap, and the bound holds for data within rounding error of it. ``"exhaustive"``: branch and
+        bound ruled out every other subset. ``"fixed_point"``: the solver's steps gain nothing more.
     converged : bool
         Whether the certificate meets `tol`.
     n_iter : int
@@ -52,6 +54,11 @@ class Result:
         The method that ran.
     history : History or None
         Kept if ``history=True``.
+    lam : float or None
+        For ``LpBall(budget, p)`` with p ≥ 1, the lam at which ``Lp(lam, p)`` gives this fit; 0 if the budget is
+        slack.
+    local : bool
+        Whether the fit is only known to be a local minimum, as under a penalty that need not be convex.
     """
 
     __module__ = "proxfit"
@@ -65,6 +72,11 @@ class Result:
     n_iter: int
     solver: str
     history: Any = field(default=None, repr=False)
+    lam: Any = None
+    local: bool = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.local = self.certificate == "fixed_point"
 
 
 @dataclass(eq=False, repr=False)

@@ -12,7 +12,8 @@ from proxfit._results import History, Path, Result
 from proxfit._types import Array
 
 # In the order of the core's Proof and Status.
-PROOFS = ("duality_gap", "backward_error", "fixed_point")
+PROOFS = ("duality_gap", "backward_error", "fixed_point", "exhaustive")
+WEAKEST_FIRST = ("fixed_point", "backward_error", "duality_gap", "exhaustive")
 CONVERGED, OUT_OF_ITERATIONS, STALLED, SEPARABLE = range(4)
 
 
@@ -28,6 +29,7 @@ class Fits(NamedTuple):
     statuses: list[int]
     solvers: list[str]
     histories: list[tuple[Array, Array]]
+    multipliers: Any = None  # of a convex constraint: the equivalent lam of each entry
 
     def restore(self, data: Data) -> None:
         """Make fits to a digest's rows speak of the rows that it stands for."""
@@ -44,7 +46,8 @@ class Fits(NamedTuple):
         history: Any = [
             History(values, _by_class(iterates, data)) for values, iterates in self.histories
         ] or None
-        proof, solver, converged = PROOFS[max(self.proofs)], self.solvers[0], not any(self.statuses)
+        proof = min((PROOFS[proof] for proof in self.proofs), key=WEAKEST_FIRST.index)
+        solver, converged = self.solvers[0], not any(self.statuses)
         coef, n_iter = _by_class(self.coefs, data), max(self.n_iters)
         if data.y.ndim == 2:
             return Result(
@@ -57,11 +60,13 @@ class Fits(NamedTuple):
                 n_iter,
                 solver,
                 history,
+                self.multipliers,
             )
         intercept = self.intercepts[0] if data.loss == "multinomial" else self.intercepts.item()
         objective, gap = self.objectives.item(), self.gaps.item()
+        lam = None if self.multipliers is None else self.multipliers.item()
         return Result(
-            coef[0], intercept, objective, gap, proof, converged, n_iter, solver, history and history[0]
+            coef[0], intercept, objective, gap, proof, converged, n_iter, solver, history and history[0], lam
         )
 
     def path(self, data: Data, lams: Array, *, sparse: bool) -> Path:

@@ -94,7 +94,7 @@ def solve(
         rows.append(_fit(smooth, _spread(penalty, columns, smooth), method, replace(settings, start=start)))
     coefs, intercepts, objectives, gaps, *lists, histories = map(list, zip(*rows, strict=True))
     arrays = map(np.array, (coefs, intercepts, objectives, gaps))
-    fits = Fits._make([*arrays, *lists, histories if settings.history else []])
+    fits = Fits._make([*arrays, *lists, histories if settings.history else [], None])
     fits.warn(settings)
     return fits.result(data)
 

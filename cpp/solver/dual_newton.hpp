@@ -1,0 +1,17 @@
+// The minimum of a quadratic model plus any convex penalty, by Newton steps on the dual.
+//
+// A penalty such as |t|^p has curvature that runs from zero to infinity, which defeats plain Newton steps. So
+// the proximal point method adds sum of (t - centre)^2 / (2 step), with growing steps. The dual of that
+// problem is smooth and strongly concave whatever the penalty, and needs only its prox.
+#pragma once
+
+#include "solver/quadratic.hpp"
+
+namespace proxfit {
+
+// Moves the model until `done`, which sees coefficients and their correlations, or until rounding stops it.
+// Returns the fall in the objective.
+double minimize_curved(Quadratic& model, const Penalty& penalty, Budget& budget,
+                       const std::function<bool(const Vector&, const Vector&)>& done);
+
+}  // namespace proxfit
