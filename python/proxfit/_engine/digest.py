@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
-from proxfit._inputs.arrays import explain_values
+from proxfit._inputs.arrays import LARGEST, explain_values
 from proxfit._inputs.data import Data
 from proxfit._inputs.options import Settings
 from proxfit._native import core
@@ -28,39 +29,62 @@ class Digest:
     origin: Array
     drift: Array
     weight: float
+    count: int  # of the rows of positive weight
     target_shape: tuple[int, ...]  # of one row of y
     distortion: float  # estimates the relative error of any sum of squares
 
     @classmethod
     def of(cls, data: Data, settings: Settings) -> Digest:
         """Digest the rows of positive weight, in one pass unless some columns nearly depend on others."""
+        count = len(data.y) if data.weights is None else int(np.count_nonzero(data.weights))
         try:
-            rows, origin, drift, distortion = core.digest_rows(
-                replace(data, fit_intercept=True), settings, None, _DOUBTFUL
+            rows, origin, drift, distortion = (
+                _centred_rows(data)
+                if count < data.n_columns
+                else core.digest_rows(replace(data, fit_intercept=True), settings, None, _DOUBTFUL)
             )
         except core.UnusableValues:
             data.explain_values()
-        digest = cls(rows, origin, drift, data.total_weight, data.y.shape[1:], distortion)
         if ((origin != 0) & (np.abs(origin) < 1e-145)).any():
             explain_values(data.X, data.names)
-        return digest
+        return cls(rows, origin, drift, data.total_weight, count, data.y.shape[1:], distortion)
 
     @classmethod
     def merge(cls, parts: Sequence[Digest], settings: Settings) -> Digest:
         """The digest of all the parts' rows together."""
-        first = parts[0]
         if len(parts) == 1:
-            return first
-        weights = np.array([part.weight for part in parts])
-        means = np.array([part.origin - first.origin + part.drift for part in parts])
-        drift = means[0] + np.einsum("i,ij", weights, means - means[0]) / weights.sum()
-        stack = np.concatenate([*(part.rows for part in parts), np.sqrt(weights)[:, None] * (means - drift)])
-        levels = first.origin * np.sqrt(weights.sum() / len(stack))
-        rows, _, _, distortion = core.digest_rows(
-            Data(stack, np.empty((len(stack), 0))), settings, levels, _DOUBTFUL
-        )
+            return parts[0]
+        # The origin of a part of little weight may lie far from the mean, which would cost the drift its digits.
+        first, *_ = parts = sorted(parts, key=lambda part: -part.weight)
+        blocks, weight, drift = [part.rows for part in parts], first.weight, first.drift
+        for part in parts[1:]:
+            # Joining two sets adds w₁ w₂ / (w₁ + w₂) times the square of the difference of their means.
+            apart = (part.origin - first.origin) + (part.drift - drift)
+            share = part.weight / (weight + part.weight)
+            blocks.append(np.sqrt(weight * share) * apart[None])
+            weight, drift = weight + part.weight, drift + share * apart
+        rows, distortion = np.concatenate(blocks), 0.0
+        count = sum(part.count for part in parts)
+        if len(rows) >= first.n_columns or count > len(rows) + 1:
+            levels = first.origin * np.sqrt(weight / len(rows))
+            rows, _, _, distortion = core.digest_rows(
+                Data(rows, np.empty((len(rows), 0))), settings, levels, _DOUBTFUL
+            )
         distortion += max(part.distortion for part in parts)
-        return cls(rows, first.origin, drift, float(weights.sum()), first.target_shape, distortion)
+        return cls(rows, first.origin, drift, weight, count, first.target_shape, distortion)
+
+    def select(self, columns: Any, targets: Any = slice(None)) -> Digest:
+        """The digest of some columns of X and some targets."""
+        places = np.arange(len(self.origin))
+        chosen = places[self.n_columns :][targets]
+        kept = np.append(places[: self.n_columns][columns], chosen)
+        return replace(
+            self,
+            rows=self.rows[:, kept],
+            origin=self.origin[kept],
+            drift=self.drift[kept],
+            target_shape=self.target_shape and np.shape(chosen),
+        )
 
     @property
     def n_columns(self) -> int:
@@ -81,3 +105,21 @@ class Digest:
             rows = np.vstack([rows, (0 if like.fit_intercept else np.sqrt(self.weight)) * self.means])
         y = rows[:, d:].reshape(len(rows), *self.target_shape)
         return Data(rows[:, :d], y, fit_intercept=like.fit_intercept, names=like.names, digest=self)
+
+
+def _centred_rows(data: Data) -> tuple[Array, Array, Array, float]:
+    """What `digest_rows` gives, for fewer rows than columns, where a Gram matrix would only cost time and digits.
+
+    Each row is taken against the mean of those before it, so n rows leave n − 1.
+    """
+    weights = np.ones(len(data.y)) if data.weights is None else data.weights
+    used = np.argsort(-weights, kind="stable")[: np.count_nonzero(weights)]
+    X, weights = data.X[used], weights[used]
+    rows = np.column_stack([X if isinstance(X, np.ndarray) else X.toarray(), data.y[used]])
+    if not np.abs(rows).max() <= LARGEST:
+        raise core.UnusableValues
+    origin, totals = rows[0].copy(), np.cumsum(weights)
+    rows -= origin
+    means = np.cumsum(weights[:, None] * rows, axis=0) / totals[:, None]
+    rows = np.sqrt(weights[1:] * (totals[:-1] / totals[1:]))[:, None] * (rows[1:] - means[:-1])
+    return rows, origin, means[-1].copy(), 0.0

@@ -1,6 +1,6 @@
 """The Lasso and the elastic net at one alpha."""
 
-from dataclasses import KW_ONLY, dataclass, replace
+from dataclasses import KW_ONLY, dataclass
 from numbers import Integral
 from typing import Any, ClassVar, Self
 
@@ -104,7 +104,7 @@ class SparseRegressor(Regressor):
         fits = problem.solve(scale, alpha)
         reports = []
         for t in range(len(fits.coefs) if relax else 0):
-            target = data if data.y.ndim == 1 else replace(data, y=data.y[:, t])
+            target = data.settled() if data.y.ndim == 1 else data.of_targets(t)
             coefs, intercepts = fits.coefs[t : t + 1], fits.intercepts[t : t + 1]
             refits, levels, own = refit_supports(
                 target, np.arange(data.n_columns), coefs, intercepts, columns, settings

@@ -1,6 +1,6 @@
 """Ridge regression at given alphas."""
 
-from dataclasses import KW_ONLY, dataclass, replace
+from dataclasses import KW_ONLY, dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -30,7 +30,7 @@ def solve_ridge(problem: Problem, alpha: Any) -> Fits:
     if len(values) == 1:
         return problem.solve(RIDGE, values[0])
     parts = [
-        problem._replace(data=replace(data, y=data.y[:, group == g])).solve(RIDGE, value)
+        problem._replace(data=data.of_targets(group == g)).solve(RIDGE, value)
         for g, value in enumerate(values)
     ]
     order: Array = np.argsort(np.argsort(group, kind="stable"))

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import sys
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn, Protocol
 
 import numpy as np
 
@@ -13,8 +14,29 @@ from proxfit._types import Array, ArrayLike, Matrix
 
 if TYPE_CHECKING:
     from proxfit._engine.digest import Digest
+    from proxfit._engine.fits import Fits
+    from proxfit._inputs.options import Columns, Settings
 
 LOSSES = ("squared", "logistic", "multinomial")
+
+
+class Source(Protocol):
+    """Rows that are not in memory. It answers the engine's questions about them, by passes that it runs itself."""
+
+    @property
+    def n_rows(self) -> int: ...
+
+    @property
+    def total_weight(self) -> float: ...
+
+    def settle(self, data: Data) -> Data:
+        """Data in memory that stands for the rows, if the loss allows it, and otherwise `data`."""
+
+    def variances(self) -> Array: ...
+
+    def lam_max(self, data: Data, penalty: Any, columns: Columns, settings: Settings) -> float: ...
+
+    def run(self, data: Data, penalty: Any, lams: Array, columns: Columns, settings: Settings) -> Fits: ...
 
 
 @dataclass(slots=True)
@@ -30,6 +52,13 @@ class Data:
     names: list[Any] | None = None  # of a data frame's columns
     classes: Array | None = None
     digest: Digest | None = None  # set if X and y are the rows of this digest, which stand for the real ones
+    source: Source | None = None  # set if X and y are one row of NaN, shaped like the rows that this holds
+
+    @property
+    def n_rows(self) -> int:
+        if self.source is not None:
+            return self.source.n_rows
+        return len(self.y) if self.digest is None else self.digest.count
 
     @property
     def n_columns(self) -> int:
@@ -37,6 +66,8 @@ class Data:
 
     @property
     def total_weight(self) -> float:
+        if self.source is not None:
+            return self.source.total_weight
         if self.digest is not None:
             return self.digest.weight
         return float(len(self.y) if self.weights is None else self.weights.sum())
@@ -47,6 +78,17 @@ class Data:
         if self.loss == "multinomial" and self.classes is not None:
             return len(self.classes), self.X.shape[1]
         return *self.y.shape[1:], self.X.shape[1]
+
+    def settled(self) -> Data:
+        """The same data with rows that the core can read. Under the squared loss there always are some."""
+        return self if self.source is None else self.source.settle(self)
+
+    def of_targets(self, which: Any) -> Data:
+        """The data of one target of several, or of those in a mask."""
+        data = self.settled()
+        if data.digest is None:
+            return replace(data, y=data.y[:, which])
+        return data.digest.select(slice(None), which).as_data(data)
 
     def only(self, rows: Array) -> Data:
         """The same data with weight on these rows alone, counted as often as listed. X is not copied."""
@@ -60,6 +102,11 @@ class Data:
         raise ValueError(
             "X, y or sample_weight has values too large or too small to square. Rescale them."
         ) from None
+
+
+def is_dask(*values: ArrayLike) -> bool:
+    """Whether any is a Dask collection. There are none before Dask is imported."""
+    return "dask" in sys.modules and any(hasattr(type(value), "__dask_graph__") for value in values)
 
 
 def check_data(

@@ -40,6 +40,4 @@ def _with_columns(data: Data, support: Array) -> Data:
     data = replace(data, names=None)
     if (digest := data.digest) is None:
         return replace(data, X=data.X[:, support])
-    kept = np.append(support, data.n_columns)
-    digest = replace(digest, rows=digest.rows[:, kept], origin=digest.origin[kept], drift=digest.drift[kept])
-    return digest.as_data(data)
+    return digest.select(support).as_data(data)
