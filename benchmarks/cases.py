@@ -32,6 +32,7 @@ CASES = {
     "ridge-square": (partial(gaussian, 4000, 3000), None),
     "ridge-wide": (partial(gaussian, 1000, 20_000), None),
     "ridge-sparse": (partial(text_like, 10_000, 50_000), None),
+    "loo-small": (partial(bundled, "diabetes"), None),
     "loo-tall": (partial(gaussian, 50_000, 200), None),
     "loo-wide": (partial(gaussian, 1000, 10_000), None),
 }

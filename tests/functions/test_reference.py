@@ -147,6 +147,17 @@ def test_reference_ridge_has_the_least_norm(lam, shape, layout):
 
 
 @both
+@pytest.mark.parametrize("solver", ["auto", "cd"])
+def test_a_constant_column_adds_nothing_to_the_intercept(library, solver, layout):
+    X, y = make_problem(30, 5)
+    expected = library.lasso(X, y, 0, fit_intercept=True).coef
+    result = library.lasso(
+        layout(np.column_stack([X, np.full(30, 0.7)])), y, 0, fit_intercept=True, solver=solver
+    )
+    assert_allclose(result.coef, [*expected, 0], atol=1e-9)
+
+
+@both
 def test_targets_are_fitted_one_by_one(library, layout, rng):
     X, y = make_problem()
     Y = np.column_stack([y, rng.normal(size=len(y)), np.zeros(len(y))])

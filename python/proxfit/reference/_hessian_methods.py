@@ -86,7 +86,8 @@ def direct_ridge(smooth: Smooth, penalty: Mixture) -> tuple[Array, str]:
     units = np.sqrt(penalty.l2) if penalty.l2.all() else np.ones(smooth.size)
     B = A / units
     if not penalty.l2.all():
-        return _least_norm(A, target), "svd"
+        coef = _least_norm(A, target)
+        return coef + _least_norm(A, target - A @ coef), "svd"  # one refinement
     if np.einsum("ij,ij", B, B) > 1e9:
         U, values, Vt = linalg.svd(B, full_matrices=False)
         values *= values > 1e-15 * values[0]

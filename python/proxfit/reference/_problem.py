@@ -43,17 +43,19 @@ class Smooth:
             means = self.loss.shares @ X
         if not (np.abs(means) < LARGEST).all() or np.abs(y).max() > LARGEST:
             data.explain_values()
-        if standardize:
+        if standardize or data.fit_intercept:
             spreads = _spreads(X, self.loss.shares, means)
-            self.scales = np.where(spreads > 1e-14 * np.abs(means), spreads, 1)
-            X = (
-                X / self.scales
-                if isinstance(X, np.ndarray)
-                else X @ sparse.diags_array(1 / self.scales).tocsc()
-            )
-        if data.fit_intercept and isinstance(X, np.ndarray):
-            self.shift = means
-            X = X - means / self.scales
+            varies = spreads > 1e-14 * np.abs(means)
+            if standardize:
+                self.scales = np.where(varies, spreads, 1)
+            # Centring makes a constant column exactly zero, where subtraction would leave rounding errors.
+            factors = (varies | (not data.fit_intercept)) / self.scales
+            if isinstance(X, np.ndarray):
+                self.shift = means * data.fit_intercept
+                X = (X - self.shift) * factors
+            else:
+                self.shift = means * (factors == 0)
+                X = X @ sparse.diags_array(factors).tocsc()
         self.Z, self._transposed = X, X.T
 
     def at(self, coef: Array) -> Point:
