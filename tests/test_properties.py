@@ -19,9 +19,9 @@ SEEDS = range(*map(int, os.environ.get("PROXFIT_CASES", "0:400").split(":")))
 
 
 def draw_design(rng):
-    big = rng.random() < 0.04
-    n = int(rng.choice([150, 400, 1500] if big else [1, 2, 3, 7, 20, 45, 90]))
-    d = int(rng.choice([40, 130, 300] if big else [1, 2, 5, 13, 30, 70]))
+    n, d = int(rng.choice([1, 2, 3, 7, 20, 45, 90])), int(rng.choice([1, 2, 5, 13, 30, 70]))
+    if rng.random() < 0.04:  # large enough for digests, sketches and solvers without a Gram matrix
+        n, d = [(150, 130), (400, 300), (1500, 40), (3000, 40), (40, 1200), (150, 600)][rng.integers(6)]
     X = rng.standard_normal((n, d))
     kind = rng.integers(7)
     if kind == 0:
@@ -37,6 +37,8 @@ def draw_design(rng):
     for _ in range(rng.integers(3)):
         j, k, m = rng.integers(d, size=3)
         X[:, j] = [X[:, k], -X[:, k], 0, 3, X[:, k] + X[:, m]][rng.integers(5)]
+    if rng.random() < 0.1:
+        X[:, rng.integers(d)] += 10.0 ** rng.integers(2, 7)
     if rng.random() < 0.3:
         X *= 2.0 ** rng.integers(-12, 13, d)
     return X * 2.0 ** rng.choice([0, 0, 0, -60, 60])

@@ -10,13 +10,21 @@ void Design::regress(VectorView coefs, VectorView target, const Vector& weights,
 }
 
 IndexList typical_rows(const Vector& weights) {
-  constexpr Index kDraws = 8;
+  constexpr Index kDraws = 8, kRun = 64;
   const double share = weights.sum() / kDraws;
   IndexList rows;
   double passed = 0;
-  for (Index i = 0; i < count(weights) && count(rows) < kDraws; ++i) {
-    passed += weights[i];
-    while (count(rows) < kDraws && passed >= (work(count(rows)) + 0.5) * share) rows.push_back(i);
+  const auto next_mark = [&] { return (work(count(rows)) + 0.5) * share; };
+  for (Index begin = 0; begin < count(weights) && count(rows) < kDraws; begin += kRun) {
+    const Index end = std::min(begin + kRun, count(weights));
+    if (const double after = passed + weights.segment(begin, end - begin).sum(); after < next_mark()) {
+      passed = after;
+      continue;
+    }
+    for (Index i = begin; i < end; ++i) {
+      passed += weights[i];
+      while (count(rows) < kDraws && weights[i] > 0 && passed >= next_mark()) rows.push_back(i);
+    }
   }
   return rows;
 }

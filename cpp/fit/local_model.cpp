@@ -25,7 +25,7 @@ double LocalModel::gram_cost() const {
   const double entries = design.entries(coordinates_->distinct_columns());
   const double pairs = square(entries) / rows * outputs * (outputs + 1) / 2;
   const double gram =
-      design.sparse() ? pairs + 6 * entries * square(outputs) : pairs / 80 + entries * square(outputs) / 3;
+      design.sparse() ? pairs + 6 * entries * square(outputs) : pairs / 80 + entries * square(outputs) * 0.7;
   const double products =
       entries * (design.sparse() ? 2 : 0.25) * (1 + outputs / 4) + 12 * rows * outputs + 3000;
   return (gram + size * size * size / 150 + 3 * square(size)) / (products + (gram_ ? square(size) : 0));

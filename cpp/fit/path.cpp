@@ -216,8 +216,8 @@ class PathSolver {
     coefs_.resize(working().size(), count(batch));
     points_.resize(batch.size());
     // Where iterations are cheap, they go on well past the tolerance.
-    const bool cheap =
-        (single_ ? design_.entries(working().columns()) : 50 * design_.entries(design_.all())) < 1e6;
+    const double cost = single_ ? design_.entries(working().columns()) : 50 * design_.entries(design_.all());
+    const bool cheap = cost < (working().size() <= 256 ? 1e6 : 1e5);
     for (Index b = 0; b < count(batch); ++b) {
       Task& task = batch[b];
       penalty_.set_strength(task.strength);

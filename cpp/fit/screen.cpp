@@ -89,25 +89,25 @@ bool Screen::measure_by_sketch(const Coordinates& working, const MatrixView& res
   Eigen::ArrayXd spread = sketch_->errors() * inverse_up_.max(-inverse_down_),
                  nearest = Eigen::ArrayXd::Zero(size);
   if (!spread.allFinite()) return false;
-  spread(working.distinct_columns()) = -kUnpenalized;
 
   for (Index b = 0; b < count(strengths); ++b) {
     for (Index k = 0; k < outputs_; ++k) {
-      const double length = std::max(residuals.col(b * outputs_ + k).norm(), 1e-250);
+      const double length = residuals.col(b * outputs_ + k).norm();
       nearest = nearest.max((ratio(measured(b, k)) + length * spread) * inverse_strength(strengths[b]));
     }
   }
   IndexList exact = working.distinct_columns();
+  nearest(exact) = 0;
   for (Index j = 0; j < size; ++j) {
     if (nearest[j] > 1 - 1e-9) exact.push_back(j);
   }
   if (count(exact) > count(working.distinct_columns()) * 5 / 4 + 64) {
     // Exact values would be wasted on points that are sure to fail.
-    spread = (spread < 0).select(kUnpenalized, spread);
+    spread(working.distinct_columns()) = kInfinity;
     conclusive_ = false;
     for (Index b = 0; b < count(strengths); ++b) {
-      const double length = std::max(residuals.col(b * outputs_).norm(), 1e-250);
-      conclusive_ |= (ratio(measured(b, 0)) - length * spread).maxCoeff() <= 1.001 * strengths[b];
+      const double length = residuals.col(b * outputs_).norm();
+      conclusive_ |= !(ratio(measured(b, 0)) > 1.001 * strengths[b] + length * spread).any();
     }
     if (!conclusive_) exact.resize(working.distinct_columns().size());
     if (count(exact) * 3 > size) return false;

@@ -104,6 +104,7 @@ class MultinomialLoss final : public Loss {
     auto hessian = factor.grow(free);
     hessian.setZero();
     for (Index k = 1; k <= free; ++k) {
+      team_->poll();
       const Vector weighted = weights().cwiseProduct(point.probability.col(k));
       for (Index l = 0; l < k; ++l) {
         const double shared = weighted.dot(point.probability.col(l));

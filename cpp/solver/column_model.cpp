@@ -10,6 +10,7 @@ ColumnModel::ColumnModel(const Coordinates& coordinates, const Hessian& hessian)
   diagonal_.resize(coordinates.size());
   Matrix moments(count(columns), 3), pairs(design.rows(), outputs), sums(count(columns), outputs);
   for (Index k = 0; k < outputs; ++k) {
+    design.team().poll();
     for (Index l = 0; l < outputs; ++l) pairs.col(l) = hessian.pair_weights(k, l);
     design.moments(columns, pairs.col(k), pairs.col(k), moments);
     if (outputs > 1) design.correlate(columns, pairs, sums);

@@ -9,6 +9,7 @@ Hessian::Hessian(const Loss& loss, const LossPoint& point, Team& team, double da
   const Index free = coupled() ? loss.outputs() - 1 : 1;
   auto sums = intercepts_.grow(free);
   for (Index k = 0; k < free; ++k) {
+    team.poll();
     for (Index l = 0; l <= k; ++l) sums(k, l) = pair_weights(k, l).sum();
   }
   intercepts_.factor(1e-13 * sums.diagonal(), team);
