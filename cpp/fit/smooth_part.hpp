@@ -4,6 +4,7 @@
 #include <optional>
 
 #include "fit/certificate.hpp"
+#include "fit/smooth_part_pass.hpp"
 #include "solver/quadratic.hpp"
 
 namespace proxfit {
@@ -18,6 +19,11 @@ class SmoothPart {
   const Coordinates& coordinates() const { return all_; }
   const Certifier& certifier() const { return *certifier_; }
 
+  // The sum of squares of each column, about its mean if there is an intercept.
+  Vector spreads() const;
+
+  // Promises that gradients serve only proximal steps on this convex penalty; see StepPass.
+  void foresee(const Penalty& penalty, double step);
   // The value, and the gradient unless that is null.
   double evaluate(const Vector& coef, Vector* gradient);
   // The same from the data itself, free of a Gram matrix's rounding. Returns Z' residual.
@@ -29,7 +35,7 @@ class SmoothPart {
   Quadratic& model_at(const Vector& coef);
 
  private:
-  double regress(const Vector& coef, const Vector& target, Vector& correlation) const;
+  double regress(const Vector& coef, const Vector& target, Vector& correlation, Matrix& pull) const;
 
   const Loss* loss_;
   Coordinates all_;
@@ -39,6 +45,7 @@ class SmoothPart {
   std::optional<Hessian> hessian_;
   std::optional<GramModel> gram_;
   std::optional<ColumnModel> columns_;
+  std::optional<StepPass> pass_;
 };
 
 }  // namespace proxfit

@@ -16,11 +16,13 @@ constexpr Index kCheckEvery = 10;
 
 class Textbook {
  public:
-  Textbook(const Design& design, const Loss& loss, Penalty& penalty, double strength,
+  Textbook(const Design& design, const Loss& loss, ProximalPenalty& penalty, double strength,
            const Settings& settings)
       : design_(design),
         loss_(loss),
         penalty_(penalty),
+        separable_(dynamic_cast<Penalty*>(&penalty)),
+        convex_(separable_ != nullptr && separable_->shape() != Shape::kNonconvex),
         strength_(strength),
         settings_(settings),
         smooth_(design, loss, settings.tol > 0 ? std::min<Index>(settings.max_iter, 200) : settings.max_iter),
@@ -32,11 +34,15 @@ class Textbook {
     Vector start = settings_.start.size() > 0 ? settings_.start : Vector::Zero(count(columns_));
     for (Index i = 0; i < count(start); ++i) start[i] = penalty_.terms().bounds(columns_[i]).clamp(start[i]);
     if (recurrence == Recurrence::kCoordinateDescent) {
+      if (!convex_) step_ = default_step(false);
       Quadratic& model = smooth_.model_at(start);
-      return iterate(model.coef(), [&] { sweep(model, penalty_, smooth_.coordinates().ids()); });
+      return iterate(model.coef(), [&] { sweep(model, *separable_, smooth_.coordinates().ids()); });
     }
     const bool decay = recurrence == Recurrence::kWeightDecay;
     step_ = settings_.step > 0 ? settings_.step : default_step(decay);
+    if (convex_ && !decay)
+      smooth_.foresee(*separable_,
+                      recurrence == Recurrence::kProximalGradient && !settings_.backtrack ? step_ : 0);
     ProximalGradient descent(composite(decay), start, recurrence == Recurrence::kFista, settings_.backtrack);
     return iterate(descent.x(), [&] { step_ = descent.advance(step_); });
   }
@@ -44,11 +50,11 @@ class Textbook {
  private:
   double default_step(bool decay) const {
     const ColumnTerms& terms = penalty_.terms();
+    const Vector spreads = smooth_.spreads();
     double steepest = 0, decay_rate = 0;
     for (Index j = 0; j < design_.cols(); ++j) {
-      steepest =
-          std::max(steepest, loss_.max_curvature() * square(smooth_.certifier().norms()[j] / terms.scale(j)));
-      if (decay) decay_rate = std::max(decay_rate, penalty_.curvature(j, 0) / square(terms.scale(j)));
+      steepest = std::max(steepest, loss_.max_curvature() * spreads[j] / square(terms.scale(j)));
+      if (decay) decay_rate = std::max(decay_rate, separable_->curvature(j, 0) / square(terms.scale(j)));
     }
     // Backtracking starts from a step that is too long, if anything.
     const double constant = (settings_.backtrack ? steepest : smooth_.lipschitz(terms.scales)) + decay_rate;
@@ -62,11 +68,11 @@ class Textbook {
       const double value = smooth_.evaluate(coef, gradient);
       if (!decay) return value;
       for (Index i = 0; gradient != nullptr && i < count(coef); ++i)
-        (*gradient)[i] += penalty_.slopes(columns_[i], coef[i]).low;
+        (*gradient)[i] += separable_->slopes(columns_[i], coef[i]).low;
       return settings_.backtrack ? value + penalty_.total(columns_, coef) : value;
     };
     problem.prox = [this, decay](Vector& coef, double step) {
-      if (!decay) penalty_.prox_all(coef, loss_.outputs(), step);
+      if (!decay) penalty_.prox_all(columns_, coef, step);
     };
     return problem;
   }
@@ -78,8 +84,8 @@ class Textbook {
   // `advance` changes `coef` in place.
   Fit iterate(const Vector& coef, const std::function<void()>& advance) {
     Fit fit;
-    const double initial = objective(coef);
-    if (settings_.tol > 0) bound_by_another_solver(fit);
+    const double initial = smooth_.evaluate(coef, nullptr) + std::abs(penalty_.total(columns_, coef));
+    if (settings_.tol > 0 && convex_) bound_by_another_solver(fit);
     for (;; ++fit.iterations) {
       if (settings_.history)
         fit.history.push_back({nonzeros(smooth_.coordinates().ids(), coef), objective(coef)});
@@ -91,7 +97,8 @@ class Textbook {
       }
       advance();
     }
-    if (!conclude(coef, fit) && !(fit.objective <= 2 * initial)) diverged();
+    if (!coef.allFinite() || (!conclude(coef, fit) && settings_.step > 0 && !(fit.objective <= 2 * initial)))
+      diverged();
     return fit;
   }
 
@@ -99,11 +106,11 @@ class Textbook {
   // default solver then supplies the lower bound.
   void bound_by_another_solver(Fit& fit) {
     const auto unpenalized = [&](Index j) {
-      return penalty_.dual_domain(j).low == 0 || penalty_.dual_domain(j).high == 0;
+      return separable_->dual_domain(j).low == 0 || separable_->dual_domain(j).high == 0;
     };
     if (std::ranges::none_of(design_.all(), unpenalized)) return;
     const Settings exact{.tol = std::min(settings_.tol, 1e-6) / 100, .max_iter = 100000, .start = {}};
-    fit_path(design_, loss_, penalty_, Vector::Constant(1, strength_), exact,
+    fit_path(design_, loss_, *separable_, Vector::Constant(1, strength_), exact,
              [&](Index /*place*/, const Fit& best) {
                lower_bound_ = best.objective - best.gap;
                if (best.status == Status::kSeparable) fit.status = best.status;
@@ -111,9 +118,23 @@ class Textbook {
     penalty_.set_strength(strength_);
   }
 
+  // The gap that a linear model of the objective gives, if the optimum is no further off than zero is.
+  Certificate certify_fixed_point(const Vector& coef, const Vector& correlation, double loss) const {
+    const Vector& by_column = penalty_.terms().scales;
+    const Vector scales = by_column.size() > 0 ? Vector(by_column(columns_)) : Vector::Ones(count(coef));
+    Vector next = coef + step_ * correlation.cwiseQuotient(scales.cwiseAbs2());
+    penalty_.prox_all(columns_, next, step_);
+    const double moved = (next - coef).cwiseProduct(scales).norm();
+    const double size = std::max(next.cwiseProduct(scales).norm(), coef.cwiseProduct(scales).norm());
+    const double penalty = penalty_.total(columns_, coef), gap = moved * size / step_;
+    const bool holds = gap <= settings_.tol * (loss + std::abs(penalty)) || moved <= 4 * kEpsilon * size;
+    return {loss + penalty, gap, Proof::kFixedPoint, holds && std::isfinite(penalty)};
+  }
+
   Certificate certify(const Vector& coef, const Vector& correlation, const LossValue& loss) const {
+    if (!convex_) return certify_fixed_point(coef, correlation, loss.value);
     Certificate certificate =
-        smooth_.certifier().certify(penalty_, columns_, coef, correlation, loss, settings_.tol);
+        smooth_.certifier().certify(*separable_, columns_, coef, correlation, loss, settings_.tol);
     if (certificate.holds) return certificate;
     certificate.gap = std::clamp(certificate.objective - lower_bound_, 0.0, certificate.gap);
     certificate.holds = certificate.gap <= settings_.tol * certificate.objective;
@@ -123,7 +144,7 @@ class Textbook {
   bool seems_converged(const Vector& coef, double initial) {
     Vector gradient;
     const double value = smooth_.evaluate(coef, &gradient);
-    if (!(value <= 1e12 * initial)) diverged();
+    if (settings_.step > 0 && !(value <= 1e12 * initial)) diverged();
     return certify(coef, -gradient, {value, loss_.quadratic() ? value : 0}).holds;
   }
 
@@ -148,7 +169,9 @@ class Textbook {
 
   const Design& design_;
   const Loss& loss_;
-  Penalty& penalty_;
+  ProximalPenalty& penalty_;
+  Penalty* separable_;  // the same, or null
+  bool convex_;
   double strength_;
   const Settings& settings_;
   SmoothPart smooth_;
@@ -158,7 +181,7 @@ class Textbook {
 
 }  // namespace
 
-Fit fit_textbook(const Design& design, const Loss& loss, Penalty& penalty, double strength,
+Fit fit_textbook(const Design& design, const Loss& loss, ProximalPenalty& penalty, double strength,
                  Recurrence recurrence, const Settings& settings) {
   constexpr std::array kNames{"pgd", "fista", "gd", "cd"};
   Fit fit = Textbook(design, loss, penalty, strength, settings).run(recurrence);

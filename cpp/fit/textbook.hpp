@@ -13,7 +13,8 @@ enum class Recurrence : std::uint8_t {
   kCoordinateDescent,
 };
 
-Fit fit_textbook(const Design& design, const Loss& loss, Penalty& penalty, double strength,
+// Weight decay and coordinate descent need a Penalty. So does a duality gap, and a convex one.
+Fit fit_textbook(const Design& design, const Loss& loss, ProximalPenalty& penalty, double strength,
                  Recurrence recurrence, const Settings& settings);
 
 }  // namespace proxfit

@@ -60,8 +60,8 @@ class ElasticNet final : public Penalty {
     return {std::isinf(bounds.low) ? -limit : -kInfinity, std::isinf(bounds.high) ? limit : kInfinity};
   }
 
-  void prox_all(VectorSlot coefs, Index outputs, double step) const override {
-    if (!terms_.uniform()) return Penalty::prox_all(coefs, outputs, step);
+  void prox_all(Indices columns, VectorSlot coefs, double step) const override {
+    if (!terms_.uniform()) return Penalty::prox_all(columns, coefs, step);
     const double threshold = l1(0) * step;
     coefs -= coefs.cwiseMax(-threshold).cwiseMin(threshold);
     if (l2_ != 0) coefs /= 1 + 2 * l2(0) * step;

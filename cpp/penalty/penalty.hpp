@@ -26,8 +26,7 @@ struct ColumnTerms {
   bool uniform() const { return factors.size() + scales.size() + lower.size() == 0; }
 };
 
-// All that proximal gradient descent needs of a penalty. `coefs` has `outputs` adjacent values per column of
-// X.
+// All that proximal gradient descent needs of a penalty. `columns` gives the column of each coefficient.
 class ProximalPenalty {
  public:
   explicit ProximalPenalty(ColumnTerms terms) : terms_(std::move(terms)) {}
@@ -35,11 +34,12 @@ class ProximalPenalty {
 
   const ColumnTerms& terms() const { return terms_; }
   // A path is a sequence of strengths.
+  double strength() const { return strength_; }
   void set_strength(double strength) { strength_ = strength; }
 
   virtual double total(Indices columns, const Vector& coefs) const = 0;
   // Column j takes the step step / scale[j]^2.
-  virtual void prox_all(VectorSlot coefs, Index outputs, double step) const = 0;
+  virtual void prox_all(Indices columns, VectorSlot coefs, double step) const = 0;
 
  protected:
   ColumnTerms terms_;
@@ -74,10 +74,9 @@ class Penalty : public ProximalPenalty {
   // Where the conjugate is finite.
   virtual Interval dual_domain(Index j) const = 0;
 
-  void prox_all(VectorSlot coefs, Index outputs, double step) const override {
-    for (Index j = 0, i = 0; i < count(coefs); ++j) {
-      for (Index k = 0; k < outputs; ++k, ++i) coefs[i] = prox(j, coefs[i], step / square(terms_.scale(j)));
-    }
+  void prox_all(Indices columns, VectorSlot coefs, double step) const override {
+    for (Index i = 0; i < count(coefs); ++i)
+      coefs[i] = prox(columns[i], coefs[i], step / square(terms_.scale(columns[i])));
   }
 
   double total(Indices columns, const Vector& coefs) const final {

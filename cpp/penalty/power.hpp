@@ -14,7 +14,7 @@ class Power final : public Penalty {
   double weight(Index j) const { return strength_ * weight_ * terms_.factor(j); }
 
   Shape shape() const override { return power_ > 1 ? Shape::kCurved : Shape::kNonconvex; }
-  bool smooth() const override { return power_ > 1; }
+  bool smooth() const override { return power_ > 1 && !terms_.bounded(); }
 
   double value(Index j, double t) const override;
   // The global minimizer; zero wins a tie.

@@ -22,7 +22,7 @@ double ProximalGradient::advance(double step) {
     if (problem_.scales.size() == 0) {
       next_ = from - step * gradient_;
     } else {
-      next_ = from - step * gradient_.cwiseQuotient(problem_.scales.cwiseAbs2());
+      next_ = from - (step / problem_.scales.array().square() * gradient_.array()).matrix();
     }
     problem_.prox(next_, step);
     move_ = next_ - from;

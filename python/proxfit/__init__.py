@@ -6,18 +6,23 @@ from typing import TYPE_CHECKING, Any
 from proxfit import penalties
 from proxfit._functions import lasso, path, ridge, solve
 from proxfit._native import build_info
+from proxfit._proximal import proximal_gradient
 from proxfit._results import History, Path, Result
 from proxfit.penalties import soft_threshold
 
 if TYPE_CHECKING:
-    from proxfit import plot, reference
+    from proxfit import reference
     from proxfit._estimators import (
+        BestSubset,
+        ConstrainedRegression,
         ElasticNet,
         ElasticNetCV,
         Lasso,
         LassoCV,
         LogisticRegression,
         LogisticRegressionCV,
+        LpRegression,
+        LpRegressionCV,
         Ridge,
         RidgeCV,
     )
@@ -25,6 +30,8 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 
 __all__ = [
+    "BestSubset",
+    "ConstrainedRegression",
     "ElasticNet",
     "ElasticNetCV",
     "History",
@@ -32,6 +39,8 @@ __all__ = [
     "LassoCV",
     "LogisticRegression",
     "LogisticRegressionCV",
+    "LpRegression",
+    "LpRegressionCV",
     "Path",
     "Result",
     "Ridge",
@@ -40,6 +49,7 @@ __all__ = [
     "lasso",
     "path",
     "penalties",
+    "proximal_gradient",
     "reference",
     "ridge",
     "soft_threshold",

@@ -1,5 +1,6 @@
 """The interface of every `_core_<instruction set>` module."""
 
+from collections.abc import Callable
 from typing import Any
 
 from proxfit._inputs.data import Data
@@ -29,5 +30,61 @@ def fit_elastic_net(
     dense: bool,
     /,
 ) -> tuple[Any, ...]: ...
+def fit_power(
+    data: Data,
+    columns: Columns,
+    scales: Array | None,
+    settings: Settings,
+    weight: float,
+    power: float,
+    lams: Array,
+    method: str,
+    dense: bool,
+    /,
+) -> tuple[Any, ...]: ...
+def fit_custom(
+    data: Data,
+    columns: Columns,
+    scales: Array | None,
+    settings: Settings,
+    penalty: object,
+    lams: Array,
+    method: str,
+    dense: bool,
+    /,
+) -> tuple[Any, ...]: ...
+def descend(
+    gradient: Callable[[Array], Array],
+    value: Callable[[Array], float] | None,
+    prox: Callable[[Array, float], Array],
+    start: Array,
+    step: float,
+    accelerate: bool,
+    proceed: Callable[[Array, float, float], float],
+    /,
+) -> None: ...
+def power_entry(
+    data: Data, columns: Columns, scales: Array | None, settings: Settings, power: float, /
+) -> float: ...
+def power_prox(values: Array, weight: float, power: float, /) -> Array: ...
+def fill_ridge_loo(
+    data: Data, settings: Settings, diagonal: Array, lacking: Array, lams: Array, out: Array, /
+) -> None: ...
+def fill_elastic_net_loo(
+    data: Data,
+    columns: Columns,
+    scales: Array | None,
+    settings: Settings,
+    l1: float,
+    l2: float,
+    lams: Array,
+    coefs: Array,
+    lacking: Array,
+    ratios: Array,
+    approximate: bool,
+    out: Array,
+    /,
+) -> None: ...
+def ridge_traces(data: Data, settings: Settings, diagonal: Array, lams: Array, /) -> Array: ...
 def l1_entry(data: Data, columns: Columns, scales: Array | None, settings: Settings, /) -> float: ...
 def soft_threshold(values: Array, thresholds: Array, /) -> Array: ...

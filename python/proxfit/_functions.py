@@ -11,7 +11,7 @@ from proxfit._inputs.options import MAX_ITER, TOL, check_columns, check_settings
 from proxfit._inputs.scalars import check_count, check_number
 from proxfit._results import Path, Result
 from proxfit._types import ArrayLike
-from proxfit.penalties import L1, L2, Penalty, check_penalty
+from proxfit.penalties import L1, L2, LpBall, Penalty, check_penalty
 
 _UNIT_L1 = L1(1)
 
@@ -44,7 +44,8 @@ def solve(
         Never changed. A float32 or float64 array in C or Fortran order is not copied.
     y : array of shape (n_rows,)
         Or (n_rows, n_targets) for the squared loss, which fits each target by itself.
-    penalty : a penalty from `proxfit.penalties`
+    penalty : a penalty from `proxfit.penalties`, or an object with the methods `value` and `prox`
+        Such an object is described by `proxfit.penalties.CustomPenalty`, and runs under "fista" or "pgd".
     loss : {"squared", "logistic", "multinomial"}
         (y − η)²; log(1 + exp(−yη)), where the larger of two labels counts as +1 and the other as −1; or
         log Σₖ exp(ηₖ) − η_y, with the classes in sorted order.
@@ -174,7 +175,8 @@ def path(
     lams : int or array of shape (n_lams,)
         The values, which come back in the order given, or how many to spread on a log scale. Those start where
         the first coefficient is about to enter or, for ridge, where all are near zero.
-    penalty : a penalty from `proxfit.penalties`
+    penalty
+        As for `solve`, but not a constraint.
     loss : {"squared", "logistic", "multinomial"}
     depth : float, optional
         The last lam over the first, where `lams` is a count. By default 1e-3 if X has more rows than columns and
@@ -198,6 +200,8 @@ def path(
     if settings.history:
         raise ValueError("history applies to a single fit. Use proxfit.solve.")
     penalty = check_penalty(penalty)
+    if isinstance(penalty, LpBall):
+        raise ValueError("No lam changes an LpBall, so it has no path. Call proxfit.solve for each budget.")
     if depth is not None and (
         check_number(depth, "depth", positive=True) > 1 or not isinstance(lams, Integral)
     ):

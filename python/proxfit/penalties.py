@@ -3,16 +3,16 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import TypeAlias
+from typing import Protocol, TypeAlias
 
 import numpy as np
 
-from proxfit._inputs.arrays import as_numbers
+from proxfit._inputs.arrays import as_numbers, check_finite
 from proxfit._inputs.scalars import check_number
 from proxfit._native import core
 from proxfit._types import Array, ArrayLike
 
-__all__ = ["L1", "L2", "ElasticNet", "soft_threshold"]
+__all__ = ["L1", "L2", "CustomPenalty", "ElasticNet", "Lp", "LpBall", "soft_threshold"]
 
 
 def soft_threshold(values: ArrayLike, threshold: ArrayLike) -> Array:
@@ -105,10 +105,127 @@ class ElasticNet(_Mixture):
         vars(self).update(l1=check_number(self.l1, "l1"), l2=check_number(self.l2, "l2"))
 
 
-Penalty: TypeAlias = L1 | L2 | ElasticNet
+def _power_sum(coef: ArrayLike, p: float) -> float:
+    sizes = np.abs(as_numbers(coef, "coef"), dtype=np.float64)
+    with np.errstate(over="ignore"):
+        return float(np.sum(sizes**p, where=sizes != 0))
 
 
-def check_penalty(penalty: object) -> Penalty:
-    if not isinstance(penalty, Penalty):
-        raise TypeError(f"penalty must come from proxfit.penalties, as in L1(lam), but it is {penalty!r}.")
+@dataclass(frozen=True)
+class Lp:
+    """The penalty lam Σⱼ \\|θⱼ\\|ᵖ, where p = 0 counts the non-zeros.
+
+    For p ≥ 1 it is convex, and a fit carries a duality gap. For p < 1 a fit is a local minimum, which under the
+    default solver is never worse than zero or than the fit with ``L1(lam)``.
+
+    Parameters
+    ----------
+    lam, p : float
+        Not negative.
+    """
+
+    lam: float
+    p: float
+
+    def __post_init__(self) -> None:
+        vars(self).update(lam=check_number(self.lam, "lam"), p=check_number(self.p, "p"))
+
+    def value(self, coef: ArrayLike) -> float:
+        """Return the penalty at the coefficients `coef`."""
+        return self.lam and self.lam * _power_sum(coef, self.p)
+
+    def prox(self, values: ArrayLike, step: float) -> Array:
+        """Return the θ that minimizes ‖θ − values‖² / (2 step) + value(θ) globally; zero wins a tie."""
+        if not isinstance(same := simplest(self), Lp):
+            return same.prox(values, step)
+        values = check_finite(as_numbers(values, "values"), "values")
+        shrunk = core.power_prox(values.ravel(), self.lam * check_number(step, "step"), self.p)
+        return shrunk.reshape(values.shape)[()]
+
+
+@dataclass(frozen=True)
+class LpBall:
+    """The constraint Σⱼ \\|θⱼ\\|ᵖ ≤ budget, where p = 0 counts the non-zeros.
+
+    For p ≥ 1 a fit is exact, and its `lam` is that of the equivalent `Lp`. For 0 < p < 1 it is feasible and local,
+    and no penalty need give the same fit. p = 0 is best subset.
+
+    Parameters
+    ----------
+    budget, p : float
+        Not negative.
+    """
+
+    budget: float
+    p: float
+
+    def __post_init__(self) -> None:
+        vars(self).update(budget=check_number(self.budget, "budget"), p=check_number(self.p, "p"))
+
+    def value(self, coef: ArrayLike) -> float:
+        """Return 0 within the constraint, up to rounding, and infinity outside it."""
+        return 0.0 if _power_sum(coef, self.p) <= self.budget * (1 + 1e-12) else np.inf
+
+    def prox(self, values: ArrayLike, step: float = 1.0) -> Array:
+        """Return the nearest point within the constraint, whatever the step. It needs p = 0 or p ≥ 1."""
+        from scipy.optimize import brentq
+
+        if 0 < self.p < 1:
+            raise ValueError(
+                f"The nearest point of an LpBall is known for p = 0 and p ≥ 1, but p is {self.p}."
+            )
+        values = np.array(check_finite(as_numbers(values, "values"), "values"), dtype=np.float64)
+        if _power_sum(values, self.p) <= self.budget:
+            return values
+        if self.p == 0 or self.budget == 0:
+            values.flat[np.argsort(-np.abs(values), axis=None, kind="stable")[int(self.budget) :]] = 0
+            return values
+        radius = self.budget ** (1 / self.p)
+
+        def on_unit_ball(log_lam: float) -> Array:
+            return Lp(np.exp(log_lam), self.p).prox(values / radius, 1)
+
+        def excess(log_lam: float) -> float:
+            return min(_power_sum(on_unit_ball(log_lam), self.p), 2) - 1
+
+        top = np.log(2 * np.abs(values / radius).sum())
+        nearest = on_unit_ball(brentq(excess, -700, top, xtol=1e-15) if excess(-700) > 0 else -700)
+        return np.asarray(nearest * radius / max(_power_sum(nearest, self.p), 1) ** (1 / self.p))
+
+
+class CustomPenalty(Protocol):
+    """What a penalty written in Python needs. It does not have to inherit from this class, or be convex.
+
+    Both methods see the coefficients of one target, or the table of a multinomial fit with a row per class. With
+    ``standardize=True`` they are those of the standardized columns.
+    """
+
+    def value(self, coef: Array, /) -> float:
+        """Return the penalty at the coefficients `coef`."""
+
+    def prox(self, values: Array, step: float, /) -> Array:
+        """Return the θ that minimizes ‖θ − values‖² / (2 step) + value(θ)."""
+
+
+Mixture: TypeAlias = L1 | L2 | ElasticNet
+Penalty: TypeAlias = Mixture | Lp | LpBall | CustomPenalty
+
+
+def simplest(penalty: Penalty) -> Penalty:
+    """The same penalty as the Lasso or ridge, where it is one."""
+    if isinstance(penalty, Lp) and (penalty.p in (1, 2) or penalty.lam == 0):
+        return L1(penalty.lam) if penalty.p == 1 else L2(penalty.lam)
     return penalty
+
+
+def check_penalty(penalty: Penalty) -> Penalty:
+    if isinstance(penalty, Mixture):
+        return penalty
+    if isinstance(penalty, type) or not all(
+        callable(getattr(penalty, name, None)) for name in ("value", "prox")
+    ):
+        raise TypeError(
+            "penalty must come from proxfit.penalties, as in L1(lam), or be an object with the methods value and "
+            f"prox, but it is {penalty!r}."
+        )
+    return simplest(penalty)

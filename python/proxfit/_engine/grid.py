@@ -1,14 +1,17 @@
 """Grids of lam: the caller's, checked, or one that follows the data and its units."""
 
+from dataclasses import replace
+
 import numpy as np
 
-from proxfit._engine.run import column_scales, column_variances
+from proxfit._engine.custom import FlatPenalty
+from proxfit._engine.run import column_scales, column_variances, run
 from proxfit._inputs.arrays import as_numbers, check_finite
 from proxfit._inputs.data import Data
 from proxfit._inputs.options import Columns, Settings
 from proxfit._native import core
 from proxfit._types import Array, ArrayLike
-from proxfit.penalties import Penalty
+from proxfit.penalties import L1, Lp, Mixture, Penalty, simplest
 
 
 def check_grid(values: ArrayLike, name: str) -> Array:
@@ -22,10 +25,13 @@ def check_grid(values: ArrayLike, name: str) -> Array:
     return grid
 
 
-def lam_max(data: Data, penalty: Penalty, columns: Columns, settings: Settings) -> float:
-    """The least multiple of a penalty with an L1 part that keeps every penalized coefficient at zero."""
+def lam_max(data: Data, penalty: Mixture | Lp, columns: Columns, settings: Settings) -> float:
+    """The least multiple of a penalty with an L1 part, or with p < 1, at which no penalized coefficient enters."""
     try:
-        return core.l1_entry(data, columns, column_scales(data, columns, settings), settings) / penalty.l1
+        problem = data, columns, column_scales(data, columns, settings), settings
+        if isinstance(penalty, Lp):
+            return core.power_entry(*problem, penalty.p) / penalty.lam
+        return core.l1_entry(*problem) / penalty.l1
     except core.UnusableValues:
         data.explain_values()
 
@@ -34,19 +40,67 @@ def default_grid(
     data: Data, penalty: Penalty, count: int, columns: Columns, settings: Settings, depth: float | None = None
 ) -> Array:
     """`count` multiples of the penalty, falling evenly on a log scale to `depth` times the first."""
-    if penalty.l1 > 0:
-        top = lam_max(data, penalty, columns, settings)
-        tall = data.digest is not None or len(data.y) > data.n_columns
-        depth = depth or (1e-3 if tall else 1e-2)
+    penalty = simplest(penalty)
+    tall = data.digest is not None or len(data.y) > data.n_columns
+    if isinstance(penalty, Lp) and penalty.p > 1:
+        top, usual = _curved_range(data, penalty, columns, settings)
+    elif isinstance(penalty, Lp) and data.loss == "squared":
+        # Entry thresholds go as lam^(1 / (2 − p)).
+        top, usual = lam_max(data, penalty, columns, settings), (1e-3 if tall else 3e-2) ** (2 - penalty.p)
+    elif not isinstance(penalty, Mixture):
+        top, usual = _shrinking_multiple(data, penalty, columns, settings), 1e-4 if tall else 1e-3
+    elif penalty.l1 > 0:
+        top, usual = lam_max(data, penalty, columns, settings), 1e-3 if tall else 1e-2
     elif penalty.l2 > 0:
         # From far above the largest eigenvalue of XᵀX to far below the weakest column's own.
-        variances = column_variances(data, settings)
-        sizes = data.total_weight * (variances > 0 if columns.standardize else variances)
-        if columns.factors is not None:
-            sizes = sizes / np.where(columns.factors > 0, columns.factors, np.inf)
+        sizes = _sizes(data, columns, settings)
         top = (100 if data.loss == "squared" else 10) * sizes.sum() / penalty.l2
-        depth = depth or (1e-5 * sizes[sizes > 0].min() / sizes.sum() if top > 0 else 1e-3)
+        usual = 1e-5 * sizes.min() / sizes.sum() if top > 0 else 1e-3
     else:
         raise ValueError("The penalty is zero, so it has no path. Give it a positive weight, as in L1(1).")
     # If nothing can enter, every lam gives the same fit.
-    return (top or 1.0) * np.geomspace(1, depth, count)
+    return (top or 1.0) * np.geomspace(1, depth or usual, count)
+
+
+def _sizes(data: Data, columns: Columns, settings: Settings) -> Array:
+    """The sum of squares of each penalized column that varies, over its factor."""
+    variances = column_variances(data, settings)
+    sizes = data.total_weight * (variances > 0 if columns.standardize else variances)
+    if columns.factors is not None:
+        sizes = sizes / np.where(columns.factors > 0, columns.factors, np.inf)
+    return np.asarray(sizes[sizes > 0])
+
+
+def _curved_range(data: Data, penalty: Lp, columns: Columns, settings: Settings) -> tuple[float, float]:
+    """The top and the depth for p > 1. A coefficient t balances a correlation of lam p t^(p − 1)."""
+    pull, sizes = lam_max(data, L1(1), columns, settings), _sizes(data, columns, settings)
+    if pull == 0 or len(sizes) == 0:
+        return 0, 1e-3
+    small, large = (
+        pull / (200 * np.sqrt(sizes.sum() * sizes.max())),
+        pull / np.sqrt(sizes.min() * sizes.max()),
+    )
+    logs = np.log([pull, 1e-3 * pull]) - (penalty.p - 1) * np.log([small, large]) - np.log(penalty.p)
+    log_top, log_bottom = np.clip(logs, [-290, -300], [300, 290])
+    return np.exp(log_top) / penalty.lam, np.exp(log_bottom - log_top)
+
+
+def _shrinking_multiple(data: Data, penalty: Penalty, columns: Columns, settings: Settings) -> float:
+    """About the least multiple of a penalty whose prox takes 99% off the first gradient step."""
+    scales = column_scales(data, columns, settings)
+    step = 1 / (2 * _sizes(data, columns, settings).sum() or 1)
+    first = replace(settings, solver="pgd", step=step, tol=0, max_iter=1, start=None)
+    flat, top = FlatPenalty(penalty, data, scales), 0.0
+    for coef in run(data, L1(0), np.ones(1), columns, first).coefs:
+        enough = np.abs(coef).max() / 100
+        if enough == 0:
+            continue
+        low, high = -100.0, 100.0
+        while high - low > 1e-3:
+            middle = (low + high) / 2
+            shrunk = np.abs(flat.prox(coef, step * np.exp(middle))).max() <= enough
+            low, high = (low, middle) if shrunk else (middle, high)
+        if not -100 < low < high < 100:
+            raise ValueError("No multiple of this penalty brings the fit near zero. Give lams as values.")
+        top = max(top, np.exp(high))
+    return top

@@ -4,6 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
+from proxfit._engine.constrained import check_ball, fit_ball
+from proxfit._engine.custom import FlatPenalty, check_custom
 from proxfit._engine.digest import Digest
 from proxfit._engine.fits import Fits
 from proxfit._inputs.data import Data
@@ -12,7 +14,7 @@ from proxfit._inputs.scalars import check_choice
 from proxfit._native import core
 from proxfit._results import Path, Result
 from proxfit._types import Array
-from proxfit.penalties import Penalty
+from proxfit.penalties import Lp, LpBall, Mixture, Penalty, simplest
 
 SOLVERS = ("auto", "cd", "newton", "pgd", "fista", "cholesky", "cg", "gd")
 _UNIT = np.ones(1)
@@ -35,29 +37,75 @@ def run(
     data: Data, penalty: Penalty, lams: Array, columns: Columns, settings: Settings, *, dense: bool = True
 ) -> Fits:
     """Fit `lam * penalty` for each lam, without warning. Coefficients may be sparse unless `dense`."""
+    penalty = simplest(penalty)
     method = _choose_method(data, penalty, columns, settings)
-    if method == "working_set" or (method == "ridge" and len(lams) > 1):
-        data = digest_if_tall(data, settings, len(lams))
+    if method in ("working_set", "ball") or (method == "ridge" and len(lams) > 1):
+        # A ball takes many fits, and a curved penalty needs the whole Gram matrix anyway.
+        repeats = 10 if method == "ball" or (isinstance(penalty, Lp) and penalty.p > 1) else 1
+        few_passes = isinstance(penalty, Lp) and penalty.p < 1 and len(lams) == 1 and data.n_columns > 100
+        data = data if few_passes else digest_if_tall(data, settings, len(lams) * repeats)
     try:
         scales = column_scales(data, columns, settings)
-        dense = dense or data.digest is not None
-        fits = Fits(
-            *core.fit_elastic_net(
-                data, columns, scales, settings, penalty.l1, penalty.l2, lams, method, dense
+        if isinstance(penalty, LpBall):
+            fits = fit_ball(data, penalty, columns, scales, settings, _solve_rows)
+        else:
+            fits = _call_core(
+                data, penalty, columns, scales, settings, lams, method, dense or data.digest is not None
             )
-        )
     except core.UnusableValues:
         data.explain_values()
     fits.restore(data)
     return fits
 
 
+def _solve_rows(
+    data: Data, penalty: Penalty, columns: Columns, scales: Array | None, settings: Settings
+) -> Fits:
+    penalty = simplest(penalty)
+    method = _choose_method(data, penalty, columns, settings)
+    return _call_core(data, penalty, columns, scales, settings, _UNIT, method, dense=True)
+
+
+def _call_core(
+    data: Data,
+    penalty: Penalty,
+    columns: Columns,
+    scales: Array | None,
+    settings: Settings,
+    lams: Array,
+    method: str,
+    dense: bool,
+) -> Fits:
+    problem = data, columns, scales, settings
+    if isinstance(penalty, Mixture):
+        return Fits(*core.fit_elastic_net(*problem, penalty.l1, penalty.l2, lams, method, dense))
+    if isinstance(penalty, Lp):
+        return Fits(*core.fit_power(*problem, penalty.lam, penalty.p, lams, method, dense))
+    return Fits(*core.fit_custom(*problem, FlatPenalty(penalty, data, scales), lams, method, dense))
+
+
 def _choose_method(data: Data, penalty: Penalty, columns: Columns, settings: Settings) -> str:
     """The core's name for the solver that was asked for."""
     solver = check_choice(settings.solver, "solver", SOLVERS)
+    if isinstance(penalty, LpBall):
+        check_ball(data, penalty, columns, settings)
+    elif not isinstance(penalty, Mixture | Lp):
+        solver = check_custom(solver, columns)
     if settings.step is not None and solver not in ("pgd", "fista", "gd"):
         raise ValueError(f"step applies to solver='pgd', 'fista' or 'gd', but solver is {solver!r}.")
-    smooth = penalty.l1 == 0 and columns.lower is None
+    if isinstance(penalty, LpBall):
+        return "ball"
+    if (
+        isinstance(penalty, Lp)
+        and penalty.p < 1
+        and data.loss != "squared"
+        and solver not in ("pgd", "fista")
+    ):
+        raise ValueError(
+            f"Lp with p < 1 needs the squared loss, but loss is {data.loss!r}. solver='pgd' takes any loss, and "
+            "descends from start."
+        )
+    smooth = isinstance(penalty, Mixture) and penalty.l1 == 0 and columns.lower is None
     linear = smooth and data.loss == "squared" and (columns.factors is None or columns.factors.all())
     if (solver == "gd" and not smooth) or (solver in ("cholesky", "cg") and not linear):
         needs = (

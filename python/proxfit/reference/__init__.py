@@ -6,6 +6,7 @@ They are written for clarity: they copy X, and the direct methods make the colum
 """
 
 from proxfit.reference._penalty import soft_threshold
+from proxfit.reference._proximal import proximal_gradient
 from proxfit.reference._solve import lasso, ridge, solve
 
-__all__ = ["lasso", "ridge", "soft_threshold", "solve"]
+__all__ = ["lasso", "proximal_gradient", "ridge", "soft_threshold", "solve"]

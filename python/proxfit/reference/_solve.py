@@ -13,8 +13,9 @@ from proxfit._inputs.data import check_data
 from proxfit._inputs.options import Columns, Settings, check_columns, check_settings
 from proxfit._results import Result
 from proxfit._types import Array, ArrayLike
-from proxfit.penalties import L1, L2, Penalty, check_penalty
+from proxfit.penalties import L1, L2, ElasticNet, Penalty, check_penalty
 from proxfit.reference._certificate import certify
+from proxfit.reference._family import Family
 from proxfit.reference._gradient_methods import backtracking_step, conjugate_gradients, fista, fixed_step, pgd
 from proxfit.reference._hessian_methods import coordinate_descent, direct_ridge, newton
 from proxfit.reference._losses import Classifier
@@ -85,21 +86,29 @@ def solve(
     )
     columns = check_columns(data, standardize=standardize, penalty_factor=penalty_factor, bounds=bounds)
     settings = check_settings(data, **options)
-    method = _choose_method(data, check_penalty(penalty), columns, settings)
+    penalty = check_penalty(penalty)
+    method = _choose_method(data, penalty, columns, settings)
     targets = data.y.reshape(len(data.y), -1).T
     starts = [None] * len(targets) if settings.start is None else np.split(settings.start, len(targets))
-    rows = []
+    rows, multipliers = [], []
     for target, start in zip(targets, starts, strict=True):
         smooth = Smooth(data, target, standardize=columns.standardize)
-        rows.append(_fit(smooth, _spread(penalty, columns, smooth), method, replace(settings, start=start)))
+        own = replace(settings, start=start)
+        if isinstance(penalty, L1 | L2 | ElasticNet):
+            rows.append(_fit(smooth, _spread(penalty, columns, smooth), method, own))
+            continue
+        family = Family(smooth, _spread(L1(1), columns, smooth), own, _iterates, _fit)
+        rows.append(family.fit(penalty, method))
+        multipliers += [] if family.multiplier is None else [family.multiplier]
     coefs, intercepts, objectives, gaps, *lists, histories = map(list, zip(*rows, strict=True))
     arrays = map(np.array, (coefs, intercepts, objectives, gaps))
-    fits = Fits._make([*arrays, *lists, histories if settings.history else [], None])
+    lams = np.array(multipliers) if multipliers else None
+    fits = Fits._make([*arrays, *lists, histories if settings.history else [], lams])
     fits.warn(settings)
     return fits.result(data)
 
 
-def _spread(penalty: Penalty, columns: Columns, smooth: Smooth) -> Mixture:
+def _spread(penalty: L1 | L2 | ElasticNet, columns: Columns, smooth: Smooth) -> Mixture:
     """The penalty's terms and bounds for each standardized coefficient."""
     factors = np.ones_like(smooth.scales) if columns.factors is None else columns.factors
     lower = smooth.scales * (-np.inf if columns.lower is None else columns.lower)

@@ -1,0 +1,412 @@
+#include "fit/nonconvex.hpp"
+
+#include <cmath>
+
+#include "fit/local_search.hpp"
+#include "fit/path.hpp"
+#include "solver/coordinate_descent.hpp"
+
+namespace proxfit {
+namespace {
+
+constexpr Index kLargestGram = 2048;
+
+// Follows local minima down from the strength at which the first coefficient enters.
+class Continuation final : public LocalSearch {
+ public:
+  Continuation(Pool& pool, Power& penalty, const Settings& settings)
+      : LocalSearch(pool, penalty), settings_(settings) {
+    pool.measure(feasible(Vector::Zero(pool.design().cols())));
+    if (pool.measured().ids.empty() && (thresholds_.array() > 0).all()) return;
+    stage(1e100);  // the unpenalized columns are fitted first
+    strength_ = kInfinity;
+  }
+
+  // The strength at which the next coefficient enters.
+  double entry_strength() const {
+    Vector ratios = scores();
+    for (const Index j : pool_.measured().ids) ratios[j] = 0;
+    return std::pow(ratios.array().isFinite().select(ratios, 0).maxCoeff(), 2 - penalty_.power());
+  }
+
+  // Where to stop next on the way down.
+  double next_stop() const {
+    return std::min(strength_, 1.5 * entry_strength()) * std::pow(0.6, 2 - penalty_.power());
+  }
+
+  void stage(double strength) {
+    set_strength(strength_ = strength);
+    pool_.gather(candidates());
+    settle(1e-4 * objective());
+    pool_.measure(pool_.coef());
+  }
+
+  // `lasso` gives the Lasso of the same weight. Unless `insist`, it is spared where it has no chance.
+  Fit fit(double strength, const std::function<Fit()>& lasso, bool insist) {
+    history_.clear();
+    rounds_ = -1;
+    record(strength);
+    while (next_stop() > 1.2 * strength && rounds_ < std::min<Index>(settings_.max_iter - 4, 80)) {
+      stage(next_stop());
+      record(strength);
+    }
+    set_strength(strength_ = strength);
+    const double pass = pool_.design().entries(pool_.design().all());
+    limit_ = cycles_ + (penalty_.power() == 0         ? 2e9 + 100 * pass
+                        : pool_.design().cols() <= 24 ? 2e7
+                                                      : 4e5 + pass);
+    std::vector<Coefficients> rivals{feasible(Vector::Zero(pool_.design().cols()))};
+    if (settings_.start.size() > 0) rivals.push_back(feasible(settings_.start));
+    if (insist) enlist(lasso(), rivals);
+    improve(candidates(), rivals);
+    if (!insist && lasso_has_a_chance()) {
+      rivals.clear();
+      enlist(lasso(), rivals);
+      if (!rivals.empty()) improve(candidates(), rivals);
+    }
+    for (Index last = std::min(settings_.max_iter, rounds_ + 200); rounds_ < last;) {
+      IndexList wanted = candidates();
+      if (penalty_.power() == 0 && cycles_ < limit_) append(wanted, scout(2e9));
+      const bool covered = std::ranges::all_of(wanted, [&](Index j) { return pool_.covers(j); });
+      const double before = measured();
+      if (residual() <= 100 * precision() * before + pool_.rounding() && (covered || penalty_.power() > 0))
+        break;
+      improve(std::move(wanted), {});
+      if (measured() > before * (1 - 1e-12) && holds()) break;
+    }
+    Fit fit = conclude(measured(), residual(), settings_.tol, "cd");
+    if (fit.status != Status::kConverged && rounds_ < settings_.max_iter) fit.status = Status::kStalled;
+    fit.iterations = rounds_;
+    fit.history = std::move(history_);
+    return fit;
+  }
+
+ private:
+  static void append(IndexList& to, const IndexList& more) { to.insert(to.end(), more.begin(), more.end()); }
+
+  Coefficients feasible(Vector coef) const {
+    for (Index j = 0; j < count(coef); ++j) coef[j] = penalty_.terms().bounds(j).clamp(coef[j]);
+    return nonzeros(pool_.design().all(), coef);
+  }
+
+  IndexList candidates() const {
+    Vector ratios = scores();
+    for (const Index j : pool_.measured().ids) ratios[j] = kInfinity;
+    const Index entering = (ratios.array() > level_).count() - support();
+    // Columns far from entering serve only in swaps, which is worth a Gram matrix if that is small.
+    if (penalty_.power() > 0 && pool_.design().rows() > 500)
+      ratios = (ratios.array() > 0.5 * level_).select(ratios, 0);
+    return highest(ratios, 40 + support() / 2 + std::min(entering, 100 + 2 * support()));
+  }
+
+  ElasticNet l1() const { return {penalty_.strength() * penalty_.unit_weight(), 0, penalty_.terms()}; }
+
+  // Descent from a Lasso that is far denser and far worse costs much and seldom wins.
+  void enlist(Fit lasso, std::vector<Coefficients>& rivals) const {
+    const Coefficients& coef = lasso.coef;
+    const double value =
+        lasso.objective - l1().total(coef.ids, coef.values) + penalty_.total(coef.ids, coef.values);
+    if (count(coef.ids) <= 2 * support() + 200 || value < 1.05 * measured())
+      rivals.push_back(std::move(lasso.coef));
+  }
+
+  // The Lasso can find a support that greedy steps miss, where that is large for the number of rows.
+  // Elsewhere its descent within the pool shows whether it comes close.
+  bool lasso_has_a_chance() {
+    if (8 * support() > pool_.design().rows() && pool_.design().cols() > pool_.design().rows()) return true;
+    pool_.gather(pool_.columns());
+    const double reached = measured();
+    const ElasticNet lasso = l1();
+    const IndexList all = first_indices(count(pool_.columns()));
+    for (int round = 0; round < 30 && sweep(pool_.model(), lasso, all).decrease > 1e-5 * reached; ++round)
+      continue;
+    return objective() < 1.002 * reached;
+  }
+
+  // Descends from the measured point and from each rival, and searches on from the best.
+  void improve(IndexList wanted, const std::vector<Coefficients>& rivals) {
+    for (const Coefficients& rival : rivals) append(wanted, rival.ids);
+    pool_.gather(std::move(wanted));
+    Vector best;
+    double least = kInfinity;
+    for (Index k = 0; k <= count(rivals); ++k) {
+      if (k > 0) pool_.model().set_all(pool_.spread(rivals[k - 1]));
+      if (k > 0 && rivals[k - 1].ids.empty() && objective() > least && support() > 64) continue;
+      settle(1e-5 * objective());
+      if (objective() < least) best = pool_.model().coef();
+      least = std::min(least, objective());
+    }
+    pool_.model().set_all(best);
+    if (pool_.gram() != nullptr && cycles_ < limit_) {
+      follow_support(true);
+      if (!rivals.empty()) restart(limit_);
+      explore(count(best) <= 24 ? 24 : 4, limit_);
+    }
+    settle(precision() * objective());
+    pool_.measure(pool_.coef());
+    record(strength_);
+  }
+
+  // Of the objective. Steps on a Gram model are cheap enough to go far past the tolerance.
+  double precision() const { return settings_.tol * (pool_.gram() != nullptr ? 1e-12 : 1e-4); }
+
+  double objective() override { return pool_.loss() + penalty_.total(pool_.columns(), pool_.model().coef()); }
+  double measured() const {
+    return pool_.point().value + penalty_.total(pool_.measured().ids, pool_.measured().values);
+  }
+  bool holds() const { return residual() <= settings_.tol * measured() + pool_.rounding(); }
+
+  // Sweeps choose the support, and steps on the tangent find its values however correlated the columns are.
+  void settle(double enough) override {
+    enough += pool_.rounding() / 256;
+    Quadratic& model = pool_.model();
+    if (pool_.gram() == nullptr) {
+      Budget budget{.limit = 200, .observe = {}};
+      descend(dynamic_cast<ColumnModel&>(model), penalty_, budget,
+              [&](double gain) { return gain <= enough; });
+      if (!budget.left()) pool_.allow_gram(2 * kLargestGram);  // correlation slows the sweeps
+      return;
+    }
+    const IndexList all = first_indices(count(pool_.columns()));
+    for (int round = 0; round < 200; ++round) {
+      const Sweep swept = sweep(model, penalty_, all);
+      const Index active = (model.coef().array() != 0).count();
+      cycles_ += work(active + 200, count(all)) / 2 + work(active, 600);
+      if (swept.switched * 16 > active + 16 && round < 50) continue;
+      if (swept.decrease + pool_.relax(penalty_) <= enough && swept.switched == 0) return;
+    }
+  }
+
+  // The sum of curvature * move^2 / 2, if each coefficient alone went to its best value.
+  double residual() const {
+    const auto term = [&](Index j, double t) {
+      const double curvature = pool_.curvatures()[j];
+      if (curvature == 0) return 0.0;
+      const double target = t + pool_.correlation()[j] / curvature,
+                   best = penalty_.prox(j, target, 1 / curvature);
+      // A jump to or from zero counts with what it gains, which is nothing at a tie.
+      if ((best == 0) == (t == 0)) return curvature * square(best - t) / 2;
+      const double change = curvature * (square(best - target) - square(t - target)) / 2;
+      return std::max(penalty_.value(j, t) - penalty_.value(j, best) - change, 0.0);
+    };
+    const Coefficients& coef = pool_.measured();
+    Vector excess = pool_.correlation().cwiseAbs() - level_ * thresholds_;
+    double sum = 0;
+    for (Index i = 0; i < count(coef.ids); ++i) {
+      sum += term(coef.ids[i], coef.values[i]);
+      excess[coef.ids[i]] = 0;
+    }
+    for (Index j = 0; j < count(excess); ++j) sum += excess[j] > 0 ? term(j, 0) : 0;
+    return sum;
+  }
+
+  void record(double strength) {
+    set_strength(strength);
+    ++rounds_;
+    if (settings_.history) history_.push_back({pool_.measured(), measured()});
+  }
+
+  const Settings& settings_;
+  double strength_ = kInfinity, limit_ = 0;
+  Index rounds_ = 0;
+  std::vector<Iterate> history_;
+};
+
+// On a support, the constraint is replaced by its tangent, which lies inside it. So each step stays feasible.
+class BallSearch final : public LocalSearch {
+ public:
+  BallSearch(Pool& pool, Power& penalty, double budget)
+      : LocalSearch(pool, penalty), unit_(penalty), budget_(budget) {}
+
+  double size(const Coefficients& coef) const { return unit_.total(coef.ids, coef.values); }
+
+  // The best point with one penalized coefficient, which is where a small budget goes.
+  Coefficients vertex() const {
+    Coefficients coef = pool_.measured();
+    const Move move =
+        spend(budget_, pool_.design().all(), Vector::Zero(count(thresholds_)), pool_.correlation());
+    if (move.in < 0) return coef;
+    coef.ids.push_back(move.in);
+    coef.values.conservativeResize(count(coef.ids));
+    coef.values[count(coef.ids) - 1] = move.value;
+    return coef;
+  }
+
+  Fit fit(std::vector<Coefficients> starts, const Settings& settings) {
+    const double limit = 4e8 + 10 * pool_.design().entries(pool_.design().all());
+    Index rounds = 0;
+    for (bool gained = true; gained && rounds < std::clamp<Index>(settings.max_iter, 1, 20); ++rounds) {
+      IndexList wanted = highest(scores(), 40 + 2 * support());
+      for (const Coefficients& start : starts)
+        wanted.insert(wanted.end(), start.ids.begin(), start.ids.end());
+      gather(std::move(wanted));
+      Vector best;
+      double least = kInfinity;
+      for (const Coefficients& start : starts) {
+        pool_.model().set_all(pool_.spread(start));
+        settle(1e-9 * objective());
+        // Where it is cheap, every start gets its own search.
+        if (support() <= 12) explore(40, limit);
+        if (objective() < least) best = pool_.model().coef();
+        least = std::min(least, objective());
+      }
+      pool_.model().set_all(best);
+      if (rounds == 0) restart(limit);
+      settle(1e-9 * objective());
+      explore(40, limit);
+      settle(1e-20 * objective());
+      const double before = rounds == 0 ? kInfinity : pool_.point().value;
+      pool_.measure(pool_.coef());
+      gained = pool_.point().value < before * (1 - 1e-10) - pool_.rounding();
+      starts = {pool_.measured()};
+    }
+    gather({});
+    Fit fit = conclude(pool_.point().value, step(), settings.tol, "local_search");
+    fit.iterations = rounds;
+    return fit;
+  }
+
+ private:
+  void gather(IndexList wanted) {
+    pool_.gather(std::move(wanted));
+    if (pool_.gram() == nullptr)
+      throw std::invalid_argument(
+          "This budget admits more than about 2000 coefficients, which is too many for p < 1. Lower it, or "
+          "use the penalty Lp.");
+    follow_support(true);
+  }
+
+  void settle(double enough) override {
+    shrink_into_ball();
+    enough += pool_.rounding() / 256;
+    Quadratic& model = pool_.model();
+    for (int round = 0; round < 300 + count(model.coef()); ++round) {
+      if (step() > enough) continue;
+      if (penalty_.strength() > 0) break;
+      const double slack = budget_ - unit_.total(pool_.columns(), model.coef());
+      const Move move = spend(std::max(slack, 0.0), pool_.columns(), model.coef(), model.correlations());
+      if (-move.change <= std::max(enough, 1e-9 * objective())) break;
+      model.set(move.in, move.value);
+    }
+    shrink_into_ball();
+  }
+
+  // The best use of `slack` for one coefficient that is zero.
+  Move spend(double slack, Indices columns, const Vector& coef, const Vector& correlation) const {
+    Move best;
+    for (Index i = 0; i < count(columns); ++i) {
+      const double curvature = pool_.curvatures()[columns[i]];
+      if (coef[i] != 0 || curvature == 0 || thresholds_[columns[i]] == 0) continue;
+      const double reach = std::pow(slack / unit_.value(columns[i], 1), 1 / unit_.power());
+      const double t = std::clamp(correlation[i] / curvature, -reach, reach);
+      const double change = t * (curvature * t / 2 - correlation[i]);
+      if (change < best.change) best = {.in = i, .value = t, .change = change};
+    }
+    return best;
+  }
+
+  void shrink_into_ball() {
+    Vector coef = pool_.model().coef();
+    for (double margin = 0, used; (used = unit_.total(pool_.columns(), coef)) > budget_;
+         margin = 2 * margin + kEpsilon) {
+      const double shrink = std::pow(budget_ / used, 1 / unit_.power()) * (1 - margin);
+      for (Index i = 0; i < count(coef); ++i) coef[i] *= unit_.weight(pool_.columns()[i]) > 0 ? shrink : 1;
+    }
+    pool_.model().set_all(coef);
+  }
+
+  // Returns the fall in the loss, or infinity if a coefficient reached zero.
+  double step() {
+    GramModel& model = *pool_.gram();
+    follow_support(false);
+    Vector normal = Vector::Zero(count(model.coef()));
+    double slack = budget_;
+    for (Index i = 0; i < count(normal); ++i) {
+      const double t = model.coef()[i];
+      if (t == 0) continue;
+      const double used = unit_.value(pool_.columns()[i], t);
+      normal[i] = unit_.power() * used / t;
+      slack -= used;
+      // A coefficient that takes no share of the budget would only spoil the scale of the others.
+      if (tableau_.holds(i) && std::abs(normal[i]) < 1e140) continue;
+      model.set(i, 0);
+      return kInfinity;
+    }
+    const Vector free = tableau_.solve(model.correlations()), inward = tableau_.solve(normal);
+    const double excess = normal.dot(free) - std::max(slack, 0.0);
+    const double multiplier = excess > 0 ? excess / normal.dot(inward) : 0;
+    set_strength(multiplier);
+    Vector direction = free - multiplier * inward;
+    // Projecting again removes what cancelled, where the budget is far below the free step.
+    if (excess > 0) direction -= (normal.dot(direction) - std::max(slack, 0.0)) / normal.dot(inward) * inward;
+    double length = 1;
+    Index blocker = -1;
+    for (const Index i : tableau_.members()) {
+      if (normal[i] * direction[i] >= 0 || std::abs(model.coef()[i]) > length * std::abs(direction[i]))
+        continue;
+      length = -model.coef()[i] / direction[i];
+      blocker = i;
+    }
+    const double fall = std::abs(direction.dot(model.correlations())) / 2;
+    Vector coef = model.coef() + length * direction;
+    if (blocker >= 0) coef[blocker] = 0;
+    model.set_all(coef);
+    cycles_ += work(count(tableau_.members()) + 8, 4 * count(tableau_.members()) + count(coef) + 200);
+    pool_.design().team().poll();
+    return blocker < 0 ? fall : kInfinity;
+  }
+
+  Power unit_;
+  double budget_;
+};
+
+}  // namespace
+
+void fit_nonconvex_path(const Design& design, const Loss& loss, Power& penalty, const Vector& strengths,
+                        const Settings& settings, const Report& report) {
+  std::vector<Fit> lassos;
+  const auto lasso = [&](Index place) {
+    if (lassos.empty()) {
+      lassos.resize(strengths.size());
+      ElasticNet l1(penalty.unit_weight(), 0, penalty.terms());
+      fit_path(design, loss, l1, strengths, {.tol = 1e-6, .max_iter = 100000, .start = {}},
+               [&](Index at, Fit fit) { lassos[at] = std::move(fit); });
+    }
+    return std::move(lassos[place]);
+  };
+  const bool insist = count(strengths) > 1 || design.entries(design.all()) < 3e5;
+  Pool pool(design, loss, penalty.terms(), penalty.power() == 0 ? kLargestGram : design.sparse() ? 200 : 400);
+  Continuation search(pool, penalty, settings);
+  for (Index place = 0; place < count(strengths); ++place) {
+    const double strength = strengths[place];
+    report(place, strength == 0 ? lasso(place) : search.fit(strength, [&] { return lasso(place); }, insist));
+  }
+}
+
+double nonconvex_entry_strength(const Design& design, const Loss& loss, Power& penalty) {
+  Pool pool(design, loss, penalty.terms(), kLargestGram);
+  return Continuation(pool, penalty, {}).entry_strength() * (1 + 1e-12);
+}
+
+// The starts are penalized fits whose sizes lie on either side of the budget.
+Fit fit_nonconvex_ball(const Design& design, const Loss& loss, Power& penalty, double budget,
+                       const Settings& settings) {
+  Pool pool(design, loss, penalty.terms(), 2 * kLargestGram);
+  Continuation continuation(pool, penalty, settings);
+  BallSearch search(pool, penalty, budget);
+  std::vector<Coefficients> starts{search.vertex(), pool.measured()};
+  if (settings.start.size() > 0) starts.insert(starts.begin(), nonzeros(design.all(), settings.start));
+  for (int stages = 0, outside = 0; stages < 200 && outside < 2 && continuation.next_stop() > 0; ++stages) {
+    const double before = pool.point().value;
+    continuation.stage(continuation.next_stop());
+    const double size = search.size(pool.measured());
+    if (search.size(starts.back()) < budget / 2) starts.pop_back();
+    starts.push_back(pool.measured());
+    outside += size > budget ? 1 + (count(pool.measured().ids) > 200) : 0;
+    if (std::abs(before - pool.point().value) <= 1e-15 * before + pool.rounding() && size > 0) break;
+  }
+  if (count(starts) > 8) starts.erase(starts.begin() + 2, starts.end() - 6);
+  return search.fit(std::move(starts), settings);
+}
+
+}  // namespace proxfit

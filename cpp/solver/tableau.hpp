@@ -1,0 +1,72 @@
+// Least squares on a changing subset of some candidates, with every other candidate regressed on it. That
+// prices adding, dropping or swapping one coefficient, with the others refitted, at no further cost.
+#pragma once
+
+#include <algorithm>
+
+#include "linalg/types.hpp"
+
+namespace proxfit {
+
+class Tableau {
+ public:
+  // `diagonal` is that of the candidates' Gram matrix H. The subset S starts empty.
+  explicit Tableau(const Vector& diagonal = {})
+      : floors_(1e-11 * diagonal), spare_(diagonal), row_of_(diagonal.size(), -1) {}
+
+  const IndexList& members() const { return members_; }
+  bool holds(Index i) const { return row_of_[i] >= 0; }
+  // For a member j: its row of inverse(H_SS) at the members, and of inverse(H_SS) H at the others.
+  const Vector& row(Index j) const { return rows_[row_of_[j]]; }
+  // The curvature that the members leave to each other candidate. It is rounding if it is below the floor.
+  const Vector& spare() const { return spare_; }
+  const Vector& floors() const { return floors_; }
+
+  // `column` is column i of H. Returns false, and changes nothing, if i depends on the members.
+  bool enter(Index i, VectorView column) {
+    Vector fresh = column;
+    for (const Index j : members_) fresh -= column[j] * row(j);
+    const double pivot = fresh[i];
+    if (!(pivot > floors_[i])) return false;
+    spare_ -= fresh.cwiseAbs2() / pivot;
+    for (const Index j : members_) fresh[j] = -row(j)[i];
+    fresh[i] = 1;
+    fresh /= pivot;
+    for (Vector& other : rows_) other -= std::exchange(other[i], 0) * fresh;
+    row_of_[i] = count(members_);
+    members_.push_back(i);
+    rows_.push_back(std::move(fresh));
+    return true;
+  }
+
+  void leave(Index j) {
+    const Index place = row_of_[j];
+    Vector gone = std::exchange(rows_[place], Vector());
+    rows_[place].swap(rows_.back());
+    members_[place] = members_.back();
+    row_of_[members_[place]] = place;
+    row_of_[j] = -1;
+    rows_.pop_back();
+    members_.pop_back();
+    const double pivot = std::exchange(gone[j], 1);
+    spare_[j] = 0;
+    spare_ += gone.cwiseAbs2() / pivot;
+    for (Vector& other : rows_) other -= (std::exchange(other[j], 0) / pivot) * gone;
+  }
+
+  // inverse(H_SS) v at the members, and zero elsewhere.
+  Vector solve(const Vector& v) const {
+    Vector x = Vector::Zero(count(v));
+    for (const Index j : members_) {
+      for (const Index i : members_) x[j] += row(j)[i] * v[i];
+    }
+    return x;
+  }
+
+ private:
+  Vector floors_, spare_;
+  IndexList row_of_, members_;
+  std::vector<Vector> rows_;
+};
+
+}  // namespace proxfit

@@ -1,0 +1,129 @@
+"""Regression with an Lp penalty, at one alpha or chosen by held-out error."""
+
+from dataclasses import KW_ONLY, dataclass
+from typing import Any, Self
+
+from sklearn.base import MultiOutputMixin
+
+from proxfit._estimators.base import Problem, Regressor, all_or_nothing
+from proxfit._estimators.docs import documented
+from proxfit._estimators.elastic_net_cv import AlphaSearch
+from proxfit._estimators.search import Request
+from proxfit._inputs.scalars import check_number
+from proxfit._selection.scales import Scale, half_mean_scale
+from proxfit._types import ArrayLike
+from proxfit.penalties import Lp, simplest
+
+
+def _lp_scale(p: float) -> Scale:
+    return half_mean_scale(simplest(Lp(2, p)))
+
+
+@documented
+@dataclass(eq=False, repr=False)
+class LpRegression(MultiOutputMixin, Regressor):
+    """Minimize Σᵢ wᵢ (yᵢ − xᵢᵀθ − b)² / 2n + alpha Σⱼ \\|θⱼ\\|ᵖ, where n = Σᵢ wᵢ.
+
+    For p < 1 the fit is a local minimum that is never worse than zero or than ``Lasso(alpha)``. `certificate_` is
+    then "fixed_point", and `dual_gap_` holds that residual.
+
+    Parameters
+    ----------
+    alpha : float
+    p : float
+        Not negative. 0 counts the non-zeros, and 1 is the Lasso.
+    positive : bool
+        Whether to keep every coefficient at 0 or above.
+    warm_start : bool
+        Whether to start from the last fit's coefficients too.
+    <shared parameters>
+
+    Attributes
+    ----------
+    local_ : bool
+        Whether the fit is only known to be a local minimum.
+    <shared attributes>
+    """
+
+    __module__ = "proxfit"
+
+    alpha: float = 1.0
+    p: float = 0.5
+    _: KW_ONLY
+    positive: bool = False
+    warm_start: bool = False
+
+    @all_or_nothing
+    @documented
+    def fit(
+        self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike = None, *, offset: ArrayLike = None
+    ) -> Self:
+        """Fit each target by itself.
+
+        Parameters
+        ----------
+        <fit parameters>
+
+        Returns
+        -------
+        self
+        """
+        scale, alpha = _lp_scale(self.p), check_number(self.alpha, "alpha")
+        problem = self._begin_fit(X, y, sample_weight, offset)
+        self._keep(problem, problem.solve(scale, alpha), scale.divisor(problem.data.total_weight))
+        self.local_ = self.certificate_ == "fixed_point"
+        return self
+
+
+@documented
+@dataclass(eq=False, repr=False)
+class LpRegressionCV(AlphaSearch):
+    """Minimize Σᵢ wᵢ (yᵢ − xᵢᵀθ − b)² / 2n + alpha Σⱼ \\|θⱼ\\|ᵖ, with the alpha of least held-out error.
+
+    For p < 1 each fold follows its own path of local minima, and the last fit is that of `LpRegression`.
+
+    Parameters
+    ----------
+    p : float
+        Not negative. 0 counts the non-zeros, and 1 is the Lasso.
+    alphas : int or array of shape (n_alphas,)
+        How many values to take from the data, with more if the best is at an edge; or the values, which are never
+        extended.
+    eps : float, optional
+        The least alpha of a default grid over its largest. By default it follows p and the data.
+    cv : int, splitter or list of (train, test), optional
+        By default 5 folds. "loo" and "alo" apply to p = 1 and p = 2.
+    scoring : str or callable, optional
+        A scikit-learn scorer. By default the mean squared error.
+    positive : bool
+        Whether to keep every coefficient at 0 or above.
+    <search parameters>
+    <shared parameters>
+
+    Attributes
+    ----------
+    alpha_, alpha_min_, alpha_1se_ : float
+        The choice of `rule`, and that of each rule.
+    alphas_ : ndarray of shape (n_alphas,)
+        The grid, from the largest value to the least.
+    mse_path_ : ndarray of shape (n_alphas, n_folds)
+    local_ : bool
+        Whether the fit is only known to be a local minimum.
+    <search attributes>
+    <shared attributes>
+    """
+
+    __module__ = "proxfit"
+
+    p: float = 0.5
+    _: KW_ONLY
+    eps: Any = None
+    positive: bool = False
+
+    def _search(self, problem: Problem, request: Request) -> None:
+        scale = _lp_scale(self.p)
+        if isinstance(self.cv, str) and isinstance(scale.penalty, Lp):
+            raise ValueError(f"cv={self.cv!r} does not apply to p={self.p}. Use folds, or cv=LeaveOneOut().")
+        problem, _, _ = self._choose_alpha(problem, request, [scale])
+        self._keep(problem, problem.solve(scale, self.alpha_), scale.divisor(problem.data.total_weight))
+        self.local_ = self.certificate_ == "fixed_point"
