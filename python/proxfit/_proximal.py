@@ -17,7 +17,7 @@ from proxfit._types import Array, ArrayLike
 from proxfit.penalties import Penalty
 
 Schedule = Callable[[int], float]
-_ROUNDING = 16 * np.finfo(float).eps
+_ROUNDING = 16 * math.ulp(1.0)
 
 
 def proximal_gradient(

@@ -174,21 +174,21 @@ class LpBall:
             raise ValueError(
                 f"The nearest point of an LpBall is known for p = 0 and p ≥ 1, but p is {self.p}."
             )
-        values = np.array(check_finite(as_numbers(values, "values"), "values"), dtype=np.float64)
-        if _power_sum(values, self.p) <= self.budget:
-            return values
+        point = np.array(check_finite(as_numbers(values, "values"), "values"), dtype=np.float64)
+        if _power_sum(point, self.p) <= self.budget:
+            return point
         if self.p == 0 or self.budget == 0:
-            values.flat[np.argsort(-np.abs(values), axis=None, kind="stable")[int(self.budget) :]] = 0
-            return values
+            point.flat[np.argsort(-np.abs(point), axis=None, kind="stable")[int(self.budget) :]] = 0
+            return point
         radius = self.budget ** (1 / self.p)
 
         def on_unit_ball(log_lam: float) -> Array:
-            return Lp(np.exp(log_lam), self.p).prox(values / radius, 1)
+            return Lp(np.exp(log_lam), self.p).prox(point / radius, 1)
 
         def excess(log_lam: float) -> float:
             return min(_power_sum(on_unit_ball(log_lam), self.p), 2) - 1
 
-        top = np.log(2 * np.abs(values / radius).sum())
+        top = np.log(2 * np.abs(point / radius).sum())
         nearest = on_unit_ball(brentq(excess, -700, top, xtol=1e-15) if excess(-700) > 0 else -700)
         return np.asarray(nearest * radius / max(_power_sum(nearest, self.p), 1) ** (1 / self.p))
 

@@ -146,7 +146,7 @@ class _Ball:
             lam * miss <= fits.gaps[0] and miss <= 1e-9 * self.budget
         ):
             return 0.0
-        return 1 - 2 / (1 + (size / self.budget) ** (1 / self.p))
+        return 1 - 2 / (1 + math.pow(size / self.budget, 1 / self.p))
 
     def search(self, *, tried_unconstrained: bool) -> Fits:
         from scipy.optimize import brentq

@@ -31,7 +31,7 @@ class FlatPenalty:
         self._scales = 1.0 if scales is None else scales
 
     def _shaped(self, flat: Array) -> Array:
-        return np.multiply(flat.reshape(self._shape, order="F"), self._scales, order="C")  # type: ignore[no-any-return]
+        return np.multiply(flat.reshape(self._shape, order="F"), self._scales, order="C")
 
     def value(self, flat: Array) -> float:
         return returned_number(self._penalty.value(self._shaped(flat)), "penalty.value")

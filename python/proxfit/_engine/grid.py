@@ -27,6 +27,8 @@ def check_grid(values: ArrayLike, name: str) -> Array:
 
 def lam_max(data: Data, penalty: Mixture | Lp, columns: Columns, settings: Settings) -> float:
     """The least multiple of a penalty with an L1 part, or with p < 1, at which no penalized coefficient enters."""
+    if data.source is not None:
+        return data.source.lam_max(data, penalty, columns, settings)
     try:
         problem = data, columns, column_scales(data, columns, settings), settings
         if isinstance(penalty, Lp):
@@ -41,7 +43,7 @@ def default_grid(
 ) -> Array:
     """`count` multiples of the penalty, falling evenly on a log scale to `depth` times the first."""
     penalty = simplest(penalty)
-    tall = data.digest is not None or len(data.y) > data.n_columns
+    tall = data.n_rows > data.n_columns
     if isinstance(penalty, Lp) and penalty.p > 1:
         top, usual = _curved_range(data, penalty, columns, settings)
     elif isinstance(penalty, Lp) and data.loss == "squared":

@@ -39,9 +39,11 @@ def run(
     """Fit `lam * penalty` for each lam, without warning. Coefficients may be sparse unless `dense`."""
     penalty = simplest(penalty)
     method = _choose_method(data, penalty, columns, settings)
+    if data.source is not None:
+        return data.source.run(data, penalty, lams, columns, settings)
     if method in ("working_set", "ball") or (method == "ridge" and len(lams) > 1):
-        # A ball takes many fits, and a curved penalty needs the whole Gram matrix anyway.
-        repeats = 10 if method == "ball" or (isinstance(penalty, Lp) and penalty.p > 1) else 1
+        # A convex ball takes many fits, and a curved penalty needs the whole Gram matrix anyway.
+        repeats = 10 if isinstance(penalty, Lp | LpBall) and penalty.p >= 1 else 1
         few_passes = isinstance(penalty, Lp) and penalty.p < 1 and len(lams) == 1 and data.n_columns > 100
         data = data if few_passes else digest_if_tall(data, settings, len(lams) * repeats)
     try:
@@ -127,12 +129,15 @@ def digest_if_tall(data: Data, settings: Settings, n_fits: int) -> Data:
         return data
     rows, width = len(data.y), data.n_columns + data.y.size // len(data.y)
     fits = n_fits * (width - data.n_columns)
-    if rows < 4 * width or width > (400 if fits == 1 else 1200) or rows * width * fits < 1e5:
+    widest = 400 if fits == 1 else 1200 if rows < 8 * width else 2000
+    if rows < 4 * width or width > widest or rows * width * fits < 1e5:
         return data
     return Digest.of(data, settings).as_data(data)
 
 
 def column_variances(data: Data, settings: Settings) -> Array:
+    if data.source is not None:
+        return data.source.variances()
     if data.digest is not None:
         return data.digest.variances()
     try:

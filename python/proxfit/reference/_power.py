@@ -48,7 +48,7 @@ class Power(Mixture):
         root = np.sign(values) * _largest_root(np.abs(values), step * self.l1 * self.p, self.p - 1)
         candidates = np.clip([np.zeros_like(root), root], self.lower, self.upper)
         costs = candidates * (candidates - 2 * values) / (2 * step) + self.l1 * powers(candidates, self.p)
-        return np.where((self.p > 1) | (costs[1] < costs[0]), candidates[1], candidates[0])
+        return np.asarray(np.where((self.p > 1) | (costs[1] < costs[0]), candidates[1], candidates[0]))
 
     def prox_at(self, j: int, value: float, step: float) -> float:
         return float(self[np.array([j])].prox(np.array([value]), step)[0])
