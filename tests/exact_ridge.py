@@ -60,3 +60,27 @@ class ExactRidge:
             lam, self.gram - np.outer(a * weight, a), self.right - a * weight * self.y[row]
         )
         return float(self.y[row] - a @ solution)
+
+
+def spoil(X, y, kind):
+    """Makes ordinary data hard, in place."""
+    if kind == "large mean":
+        X[:, 2] += 1e9
+        y += 1e9
+    elif kind == "scales":
+        X *= np.geomspace(1e-7, 1e7, X.shape[1])
+    elif kind == "huge column":
+        X[:, 3] *= 1e9
+    elif kind == "own column":
+        X[:, 0] = np.arange(len(y)) == 0
+    elif kind == "outlier":
+        X[0, 1] = 1e5
+    elif kind == "repeated rows":
+        X[1] = X[2]
+    elif kind == "dependent columns":
+        X[:, :3] = np.eye(3)[np.arange(len(y)) % 3]
+        X[:, 3], X[:, 4] = X[:, 5], 7
+    elif kind == "tiny":
+        X *= 1e-12
+    elif kind == "exact fit":
+        y[:] = X[:, 0] - X[:, 1]

@@ -7,7 +7,7 @@ import pytest
 from scipy import sparse
 
 import proxfit
-from exact_ridge import ExactRidge
+from exact_ridge import ExactRidge, spoil
 from helpers import dense, make_problem, real_data
 from proxfit._inputs.data import check_data
 from proxfit._inputs.options import check_columns, check_settings
@@ -73,27 +73,6 @@ def test_ridge_with_weights_and_factors(shape, layout, rng, no_refits):
     factors = rng.uniform(0.1, 3, shape[1])
     factors[[1, 4]] = 0
     assert_exact(layout(X), y, [0, 2], sample_weight=rng.uniform(0.1, 3, len(y)), penalty_factor=factors)
-
-
-def spoil(X, y, kind):
-    if kind == "large mean":
-        X[:, 2] += 1e9
-        y += 1e9
-    elif kind == "scales":
-        X *= np.geomspace(1e-7, 1e7, X.shape[1])
-    elif kind == "huge column":
-        X[:, 3] *= 1e9
-    elif kind == "own column":
-        X[:, 0] = np.arange(len(y)) == 0
-    elif kind == "outlier":
-        X[0, 1] = 1e5
-    elif kind == "repeated rows":
-        X[1] = X[2]
-    elif kind == "dependent columns":
-        X[:, :3] = np.eye(3)[np.arange(len(y)) % 3]
-        X[:, 3], X[:, 4] = X[:, 5], 7
-    elif kind == "tiny":
-        X *= 1e-12
 
 
 @pytest.mark.parametrize("shape", SHAPES)

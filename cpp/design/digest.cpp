@@ -1,6 +1,7 @@
 #include "design/digest.hpp"
 
 #include <cmath>
+#include <random>
 
 #include "linalg/cholesky.hpp"
 
@@ -51,21 +52,68 @@ struct Source {
   }
 };
 
+// By row of the factor: about how many times rounding in the Gram matrix is magnified there. That is the
+// squared norm of the row of inverse(L) diag(norms), which a few probes estimate. It can be large though no
+// pivot is small.
+Vector magnifications(const Cholesky<double>& cholesky, const Vector& norms) {
+  constexpr Index kProbes = 4;
+  Vector sums = Vector::Zero(count(norms));
+  std::minstd_rand random;  // NOLINT(cert-msc*): the same probes each time keep results reproducible
+  for (Index probe = 0; probe < kProbes; ++probe) {
+    Vector x = norms;
+    for (double& value : x) value *= 3.5 * (work(random()) / work(std::minstd_rand::max()) - 0.5);
+    cholesky.solve_lower(x);
+    sums += x.cwiseAbs2() / kProbes;
+  }
+  return sums.cwiseMax(norms.cwiseQuotient(cholesky.lower().diagonal()).cwiseAbs2());
+}
+
+// Zero for the columns that Cholesky's method with pivoting takes before what is left of each falls to
+// `least`, and infinity for the others. Those then depend on the first with small coefficients.
+Vector floors_by_pivoting(const MatrixView& lower, const Vector& least, Team& team) {
+  const Index size = lower.rows();
+  Vector floors = Vector::Constant(size, kInfinity), left = lower.diagonal();
+  Matrix factor(size, size);
+  for (Index step = 0; step < size; ++step) {
+    Index best = 0;
+    if ((left.array() > least.array()).select(left.cwiseQuotient(lower.diagonal()), 0).maxCoeff(&best) == 0)
+      break;
+    factor.col(step) << lower.row(best).head(best).transpose(), lower.col(best).tail(size - best);
+    team.run_blocks(size, 256, work(size, step), [&](Index begin, Index end) {
+      auto rows = factor.middleRows(begin, end - begin);
+      for (Index k = 0; k < step; ++k) rows.col(step) -= factor(best, k) * rows.col(k);
+    });
+    factor.col(step) /= std::sqrt(left[best]);
+    left -= factor.col(step).cwiseAbs2();
+    left[best] = floors[best] = 0;
+  }
+  return floors;
+}
+
 // `floors` holds the rounding noise in each column, apart from that of this computation.
 Digest digest_level(const Source& source, Vector floors, double doubtful, int level) {
   Team& team = source.design.team();
   const Index size = source.width();
   Digest result;
   Cholesky<double> cholesky;
-  source.gram(cholesky.grow(size + 1), result.means);
+  auto storage = cholesky.grow(size + 1);
+  source.gram(storage, result.means);
   cholesky.truncate(size);
   auto lower = cholesky.lower();
   const Vector squares = lower.diagonal().cwiseMax(0), norms = squares.cwiseSqrt();
   if (!(lower.diagonal().array() < 1e290).all())
     return {Matrix::Constant(1, size, kInfinity), result.means, 0, {}};
   floors += 8 * kEpsilon * norms;
-  const Vector least = (level == 0 ? 1e4 : 4) * floors.cwiseAbs2();
-  const IndexList aside = cholesky.factor(least.cwiseMax(doubtful * squares), team);
+  const Vector least = ((level == 0 ? 1e4 : 4) * floors.cwiseAbs2()).cwiseMax(doubtful * squares);
+  IndexList aside = cholesky.factor(least, team);
+  Vector magnified = magnifications(cholesky, norms);
+  // Projecting on ill-conditioned columns would magnify the rounding in what is left of the others.
+  if (magnified.maxCoeff() > (aside.empty() ? 10 / doubtful : 1e3)) {
+    source.gram(storage, result.means);
+    aside = cholesky.factor(floors_by_pivoting(lower, least.cwiseMax(10 * doubtful * squares), team), team);
+    magnified = magnifications(cholesky, norms);
+  }
+  result.distortion = 16 * kEpsilon * magnified.maxCoeff();
   IndexList kept = first_indices(size), doubted;
   std::erase_if(kept, [&](Index j) { return std::isinf(lower(j, j)); });
   std::ranges::copy_if(aside, std::back_inserter(doubted), [&](Index j) { return norms[j] > 2 * floors[j]; });
@@ -75,7 +123,6 @@ Digest digest_level(const Source& source, Vector floors, double doubtful, int le
   for (Index k = 0; k < count(kept); ++k) {
     const Index j = kept[k];
     result.factor.row(k).tail(size - j) = lower.col(j).tail(size - j);
-    result.distortion = std::max(result.distortion, 16 * kEpsilon * squares[j] / square(lower(j, j)));
   }
   for (const Index j : aside) {
     if (norms[j] <= 2 * floors[j]) result.factor.col(j).setZero();
@@ -109,7 +156,6 @@ Digest digest_level(const Source& source, Vector floors, double doubtful, int le
     }
     if (vanished) return result;
   }
-  if (level == 8) return result;
   Vector rest_floors(extra);
   for (Index s = 0; s < extra; ++s) rest_floors[s] = mix.col(s).cwiseAbs().dot(floors);
   const auto design =

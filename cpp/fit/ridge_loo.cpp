@@ -63,16 +63,15 @@ Matrix inverse_diagonals(const MatrixView& basis, const std::vector<ShiftedFacto
 Split::Split(const MatrixView& basis, const Tridiagonal& t, const Matrix& components, const Vector& lams,
              Team& team)
     : slack(Vector::Zero(basis.rows())), penalized_mass(Vector::Zero(basis.rows())) {
+  const Tridiagonal regular = t.without_null_space();
   IndexList null;
   for (Index k = 0; k < t.size(); ++k) {
     penalized_mass += basis.col(k).cwiseAbs2();
-    if (t.diagonal[k] != 0 || t.beside[k] != 0 || (k + 1 < t.size() && t.beside[k + 1] != 0)) continue;
+    if (regular.diagonal[k] < kInfinity) continue;
     null.push_back(k);
     slack += basis.col(k).cwiseAbs2();
   }
   residuals = product(Matrix(basis(all, null)), Matrix(components(null, all)), team);
-  Tridiagonal regular = t;
-  regular.diagonal(null).setConstant(kInfinity);
   std::vector<ShiftedFactor> factors;
   for (const double lam : lams) factors.emplace_back(regular, lam);
   slack_rests = inverse_diagonals(basis, factors, team);

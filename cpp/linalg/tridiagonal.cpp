@@ -99,6 +99,15 @@ Vector Tridiagonal::times(VectorView x) const {
   return y;
 }
 
+Tridiagonal Tridiagonal::without_null_space() const {
+  Tridiagonal regular = *this;
+  for (Index k = 0; k < size(); ++k) {
+    if (diagonal[k] == 0 && beside[k] == 0 && (k + 1 == size() || beside[k + 1] == 0))
+      regular.diagonal[k] = kInfinity;
+  }
+  return regular;
+}
+
 void Tridiagonal::diagonalize(MatrixSlot basis, Team& team) {
   const double unit = bound();
   if (unit == 0) return;

@@ -13,6 +13,8 @@ struct Tridiagonal {
   // An upper bound on the eigenvalues.
   double bound() const;
   Vector times(VectorView x) const;
+  // With infinity in place of each row of zeros, so that solves leave it out.
+  Tridiagonal without_null_space() const;
 
   // Turns T into its eigenvalues, and `basis` into basis * eigenvectors. The basis may have no rows.
   void diagonalize(MatrixSlot basis, Team& team);

@@ -2,61 +2,90 @@
 
 #include <cmath>
 
-#include "design/digest.hpp"
+#include "linalg/cholesky.hpp"
 #include "linalg/householder.hpp"
-#include "solver/conjugate_gradient.hpp"
+#include "linalg/product.hpp"
 
 namespace proxfit {
+namespace {
 
-RidgeSystem::RidgeSystem(const Design& design, const Vector& weights, bool centre, Vector diagonal,
-                         const Vector& target)
-    : design_(&design),
-      weights_(&weights),
-      target_(&target),
-      centre_(centre),
-      wide_(design.cols() > design.rows() && (diagonal.array() > 0).all()),
-      total_weight_(weights.sum()),
-      diagonal_(std::move(diagonal)),
-      roots_(weights.cwiseSqrt()) {}
+template <class Solve>
+void solve_each(RidgeSteps& steps, double cycles_each, Team& team, const Solve& solve) {
+  team.run(steps.values.cols(), cycles_each * work(steps.values.cols()),
+           [&](Index k) { solve(steps.values.col(k), steps.lams[k]); });
+}
+
+template <class S>
+void solve_by_cholesky(const Cholesky<S>& factor, Matrix& inverse_root, RidgeSteps& steps, Team& team) {
+  const Index size = factor.size();
+  if constexpr (std::is_same_v<S, double>) {
+    // Many right-hand sides repay an explicit inverse, which is applied by matrix products.
+    if (steps.values.cols() > 8 + size / 16) {
+      if (inverse_root.size() == 0)
+        solve_upper(factor.lower().transpose(), inverse_root.setIdentity(size, size), team);
+      steps.values = product(inverse_root, product(inverse_root.transpose(), steps.values, team), team);
+      return;
+    }
+  }
+  solve_each(steps, work(size, size), team, [&](VectorSlot x, double /*lam*/) {
+    const double unit = std::max(x.lpNorm<Eigen::Infinity>(), 1e-300);
+    VectorOf<S> scaled = (x / unit).cast<S>();
+    factor.solve(scaled);
+    x = unit * scaled.template cast<double>();
+  });
+}
+
+// outer * inverse(T + lam I) * outer', with a further factor T in the middle if `whitened`.
+std::function<void(RidgeSteps&)> through_spectrum(Matrix outer, Tridiagonal t, bool whitened, Team& team) {
+  return [outer = std::move(outer), t = std::move(t), whitened, &team](RidgeSteps& steps) {
+    steps.values = product(outer.transpose(), steps.values, team);
+    solve_each(steps, work(30, t.size()), team, [&](VectorSlot x, double lam) {
+      if (whitened && lam == 0) return;
+      if (whitened) x = t.times(x);
+      ShiftedFactor(t, lam).solve(x);
+    });
+    steps.values = product(outer, steps.values, team);
+  };
+}
+
+}  // namespace
+
+RidgeSystem::RidgeSystem(RidgeData data, Vector target)
+    : data_(std::move(data)),
+      target_(std::move(target)),
+      roots_(data_.weights.cwiseSqrt()),
+      total_weight_(data_.weights.sum()) {}
 
 const ColumnMoments& RidgeSystem::moments() {
-  if (!moments_) moments_.emplace(*design_, Vector(weights_->cwiseProduct(*target_)), *weights_);
+  if (!moments_) moments_.emplace(data_.design, Vector(data_.weights.cwiseProduct(target_)), data_.weights);
   return *moments_;
 }
 
-void RidgeSystem::centre(VectorSlot values) const {
-  if (centre_) values -= (roots_.dot(values) / total_weight_) * roots_;
+Vector RidgeSystem::spreads() {
+  return (moments().squares - (data_.centre ? 1 / total_weight_ : 0) * moments().sums.cwiseAbs2())
+      .cwiseMax(0);
 }
 
-RidgeSystem::Inverse RidgeSystem::inverse(RidgeMethod method, double strength, Budget& budget) {
-  switch (method) {
-    case RidgeMethod::kConjugateGradient:
-      return iterative(strength, budget);
-    case RidgeMethod::kCoarseCholesky:
-      return cholesky<float>(strength, 1e-4);
-    case RidgeMethod::kCholesky:
-      return cholesky<double>(strength, 1e-9);
-    default:
-      return orthogonal(strength);
-  }
+void RidgeSystem::centre(VectorSlot values) const {
+  if (data_.centre) values -= (roots_.dot(values) / total_weight_) * roots_;
 }
 
 // `out` has two spare rows, which take the target and a column of ones through the same pass.
 template <class S>
 void RidgeSystem::primal_gram(Eigen::Ref<MatrixOf<S>> out) {
-  const Index size = design_->cols();
+  const Index size = data_.design.cols();
   // Single precision has too little range for a target of any size.
-  const double unit = std::max(target_->lpNorm<Eigen::Infinity>(), 1e-300);
-  Matrix extra(design_->rows(), 2);
-  extra << *target_ / unit, Vector::Ones(design_->rows());
-  design_->add_gram(design_->all(), extra, *weights_, 0, out);
+  const double unit = std::max(target_.lpNorm<Eigen::Infinity>(), 1e-300);
+  Matrix extra(data_.design.rows(), 2);
+  extra << target_ / unit, Vector::Ones(data_.design.rows());
+  data_.design.add_gram(data_.design.all(), extra, data_.weights, 0, out);
   const VectorOf<S> sums = out.row(size + 1).head(size);
   const Vector squares = out.diagonal().head(size).template cast<double>();
   if (std::is_same_v<S, double> || (squares.array() < 1e30 && squares.array() > 1e-25).all()) {
     moments_.emplace(unit * out.row(size).head(size).template cast<double>(), sums.template cast<double>(),
                      squares);
   }
-  if (!centre_) return;
+  if (!data_.centre) return;
   for (Index j = 0; j < size; ++j) {
     out.col(j).segment(j, size - j) -= static_cast<S>(sums[j] / total_weight_) * sums.tail(size - j);
   }
@@ -64,14 +93,16 @@ void RidgeSystem::primal_gram(Eigen::Ref<MatrixOf<S>> out) {
 
 template <class S>
 void RidgeSystem::dual_gram(Eigen::Ref<MatrixOf<S>> out) {
-  const Index size = design_->rows();
-  design_->add_outer_gram(diagonal_.cwiseSqrt().cwiseInverse(), out);
+  const Index size = data_.design.rows();
+  Vector scales = data_.penalties.cwiseSqrt().cwiseInverse();
+  scales(heavy_columns()).setZero();
+  data_.design.add_outer_gram(scales, out);
   // Entry (i, j) becomes roots_i roots_j (K_ij - m_i - m_j + level). Adding to the level fills the null space
   // that centring leaves, which no right-hand side reaches.
   Vector means = Vector::Zero(size);
   double level = 0;
-  if (centre_) {
-    const Vector shares = *weights_ / total_weight_;
+  if (data_.centre) {
+    const Vector shares = data_.weights / total_weight_;
     for (Index j = 0; j < size; ++j) {
       const auto below = out.col(j).tail(size - j - 1).template cast<double>();
       means[j] += shares[j] * out(j, j) + below.dot(shares.tail(size - j - 1));
@@ -88,11 +119,12 @@ void RidgeSystem::dual_gram(Eigen::Ref<MatrixOf<S>> out) {
 }
 
 template <class S>
-RidgeSystem::Inverse RidgeSystem::cholesky(double strength, double doubtful) {
-  Team& team = design_->team();
-  const Index size = wide_ ? design_->rows() : design_->cols();
+RidgeInverse RidgeSystem::cholesky(double lam) {
+  constexpr bool kCoarse = std::is_same_v<S, float>;
+  Team& team = data_.team();
+  const Index size = wide() ? data_.design.rows() : data_.design.cols();
   const auto factor = std::make_shared<Cholesky<S>>();
-  auto storage = factor->grow(wide_ ? size : size + 2);
+  auto storage = factor->grow(wide() ? size : size + 2);
   factor->truncate(size);
   auto matrix = factor->lower();
   if (gram_.size() > 0) {
@@ -102,106 +134,138 @@ RidgeSystem::Inverse RidgeSystem::cholesky(double strength, double doubtful) {
       const Index top = std::max<Index>(begin - 64, 0);
       storage.block(top, begin, storage.rows() - top, end - begin).setZero();
     });
-    if (wide_) {
-      dual_gram<S>(storage);
-    } else {
-      primal_gram<S>(storage);
-    }
+    wide() ? dual_gram<S>(storage) : primal_gram<S>(storage);
     // A second request shows that this is a path.
-    if (std::is_same_v<S, double> && ++grams_computed_ > 1) {
-      gram_.setZero(size, size);
-      for (Index j = 0; j < size; ++j)
-        gram_.col(j).tail(size - j) = matrix.col(j).tail(size - j).template cast<double>();
-    }
+    if (!kCoarse && ++grams_computed_ > 1)
+      gram_ = matrix.template cast<double>().template triangularView<Eigen::Lower>();
   }
-  matrix.diagonal() += (wide_ ? Vector::Constant(size, strength) : Vector(strength * diagonal_)).cast<S>();
+  matrix.diagonal() += (wide() ? Vector::Constant(size, lam) : Vector(lam * data_.penalties)).cast<S>();
   if (!matrix.diagonal().allFinite()) return {};
-  if (!factor->factor(static_cast<S>(doubtful) * matrix.diagonal(), team).empty()) return {};
-  return [factor](VectorSlot x, double /*enough*/) {
-    const double unit = std::max(x.lpNorm<Eigen::Infinity>(), 1e-300);
-    VectorOf<S> scaled = (x / unit).cast<S>();
-    factor->solve(scaled);
-    x = unit * scaled.template cast<double>();
-  };
+  if (!factor->factor(static_cast<S>(kCoarse ? 1e-4 : 1e-9) * matrix.diagonal(), team).empty()) return {};
+  RidgeInverse inverse{[factor, root = Matrix(), &team](RidgeSteps& steps) mutable {
+                         solve_by_cholesky(*factor, root, steps, team);
+                       },
+                       "cholesky", wide(), kCoarse ? RidgeInverse::Kind::kCoarse : RidgeInverse::Kind::kFine};
+  return wide() && !heavy_columns().empty() ? with_heavy_columns(std::move(inverse)) : inverse;
 }
 
-RidgeSystem::Inverse RidgeSystem::iterative(double strength, Budget& budget) {
-  const ColumnMoments& columns = moments();
-  const Vector spread = columns.squares - (centre_ ? 1 / total_weight_ : 0) * columns.sums.cwiseAbs2();
-  // Without a penalty, only a constant preconditioner keeps the solution of least norm.
-  Vector scaling = strength > 0 ? Vector(spread + strength * diagonal_) : Vector(diagonal_ * spread.mean());
-  if (wide_)
-    scaling.setConstant(design_->rows(),
-                        spread.cwiseQuotient(diagonal_).sum() / work(design_->rows()) + strength);
-  const auto times = [this, strength](const Vector& v) -> Vector {
-    Vector by_row(design_->rows()), by_column(design_->cols());
-    const auto forward = [&](const Vector& coef) {
-      design_->multiply(design_->all(), coef, by_row);
-      by_row.array() *= roots_.array();
-      centre(by_row);
-    };
-    if (!wide_) forward(v);
-    design_->correlate(design_->all(), Vector(roots_.cwiseProduct(wide_ ? v : by_row)), by_column);
-    if (!wide_) return by_column + strength * diagonal_.cwiseProduct(v);
-    forward(by_column.cwiseQuotient(diagonal_));
-    return by_row + strength * v;
+template RidgeInverse RidgeSystem::cholesky<float>(double);
+template RidgeInverse RidgeSystem::cholesky<double>(double);
+
+// The few columns that would drown all the others in the dual matrix.
+const IndexList& RidgeSystem::heavy_columns() {
+  if (heavy_) return *heavy_;
+  const Vector sizes = spreads().cwiseQuotient(data_.penalties);
+  const Index rows = data_.design.rows(), most = rows / 4;
+  IndexList order = first_indices(count(sizes));
+  std::ranges::partial_sort(order, order.begin() + most, std::ranges::greater(),
+                            [&](Index j) { return sizes[j]; });
+  Index heavy = most;
+  for (double rest = sizes(Indices(order).subspan(most)).sum(); heavy > 0; rest += sizes[order[--heavy]]) {
+    if (sizes[order[heavy - 1]] > 300 * rest / work(rows)) break;
+  }
+  order.resize(heavy);
+  return heavy_.emplace(std::move(order));
+}
+
+// Woodbury's formula adds the heavy columns H to the light matrix M. Their coefficients solve a primal system
+// with the matrix F + H' inverse(M) H.
+RidgeInverse RidgeSystem::with_heavy_columns(RidgeInverse light) {
+  Team& team = data_.team();
+  const IndexList& heavy = heavy_columns();
+  const Matrix columns = weighted_columns(heavy);
+  RidgeSteps solved{columns, Vector::Zero(count(heavy)), {}, {}};
+  light.apply(solved);
+  const auto factor = std::make_shared<Cholesky<double>>();
+  auto small = factor->grow(count(heavy));
+  set_product(columns.transpose(), solved.values, small, team);
+  small.diagonal() += data_.penalties(heavy);
+  if (!factor->factor(1e-9 * small.diagonal(), team).empty()) return {};
+  light.direct_columns = heavy;
+  light.apply = [inner = light.apply, factor, solved = solved.values, &team](RidgeSteps& steps) {
+    add_product(1, solved.transpose(), steps.values, steps.direct, team);
+    for (auto column : steps.direct.colwise()) factor->solve(column);
+    inner(steps);
+    add_product(-1, solved, steps.direct, steps.values, team);
   };
-  return [this, times, scaling, &budget](VectorSlot x, double enough) {
-    x = conjugate_gradient(times, scaling, x, [&](const Vector& /*solution*/, const Vector& left) {
-      design_->team().poll();
-      ++budget.used;
-      return budget.left() && left.squaredNorm() > enough;
-    });
-  };
+  return light;
+}
+
+Matrix RidgeSystem::weighted_columns(Indices columns) const {
+  Matrix values = Matrix::Zero(data_.design.rows(), count(columns));
+  data_.team().run(count(columns), work(4, values.size()), [&](Index k) {
+    data_.design.add(columns[k], 1, roots_.data(), values.col(k).data());
+    centre(values.col(k));
+  });
+  return values;
+}
+
+const TallSpectrum& RidgeSystem::tall() { return tall_ ? *tall_ : tall_.emplace(data_); }
+
+RidgeInverse RidgeSystem::spectral(double weakest, double strongest) {
+  Team& team = data_.team();
+  moments();
+  // The primal form copes better with columns of unlike scales, so it also takes data that is nearly square.
+  if (4 * data_.design.cols() > 5 * data_.design.rows()) {
+    const RowSpectrum spectrum = row_spectrum(data_, weakest, Detail::kTridiagonal);
+    return {through_spectrum(spectrum.penalized(), spectrum.t.without_null_space(), false, team), "svd",
+            true};
+  }
+  const Index rank = tall().digest().factor.rows();
+  Matrix outer = tall().coefficients(Matrix::Identity(rank, rank));
+  tall().minimize_penalty(outer);
+  // Refinement makes up for a lam that is far below every eigenvalue, so R alone will do.
+  if (strongest * data_.penalties.dot(outer.rowwise().squaredNorm()) < 1e-4) {
+    const Tridiagonal large{Vector::Constant(rank, 1e20 * strongest), Vector::Zero(rank)};
+    return {through_spectrum(std::move(outer), large, true, team), "qr"};
+  }
+  const RowSpectrum spectrum = tall().of_rows(weakest, Detail::kTridiagonal);
+  return {through_spectrum(product(outer, spectrum.basis, team), spectrum.t, true, team), "svd"};
 }
 
 // Rows with the same Gram matrix as the centred, weighted Z, and no dependence among them.
 Matrix RidgeSystem::independent_rows() {
-  const Design& design = *design_;
-  if (design.cols() <= design.rows()) {
-    return digest(design, Matrix(design.rows(), 0), *weights_, centre_, design.shift(), 1e-5).factor;
-  }
-  Matrix rows = Matrix::Zero(design.rows(), design.cols());
-  Vector noise(design.cols());
-  for (Index j = 0; j < design.cols(); ++j) {
-    design.add(j, 1, roots_.data(), rows.col(j).data());
-    centre(rows.col(j));
-    noise[j] = kEpsilon * (32 * rows.col(j).norm() + std::abs(design.shift()[j]) * std::sqrt(total_weight_));
-    if (noise[j] > 0) rows.col(j) /= noise[j];
-  }
-  return Householder(std::move(rows), 4, design.team()).reduced() * noise.asDiagonal();
+  if (!wide()) return tall().digest().factor;
+  Matrix rows = weighted_columns(data_.design.all());
+  const Vector noise = kEpsilon * (32 * rows.colwise().norm().transpose() +
+                                   std::sqrt(total_weight_) * data_.design.shift().cwiseAbs());
+  rows *= (noise.array() > 0).select(noise.cwiseInverse(), 0).asDiagonal();
+  return Householder(std::move(rows), 4, data_.team()).reduced() * noise.asDiagonal();
 }
 
-RidgeSystem::Inverse RidgeSystem::orthogonal(double strength) {
-  Team& team = design_->team();
+RidgeInverse RidgeSystem::orthogonal(double lam) {
+  Team& team = data_.design.team();
   moments();
   if (!rows_) rows_ = independent_rows();
-  const Index rank = rows_->rows(), size = design_->cols();
+  const Index rank = rows_->rows(), size = data_.design.cols();
   const auto stacked = [&](const Matrix& top, const Vector& ridge) {
-    Matrix both = Matrix::Zero(top.rows() + (strength > 0 ? top.cols() : 0), top.cols());
+    Matrix both = Matrix::Zero(top.rows() + (lam > 0 ? top.cols() : 0), top.cols());
     both.topRows(top.rows()) = top;
-    if (strength > 0) both.bottomRows(top.cols()).diagonal() = (strength * ridge).cwiseSqrt();
+    if (lam > 0) both.bottomRows(top.cols()).diagonal() = (lam * ridge).cwiseSqrt();
     return std::make_shared<Householder>(std::move(both), 0, team);
   };
+  const auto inverse = [&](auto solve) -> RidgeInverse {
+    return {[=, &team](RidgeSteps& steps) { solve_each(steps, work(size, rank), team, solve); }, "qr"};
+  };
   if (rank == size) {
-    return [normal = stacked(*rows_, diagonal_)](VectorSlot x, double /*enough*/) {
+    return inverse([normal = stacked(*rows_, data_.penalties)](VectorSlot x, double /*lam*/) {
       x = normal->solve_normal(x);
-    };
+    });
   }
   // The solution lies in the span of the rows, once the columns are scaled to equal penalties. Householder's
   // method needs the large columns first to keep the digits of the small.
-  const Vector scales = diagonal_.cwiseSqrt().cwiseInverse();
+  const Vector scales = data_.penalties.cwiseSqrt().cwiseInverse();
   const Vector norms = rows_->colwise().norm().transpose().cwiseProduct(scales);
   IndexList order = first_indices(size);
   std::ranges::stable_sort(order, std::ranges::greater(), [&](Index j) { return norms[j]; });
   const auto span = std::make_shared<Householder>(
       (*rows_ * scales.asDiagonal())(Eigen::placeholders::all, order).transpose(), 0, team);
   const auto normal = stacked(span->reduced().transpose(), Vector::Ones(span->rank()));
-  return [=](VectorSlot x, double /*enough*/) {
+  return inverse([=](VectorSlot x, double /*lam*/) {
     const Vector sorted = x.cwiseProduct(scales)(order);
     x(order) = span->times_q(normal->solve_normal(span->times_q_transposed(sorted)));
     x.array() *= scales.array();
-  };
+  });
 }
 
 }  // namespace proxfit

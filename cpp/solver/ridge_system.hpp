@@ -8,54 +8,70 @@
 #include <optional>
 
 #include "fit/fit.hpp"
-#include "linalg/cholesky.hpp"
-#include "solver/quadratic.hpp"
+#include "solver/ridge_spectrum.hpp"
 
 namespace proxfit {
 
-// From the cheapest to the most accurate.
-enum class RidgeMethod : std::uint8_t { kConjugateGradient, kCoarseCholesky, kCholesky, kQr };
+// Right-hand sides, each with its own lam. An inverse replaces them by the solutions.
+struct RidgeSteps {
+  Matrix values;
+  Vector lams, objectives;  // the objectives tell an iterative method how far to go
+  Matrix direct;           // for RidgeInverse::direct_columns: Z' multipliers - F coefs, and then their steps
+  Index iterations = 0;    // for each right-hand side, of an iterative method
+  bool exhausted = false;  // that method gave up
+};
+
+struct RidgeInverse {
+  enum class Kind : std::uint8_t { kCoarse, kFine, kIterative };
+
+  std::function<void(RidgeSteps&)> apply;  // empty if the method is too coarse for this matrix
+  const char* name = "";
+  bool dual = false;
+  Kind kind = Kind::kFine;
+  IndexList direct_columns = {};  // in the dual form, too large for their steps to be read from Z' values
+};
 
 class RidgeSystem {
  public:
-  // Solves for a right-hand side in place. Conjugate gradients stop at a squared residual of `enough`.
-  using Inverse = std::function<void(VectorSlot, double enough)>;
+  // F has no zeros. `target` is only correlated with Z, during a pass that is made anyway.
+  RidgeSystem(RidgeData data, Vector target);
 
-  // `target` is only correlated with Z, during a pass that is made anyway.
-  RidgeSystem(const Design& design, const Vector& weights, bool centre, Vector diagonal,
-              const Vector& target);
-
-  bool dual(RidgeMethod method) const { return wide_ && method != RidgeMethod::kQr; }
-  const Vector& diagonal() const { return diagonal_; }
+  const RidgeData& data() const { return data_; }
   const Vector& roots() const { return roots_; }
+  double total_weight() const { return total_weight_; }
+  bool wide() const { return data_.design.cols() > data_.design.rows(); }
   const ColumnMoments& moments();
-
-  // Empty if the method is too coarse for this matrix. `budget` counts the steps of conjugate gradients.
-  Inverse inverse(RidgeMethod method, double strength, Budget& budget);
+  Vector spreads();  // the diagonal of Z'Z
 
   // Takes the weighted mean out of values that are already scaled by roots().
   void centre(VectorSlot values) const;
+
+  // From the cheapest to the most accurate. A spectrum serves every lam from `weakest` up.
+  template <class S>
+  RidgeInverse cholesky(double lam);
+  RidgeInverse spectral(double weakest, double strongest);
+  RidgeInverse orthogonal(double lam);
 
  private:
   template <class S>
   void primal_gram(Eigen::Ref<MatrixOf<S>> out);
   template <class S>
   void dual_gram(Eigen::Ref<MatrixOf<S>> out);
-  template <class S>
-  Inverse cholesky(double strength, double doubtful);
-  Inverse iterative(double strength, Budget& budget);
-  Inverse orthogonal(double strength);
+  const IndexList& heavy_columns();
+  RidgeInverse with_heavy_columns(RidgeInverse light);
+  Matrix weighted_columns(Indices columns) const;
+  const TallSpectrum& tall();
   Matrix independent_rows();
 
-  const Design* design_;
-  const Vector* weights_;
-  const Vector* target_;
-  bool centre_, wide_;
+  RidgeData data_;
+  Vector target_, roots_;
   double total_weight_;
-  Vector diagonal_, roots_;
+  // Found on demand, and kept along a path.
   std::optional<ColumnMoments> moments_;
-  std::optional<Matrix> rows_;  // independent_rows, kept along a path
-  Matrix gram_;                 // in double precision, kept along a path
+  std::optional<IndexList> heavy_;
+  std::optional<TallSpectrum> tall_;
+  std::optional<Matrix> rows_;
+  Matrix gram_;
   int grams_computed_ = 0;
 };
 

@@ -55,6 +55,11 @@ def degrees_of_freedom(
     return freedom
 
 
+def is_exact(data: Data, n_free: int) -> bool:
+    """Whether a fit with this many free columns gets its exact degrees of freedom, and not an estimate."""
+    return not is_sparse(data.X) or min(len(data.y), n_free) <= _LARGEST_EXACT
+
+
 def ridge_diagonal(data: Data, columns: Columns, settings: Settings) -> Array:
     """What multiplies each squared coefficient in a ridge penalty of unit strength."""
     diagonal = np.ones(data.n_columns) if columns.factors is None else columns.factors
@@ -70,7 +75,7 @@ def only_columns(data: Data, which: Array) -> Data:
 
 
 def _traces(data: Data, diagonal: Array, l2: Array, settings: Settings) -> Array:
-    if not is_sparse(data.X) or min(data.X.shape) <= _LARGEST_EXACT:
+    if is_exact(data, data.n_columns):
         try:
             return core.ridge_traces(data, settings, diagonal, l2)
         except core.UnusableValues:
