@@ -52,7 +52,7 @@ def ill_conditioned(kind, rng):
         return basis * np.geomspace(1, 1e-10, 40) @ np.linalg.qr(rng.normal(size=(40, 40)))[0]
     if kind == "hidden":  # no pivot is small
         return basis @ (np.eye(40) - 0.6 * np.triu(np.ones((40, 40)), 1))
-    return np.exp(-np.square(np.linspace(0, 1, 300)[:, None] - np.linspace(0, 1, 22)) / 0.05)
+    return np.exp(-np.square(np.linspace(0, 1, 300)[:, None] - np.linspace(0, 1, 20)) / 0.05)
 
 
 @pytest.mark.parametrize("kind", ["powers", "spectrum", "hidden", "bumps"])

@@ -15,11 +15,12 @@ using Eigen::placeholders::all;
 
 class FoldsAtStrength {
  public:
-  FoldsAtStrength(const FullFits& fits, LooColumns& columns, Index place)
+  FoldsAtStrength(const FullFits& fits, LooColumns& columns, std::vector<Coefficients>& guesses, Index place)
       : fits_(fits),
         design_(fits.design),
         team_(design_.team()),
         columns_(columns),
+        guesses_(guesses),
         coef_(fits.coefs.col(place)) {
     fits.penalty.set_strength(fits.strengths[place]);
     for (Index j = 0; j < design_.cols(); ++j) {
@@ -31,12 +32,15 @@ class FoldsAtStrength {
   void solve(IndexList rows, Index& entering, Eigen::Ref<Vector, 0, Eigen::InnerStride<>> out) {
     if (count(free_) > std::min<Index>(4 * design_.rows() + 500, 8000) || !invert()) return;
     measure();
-    const Index wanted = 2 * entering + 32;
+    const Index wanted = entering + 32;
     const bool everything = design_.cols() <= design_.rows() || 2 * count(fixed_) <= 3 * wanted;
     std::vector<bool> chosen(design_.cols()), moved(design_.cols());
     for (Index k = 0; k < count(fixed_); ++k) {
       const Index j = fixed_[k];
       chosen[j] = (everything || k < wanted || margins_[j] <= 0) && margins_[j] < kInfinity;
+    }
+    for (const Index i : rows) {
+      for (const Index j : guesses_[i].ids) chosen[j] = true;
     }
     for (int round = 0; !rows.empty() && round < 30; ++round) {
       choose(chosen);
@@ -134,6 +138,8 @@ class FoldsAtStrength {
     }
     candidates_ = free_;
     candidates_.insert(candidates_.end(), added.begin(), added.end());
+    place_of_.assign(design_.cols(), -1);
+    for (Index k = 0; k < count(candidates_); ++k) place_of_[candidates_[k]] = k;
     const Index free = tableau_.free = count(free_), rest = count(added);
     Matrix& matrix = tableau_.matrix;
     matrix.resize(free + rest, free + rest);
@@ -154,6 +160,15 @@ class FoldsAtStrength {
     tableau_.lower = each([&](Index j) { return fits_.penalty.terms().bounds(j).low; });
     tableau_.upper = each([&](Index j) { return fits_.penalty.terms().bounds(j).high; });
     tableau_.norms = (columns_.norms()(candidates_).cwiseAbs2() + ridges_).cwiseSqrt();
+  }
+
+  Vector guess_for(Index row) const {
+    const Coefficients& last = guesses_[row];
+    Vector guess = Vector::Zero(last.ids.empty() ? 0 : count(candidates_));
+    for (Index k = 0; k < count(last.ids); ++k) {
+      if (place_of_[last.ids[k]] >= 0) guess[place_of_[last.ids[k]]] = last.values[k];
+    }
+    return guess;
   }
 
   // Finds each fold's change of the candidates' coefficients, and its row's own coefficient or NaN.
@@ -198,13 +213,15 @@ class FoldsAtStrength {
         const std::optional<double> found =
             homotopy.solve({coupling, inverse_weight - coupling.head(free).dot(values.col(s).head(free)),
                             inverse_weight, kinks.col(variant), tilts.col(variant), outputs.col(column),
-                            residual_[i] + coupling.head(free).dot(pushes.col(column))});
+                            residual_[i] + coupling.head(free).dot(pushes.col(column))},
+                           guess_for(i));
         own[s] = found && round < 80 ? *found : std::nan("");
         if (std::isnan(own[s])) {
           steps.col(s).setZero();
           continue;
         }
         homotopy.write_coef(steps.col(s));
+        guesses_[i] = homotopy.changes() > 10 ? nonzeros(candidates_, steps.col(s)) : Coefficients{};
         if (!alike) {
           tilt = excess.col(s).cwiseProduct(steps.col(s));
           if (((tilt - tilts.col(s)).array().abs() > tableau_.noise * tableau_.norms.array()).any())
@@ -268,6 +285,8 @@ class FoldsAtStrength {
   const Design& design_;
   Team& team_;
   LooColumns& columns_;
+  std::vector<Coefficients>& guesses_;  // by row: the fold's last solution, if that was far from the full fit
+  IndexList place_of_;                  // by column: its place among the candidates, or -1
   Vector coef_, residual_, correlation_, margins_, ridges_;
   std::vector<Interval> rooms_;  // by fixed column: how far its correlation may move, in every fold
   IndexList free_, fixed_, candidates_, outside_;
@@ -279,12 +298,13 @@ class FoldsAtStrength {
 
 void exact_loo(const FullFits& fits, MatrixSlot out, const std::function<void()>& finished) {
   LooColumns columns(fits);
+  std::vector<Coefficients> guesses(out.cols());
   Index entering = 0;
   for (Index place = 0; place < count(fits.strengths); ++place) {
     IndexList rows = first_indices(out.cols());
     std::erase_if(rows, [&](Index i) { return !std::isnan(out(place, i)) || columns.unscalable(i); });
     if (!rows.empty())
-      FoldsAtStrength(fits, columns, place).solve(rows, entering, out.row(place).transpose());
+      FoldsAtStrength(fits, columns, guesses, place).solve(rows, entering, out.row(place).transpose());
     finished();
     fits.design.team().poll();
   }

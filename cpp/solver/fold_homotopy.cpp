@@ -50,18 +50,41 @@ FoldHomotopy::FoldHomotopy(const Tableau& tableau) : tableau_(tableau), inverse_
   }
 }
 
-std::optional<double> FoldHomotopy::solve(const Fold& fold) {
+std::optional<double> FoldHomotopy::solve(const Fold& fold, const Vector& guess) {
   fold_ = &fold;
+  if (guess.size() > 0) {
+    start();
+    jump_to(guess);
+    if (const std::optional<double> found = follow()) return found;
+  }
   start();
+  return follow();
+}
+
+// Takes over which coefficients are zero. Those that leave go first, so that no support on the way is
+// singular.
+void FoldHomotopy::jump_to(const Vector& guess) {
+  for (Index j = 0; j < tableau_.free; ++j) {
+    if (guess[j] * signs_[j] > 0 || (low_[j] != 0 && high_[j] != 0)) continue;
+    fix(j, 0);
+    now_[j] *= 0.9;
+  }
+  for (Index j = 0; j < count(guess); ++j) {
+    if (guess[j] == 0 || guess[j] <= tableau_.lower[j] || guess[j] >= tableau_.upper[j]) continue;
+    if (std::isnan(signs_[j]) && held_[j] == 0) release(j, guess[j] > 0);
+    if (!std::isnan(signs_[j])) now_[j] = std::clamp(guess[j], low_[j], high_[j]);
+  }
+}
+
+std::optional<double> FoldHomotopy::follow() {
   for (Index step = 0; step < 50 + 4 * count(now_); ++step) {
     const bool accurate = aim();
     const std::optional<Event> event = next_event();
     if (!event) {
-      if (!accurate || !(inverse_(0, 0) * fold.inverse_weight < 1e7)) break;
+      if (!accurate || !(inverse_(0, 0) * fold_->inverse_weight < 1e7)) break;
       return inputs_[0];
     }
     now_ += event->fraction * (goal_ - now_);
-    left_ *= 1 - event->fraction;
     if (std::isnan(signs_[event->at])) {
       release(event->at, event->upward);
     } else {
@@ -77,14 +100,13 @@ void FoldHomotopy::write_coef(VectorSlot coef) const {
 
 void FoldHomotopy::start() {
   const Fold& fold = *fold_;
-  left_ = 1;
-  now_ = first_now_;
   signs_ = first_signs_;
   slack_ = first_slack_;
   held_ = tableau_.coef;
   held_.head(tableau_.free) = (signs_.cwiseProduct(fold.kinks) + fold.tilts).head(tableau_.free);
   low_ = floor_ + floor_sign_.cwiseProduct(fold.kinks) + tilted_.cwiseProduct(fold.tilts);
   high_ = ceiling_ + ceiling_sign_.cwiseProduct(fold.kinks) + tilted_.cwiseProduct(fold.tilts);
+  now_ = first_now_.cwiseMax(low_).cwiseMin(high_);
   outputs_ = fold.outputs;
   residual_ = fold.residual;
   changes_.assign(1, {-1, 0, 0});
@@ -125,23 +147,19 @@ std::optional<FoldHomotopy::Event> FoldHomotopy::next_event() const {
     for (Index j = begin; j < begin + length; ++j) {
       if (!(excess[j] > 0)) continue;
       const bool upward = goal_[j] > high_[j];
-      const double last = upward ? high_[j] : low_[j];
-      const double limit = std::isnan(signs_[j]) ? slope_now(j, sign_beside(held_[j], upward)) : last;
+      const double limit = upward ? high_[j] : low_[j];
       const double room = std::max(upward ? limit - now_[j] : now_[j] - limit, 0.0);
-      const double fraction = room / (room + std::abs(goal_[j] - last));
+      const double fraction = room / (room + std::abs(goal_[j] - limit));
       if (!first || fraction < first->fraction) first = {j, fraction, upward};
     }
   }
   return first;
 }
 
-double FoldHomotopy::slope_now(Index j, double sign) const {
-  return left_ * sign * tableau_.kinks[j] + (1 - left_) * (sign * fold_->kinks[j] + fold_->tilts[j]);
-}
-
 void FoldHomotopy::fix(Index j, double value) {
   const Interval room = walls(tableau_, j, value);
-  now_[j] = slope_now(j, std::exchange(signs_[j], kFixed));
+  now_[j] = held_[j];
+  signs_[j] = kFixed;
   low_[j] = room.low + sign_beside(value, false) * fold_->kinks[j] + fold_->tilts[j];
   high_[j] = room.high + sign_beside(value, true) * fold_->kinks[j] + fold_->tilts[j];
   slack_[j] = tableau_.noise * tableau_.norms[j];

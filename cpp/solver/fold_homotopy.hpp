@@ -37,10 +37,12 @@ class FoldHomotopy {
  public:
   explicit FoldHomotopy(const Tableau& tableau);
 
-  // Returns the row's own coefficient, or nothing where rounding leaves the answer in doubt.
-  std::optional<double> solve(const Fold& fold);
+  // Returns the row's own coefficient, or nothing where rounding leaves the answer in doubt. A `guess` at the
+  // coefficients, which may be empty, saves steps.
+  std::optional<double> solve(const Fold& fold, const Vector& guess);
   // Of the last fold that was solved.
   void write_coef(VectorSlot coef) const;
+  Index changes() const { return count(changes_); }
 
  private:
   // A coefficient that is not in its first state: its output is prescribed, and its input is unknown.
@@ -55,6 +57,8 @@ class FoldHomotopy {
   };
 
   void start();
+  void jump_to(const Vector& guess);
+  std::optional<double> follow();
   bool aim();
   std::optional<Event> next_event() const;
   void fix(Index j, double value);
@@ -65,12 +69,11 @@ class FoldHomotopy {
   void rebuild();
   double clamp_pivot(double pivot, double least);
   double entry(Index a, Index b) const;
-  double slope_now(Index j, double sign) const;
 
   const Tableau& tableau_;
   const Fold* fold_ = nullptr;
-  double left_ = 1;  // the share of the row that is still in
 
+  // Some linear term makes any point within the limits optimal, and the path takes that term away.
   // What is watched is the value of a free coefficient, and the correlation of a fixed one.
   Vector now_, goal_, low_, high_, slack_;
   Vector held_;     // the other of the two, at the goal
