@@ -16,6 +16,17 @@ from proxfit._types import Array
 
 # Squared pivots below this share of their column are recomputed from the rows, which keeps about 10 digits.
 _DOUBTFUL = 1e-5
+_MOST_VALUES = 10**8  # in the digests of one fit; merging and solving take a few times that
+
+
+def check_room(rows: int, columns: int, reason: str = "") -> None:
+    """Refuse a fit by blocks that would have to hold a table of this size."""
+    if rows * columns > _MOST_VALUES:
+        raise ValueError(
+            f"X has too many columns for a fit by blocks{reason}: their cross-products take {rows} x {columns} numbers "
+            f"({8e-9 * rows * columns:.3g} GB), and the limit is {8e-9 * _MOST_VALUES:g} GB. Use fewer columns, or fit "
+            "in memory, where wide and sparse data need no such table."
+        )
 
 
 @dataclass(frozen=True)

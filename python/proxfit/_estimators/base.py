@@ -25,7 +25,7 @@ from proxfit._inputs.arrays import (
     explain_values,
     is_sparse,
 )
-from proxfit._inputs.data import Data, check_data
+from proxfit._inputs.data import Data, check_data, is_dask
 from proxfit._inputs.options import (
     MAX_ITER,
     TOL,
@@ -75,6 +75,20 @@ def all_or_nothing(fit: Method) -> Method:
     return cast(Method, guarded)
 
 
+def blockwise(predict: Method) -> Method:
+    """Make a method that predicts rows give a lazy Dask array, where the rows come as a Dask collection."""
+
+    @wraps(predict)
+    def dispatch(self: Any, X: ArrayLike, *, offset: ArrayLike = None) -> Any:
+        if not is_dask(X, offset):
+            return predict(self, X, offset=offset)
+        from proxfit import _dask
+
+        return _dask.lazily(self, dispatch, X, offset)
+
+    return cast(Method, dispatch)
+
+
 # Estimators are dataclasses, so each parameter is declared once, and one added later has its default in old pickles.
 @dataclass(eq=False, repr=False, kw_only=True)
 class LinearModel(BaseEstimator):
@@ -90,9 +104,19 @@ class LinearModel(BaseEstimator):
 
     def _begin_fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike, offset: ArrayLike) -> Problem:
         """Check the input and the shared parameters, forget the last fit, and note the columns of X."""
+        self._require_target(y)
+        data = self._read(X, y, sample_weight, offset)
+        return self._pose(data, self._dtype(X, data))
+
+    def _require_target(self, y: ArrayLike) -> None:
         if y is None:
             raise ValueError(f"{type(self).__name__} requires y to be passed, but the target y is None.")
-        data = self._read(X, y, sample_weight, offset)
+
+    def _dtype(self, X: ArrayLike, data: Data) -> type[np.floating[Any]]:
+        single = data.X.dtype == np.float32 or (data.X is not X and getattr(X, "dtype", None) == np.float32)
+        return np.float32 if single else np.float64
+
+    def _pose(self, data: Data, dtype: type[np.floating[Any]]) -> Problem:
         columns = check_columns(
             data, standardize=self.standardize, penalty_factor=self.penalty_factor, bounds=self.bounds
         )
@@ -107,16 +131,18 @@ class LinearModel(BaseEstimator):
         )
         if check_flag(getattr(self, "warm_start", False), "warm_start") and hasattr(self, "coef_"):
             settings.start = _warm_start(self.coef_, data)
-        for name in [name for name in vars(self) if name[-1] == "_" and name[0] != "_"]:
+        for name in [name for name in vars(self) if (name[-1] == "_" and name[0] != "_") or name == "_seen"]:
             delattr(self, name)
         if data.names is not None and _are_text(data.names):
             # Not left to scikit-learn, whose 1.8 overlooks the names of a recent polars frame.
             self.feature_names_in_ = np.array(data.names, dtype=object)
-        elif data.names is not None:
-            validate_data(self, X, skip_check_array=True)
+        elif data.names is not None and str in map(type, data.names):
+            raise TypeError(
+                "Feature names are only supported if all input features have string names, but X mixes text with "
+                "other names. Convert them with X.columns = X.columns.astype(str)."
+            )
         self.n_features_in_ = data.n_columns
-        single = data.X.dtype == np.float32 or (data.X is not X and getattr(X, "dtype", None) == np.float32)
-        return Problem(data, columns, settings, np.float32 if single else np.float64)
+        return Problem(data, columns, settings, dtype)
 
     def _read(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike, offset: ArrayLike) -> Data:
         return check_data(X, y, fit_intercept=self.fit_intercept, sample_weight=sample_weight, offset=offset)
@@ -198,6 +224,7 @@ class LinearModel(BaseEstimator):
 class Regressor(RegressorMixin, LinearModel):
     """A linear model under the squared loss."""
 
+    @blockwise
     def predict(self, X: ArrayLike, *, offset: ArrayLike = None) -> Array:
         """Return Xθ + b + offset.
 
@@ -210,6 +237,7 @@ class Regressor(RegressorMixin, LinearModel):
         Returns
         -------
         ndarray of shape (n_rows,) or (n_rows, n_targets)
+            A lazy Dask array if X is a Dask collection.
         """
         return self._linear(X, offset)
 
@@ -217,6 +245,10 @@ class Regressor(RegressorMixin, LinearModel):
         self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike = None, *, offset: ArrayLike = None
     ) -> float:
         """Return R² = 1 − Σ wᵢ (yᵢ − ŷᵢ)² / Σ wᵢ (yᵢ − ȳ)², averaged over the targets."""
+        if is_dask(X, y, sample_weight, offset):
+            from proxfit import _dask
+
+            return _dask.r_squared(self, X, y, sample_weight, offset)
         predicted = self.predict(X) if offset is None else self.predict(X, offset=offset)
         return float(r2_score(y, predicted, sample_weight=sample_weight))
 
@@ -230,6 +262,11 @@ def as_csr(coef: Matrix) -> Matrix:
 
 def one_column(y: ArrayLike) -> ArrayLike:
     """Flatten a column, with scikit-learn's warning, and leave anything else to the checks of y."""
+    if is_dask(y):
+        if getattr(y, "ndim", 1) != 2 or y.shape[1] != 1:
+            return y
+        column_or_1d([[0]], warn=True)
+        return getattr(y, "iloc", y)[:, 0]
     if is_sparse(y) or np.ma.is_masked(y) or np.asarray(y).shape[1:] != (1,):
         return y
     return column_or_1d(np.asarray(y), warn=True)

@@ -98,7 +98,7 @@ _PARAGRAPHS = {
         """,
     "fit parameters": """
         X : array, data frame or sparse matrix of shape (n_rows, n_columns)
-            Never changed.
+            Never changed. It and the other arrays may be Dask collections, which are read by blocks.
         y : array of shape (n_rows,)
             Or (n_rows, n_targets), for the regressors that take several targets.
         sample_weight : array of shape (n_rows,), optional

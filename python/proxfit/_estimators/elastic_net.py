@@ -5,14 +5,14 @@ from numbers import Integral
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from sklearn.base import MultiOutputMixin
 from sklearn.utils.metadata_routing import UNUSED
 
 from proxfit._engine.grid import check_grid, default_grid
 from proxfit._engine.progress import progress
 from proxfit._engine.run import run
-from proxfit._estimators.base import Problem, Regressor, all_or_nothing, as_csr
+from proxfit._estimators.base import Problem, Regressor, as_csr
 from proxfit._estimators.docs import documented
+from proxfit._estimators.single import SingleFit
 from proxfit._inputs.options import MAX_ITER, TOL, check_start
 from proxfit._inputs.scalars import check_choice, check_count, check_number
 from proxfit._selection.curves import is_ridge
@@ -21,13 +21,20 @@ from proxfit._selection.scales import Scale, check_share, elastic_net_scale
 from proxfit._types import Array, ArrayLike, Matrix
 
 
+def check_alphas(alphas: Any, eps: float | None) -> tuple[Array | int, float | None]:
+    """The caller's alphas from the largest to the least, or a count of them and their depth."""
+    if not isinstance(alphas, Integral):
+        return np.sort(check_grid(alphas, "alphas"))[::-1].copy(), None
+    depth = None if eps is None else check_share(check_number(eps, "eps", positive=True), "eps")
+    return check_count(alphas, "alphas", least=1), depth
+
+
 def alpha_grid(problem: Problem, scale: Scale, alphas: Any, eps: float | None) -> Array:
     """A count of alphas from the data, or the caller's; either way from the largest to the least."""
-    if not isinstance(alphas, Integral):
-        return np.sort(check_grid(alphas, "alphas"))[::-1].copy()
+    count, depth = check_alphas(alphas, eps)
+    if not isinstance(count, int):
+        return count
     data, columns, settings, _ = problem
-    depth = None if eps is None else check_share(check_number(eps, "eps", positive=True), "eps")
-    count = check_count(alphas, "alphas", least=1)
     # No alpha zeroes a ridge fit, so there is no top for eps to be a share of.
     lams = default_grid(data, scale.penalty, count, columns, settings, None if is_ridge(scale) else depth)
     return scale.strengths(lams, data.total_weight)
@@ -125,7 +132,7 @@ class SparseRegressor(Regressor):
 
 @documented
 @dataclass(eq=False, repr=False)
-class ElasticNet(MultiOutputMixin, SparseRegressor):
+class ElasticNet(SingleFit, SparseRegressor):
     """Minimize Σᵢ wᵢ (yᵢ − xᵢᵀθ − b)² / 2n + alpha ρ ‖θ‖₁ + alpha (1 − ρ) ‖θ‖₂² / 2, where n = Σᵢ wᵢ.
 
     Parameters
@@ -155,7 +162,6 @@ class ElasticNet(MultiOutputMixin, SparseRegressor):
     relax: float = 0.0
     warm_start: bool = False
 
-    @all_or_nothing
     @documented
     def fit(
         self,
@@ -166,7 +172,7 @@ class ElasticNet(MultiOutputMixin, SparseRegressor):
         *,
         offset: ArrayLike = None,
     ) -> Self:
-        """Fit each target by itself.
+        """Fit each target by itself, and forget any rows that `partial_fit` was given.
 
         Parameters
         ----------
@@ -178,10 +184,11 @@ class ElasticNet(MultiOutputMixin, SparseRegressor):
         -------
         self
         """
+        return super().fit(X, y, sample_weight, offset=offset)
+
+    def _fit(self, problem: Problem) -> None:
         scale, alpha = elastic_net_scale(self.l1_ratio), check_number(self.alpha, "alpha")
-        relax = check_share(self.relax, "relax")
-        self._fit_alpha(self._begin_fit(X, y, sample_weight, offset), scale, alpha, relax)
-        return self
+        self._fit_alpha(problem, scale, alpha, check_share(self.relax, "relax"))
 
 
 @documented

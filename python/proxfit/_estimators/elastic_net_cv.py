@@ -11,7 +11,13 @@ import numpy as np
 from proxfit._engine.grid import check_grid
 from proxfit._estimators.base import Problem, Regressor, one_column
 from proxfit._estimators.docs import documented
-from proxfit._estimators.elastic_net import ElasticNet, SparseRegressor, alpha_grid, elastic_net_path
+from proxfit._estimators.elastic_net import (
+    ElasticNet,
+    SparseRegressor,
+    alpha_grid,
+    check_alphas,
+    elastic_net_path,
+)
 from proxfit._estimators.search import Request, Search
 from proxfit._inputs.data import Data
 from proxfit._selection.cross_validation import CrossValidation, LeaveOneOut
@@ -47,6 +53,7 @@ class AlphaSearch(Regressor, Search):
         self, problem: Problem, request: Request, scales: Sequence[Scale], blends: Sequence[float] = (0.0,)
     ) -> tuple[Problem, int, int]:
         """Set `alpha_` and the record of the search. Return what to refit, with the best scale's and blend's places."""
+        check_alphas(self.alphas, self.eps)  # before the folds take their pass
         shared = scales, problem.columns, problem.settings
         evaluate: CrossValidation | LeaveOneOut
         if isinstance(self.cv, str) and self.cv in ("loo", "alo"):

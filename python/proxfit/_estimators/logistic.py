@@ -12,10 +12,10 @@ from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted
 
-from proxfit._estimators.base import LinearModel, Problem, all_or_nothing, as_csr, one_column
+from proxfit._estimators.base import LinearModel, Problem, all_or_nothing, as_csr, blockwise, one_column
 from proxfit._estimators.docs import documented
 from proxfit._inputs.arrays import as_numbers
-from proxfit._inputs.data import Data, check_classes, check_data, check_weights
+from proxfit._inputs.data import Data, check_classes, check_data, check_weights, is_dask
 from proxfit._inputs.scalars import check_choice, check_flag, check_number
 from proxfit._selection.scales import logistic_scale
 from proxfit._types import Array, ArrayLike
@@ -42,6 +42,12 @@ class Classifier(ClassifierMixin, LinearModel):
 
     def _read(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike, offset: ArrayLike) -> Data:
         y, two = one_column(y), False
+        if is_dask(X, y, sample_weight, offset):
+            from proxfit import _dask
+
+            shares = self.class_weight if isinstance(self.class_weight, dict) else {}
+            silent = [label for label, share in shares.items() if share == 0]
+            return _dask.read_classes(X, y, None, self.fit_intercept, sample_weight, offset, silent)
         muted = isinstance(self.class_weight, dict) and 0 in self.class_weight.values()
         if (
             muted
@@ -105,19 +111,29 @@ class Classifier(ClassifierMixin, LinearModel):
         data = problem.data
         assert data.classes is not None
         self.classes_ = data.classes
+        if data.source is not None:
+            from proxfit import _dask
+
+            _dask.check_newton(problem.settings)
+            shares = self._class_shares(data.classes, _dask.class_totals(data))
+            return problem._replace(data=_dask.weigh_classes(data, shares))
         if self.class_weight is None:
             return problem
         numbers = data.y.astype(np.intp)
+        shares = self._class_shares(data.classes, np.bincount(numbers, data.weights))
+        weights = shares[numbers] * (1 if data.weights is None else data.weights)
+        return problem._replace(data=replace(data, weights=weights))
+
+    def _class_shares(self, classes: Array, totals: Array) -> Array:
         wanted = self.class_weight
         if isinstance(wanted, dict):
             wanted = {label: share for label, share in wanted.items() if share != 0}  # those are dropped
-        shares = compute_class_weight(
-            wanted, classes=data.classes, y=data.classes[numbers], sample_weight=data.weights
+        shares: Array = compute_class_weight(
+            wanted, classes=classes, y=classes, sample_weight=totals.astype(float)
         )
         if not (np.isfinite(shares) & (shares > 0)).all():
             raise ValueError(f"class_weight must be finite and not negative, but it is {self.class_weight}.")
-        weights = shares[numbers] * (1 if data.weights is None else data.weights)
-        return problem._replace(data=replace(data, weights=weights))
+        return shares
 
     def _keep_coefs(self, problem: Problem, coefs: Array, intercepts: Array) -> None:
         self.coef_ = np.ascontiguousarray(coefs.reshape(problem.data.n_columns, -1).T, problem.dtype)
@@ -130,6 +146,7 @@ class Classifier(ClassifierMixin, LinearModel):
             raise ValueError(f"offset must have the shape {linear.shape}, but it has {np.shape(offset)}.")
         return super()._offset_like(linear, offset)
 
+    @blockwise
     def decision_function(self, X: ArrayLike, *, offset: ArrayLike = None) -> Array:
         """Return η = Xθ + b + offset.
 
@@ -142,16 +159,19 @@ class Classifier(ClassifierMixin, LinearModel):
         Returns
         -------
         ndarray of shape (n_rows,) or (n_rows, n_classes)
-            The log odds of ``classes_[1]`` if there are two classes, and a column per class otherwise.
+            The log odds of ``classes_[1]`` if there are two classes, and a column per class otherwise. Like the
+            other predictions, it is a lazy Dask array if X is a Dask collection.
         """
         linear = self._linear(X, offset)
         return linear[:, 0] if linear.shape[1:] == (1,) else linear
 
+    @blockwise
     def predict(self, X: ArrayLike, *, offset: ArrayLike = None) -> Array:
         """Return the most probable class of each row. The arguments are those of `decision_function`."""
         linear = self.decision_function(X, offset=offset)
         return self.classes_.take((linear > 0).view(np.int8) if linear.ndim == 1 else linear.argmax(axis=1))
 
+    @blockwise
     def predict_proba(self, X: ArrayLike, *, offset: ArrayLike = None) -> Array:
         """Return exp(ηₖ) / Σⱼ exp(ηⱼ), with a column per class. The arguments are those of `decision_function`."""
         linear = self.decision_function(X, offset=offset)
@@ -159,6 +179,7 @@ class Classifier(ClassifierMixin, LinearModel):
             return np.asarray(special.expit(np.column_stack([-linear, linear])))
         return np.asarray(special.softmax(linear, axis=1))
 
+    @blockwise
     def predict_log_proba(self, X: ArrayLike, *, offset: ArrayLike = None) -> Array:
         """Return the logarithm of `predict_proba`, which stays finite where that rounds to zero."""
         linear = self.decision_function(X, offset=offset)
@@ -170,6 +191,10 @@ class Classifier(ClassifierMixin, LinearModel):
         self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike = None, *, offset: ArrayLike = None
     ) -> float:
         """Return the weighted share of rows whose class is predicted rightly."""
+        if is_dask(X, y, sample_weight, offset):
+            from proxfit import _dask
+
+            return _dask.accuracy(self, X, y, sample_weight, offset)
         predicted = self.predict(X) if offset is None else self.predict(X, offset=offset)
         return float(accuracy_score(y, predicted, sample_weight=sample_weight))
 

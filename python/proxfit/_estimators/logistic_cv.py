@@ -17,6 +17,7 @@ from proxfit._estimators.elastic_net_cv import check_shares
 from proxfit._estimators.logistic import Classifier, LogisticRegression, inverse_of
 from proxfit._estimators.search import Request, Search
 from proxfit._inputs.arrays import as_numbers
+from proxfit._inputs.data import is_dask
 from proxfit._inputs.scalars import check_count, check_flag
 from proxfit._selection.cross_validation import CrossValidation
 from proxfit._selection.curves import Curves
@@ -179,6 +180,16 @@ class LogisticRegressionCV(Classifier, Search):
             )
         if not params and (self.scoring is None or _is(self.scoring, "auto", "warn")):
             return super().score(X, y, sample_weight, offset=offset)
+        if is_dask(X, y, sample_weight, offset):
+            from proxfit import _dask
+
+            if params or not _is(self.scoring, "accuracy", "neg_log_loss"):
+                raise ValueError(
+                    f"scoring={self.scoring!r} needs all the rows at once. On Dask collections, score takes "
+                    "'accuracy' or 'neg_log_loss', and no routed parameters."
+                )
+            rows = X, y, sample_weight, offset
+            return _dask.accuracy(self, *rows) if self.scoring == "accuracy" else -_dask.log_loss(self, *rows)
         if sample_weight is not None:
             params["sample_weight"] = sample_weight
         if routing and (self._scorer() is not None or params.keys() - {"sample_weight"}):

@@ -1,18 +1,19 @@
 """Ridge regression at given alphas."""
 
 from dataclasses import KW_ONLY, dataclass
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
-from sklearn.base import MultiOutputMixin
 
 from proxfit._engine.fits import Fits
 from proxfit._engine.grid import check_grid
-from proxfit._estimators.base import Problem, Regressor, all_or_nothing
+from proxfit._engine.run import SOLVERS
+from proxfit._estimators.base import Problem
 from proxfit._estimators.docs import documented
-from proxfit._inputs.scalars import check_number
+from proxfit._estimators.single import SingleFit
+from proxfit._inputs.scalars import check_choice, check_number
 from proxfit._selection.scales import RIDGE
-from proxfit._types import Array, ArrayLike
+from proxfit._types import Array
 
 _FOREIGN_SOLVERS = ("svd", "lsqr", "sparse_cg", "sag", "saga", "lbfgs")
 
@@ -34,14 +35,14 @@ def solve_ridge(problem: Problem, alpha: Any) -> Fits:
         for g, value in enumerate(values)
     ]
     order: Array = np.argsort(np.argsort(group, kind="stable"))
-    *fields, _ = zip(*parts, strict=True)
+    fields = zip(*(part[:8] for part in parts), strict=True)
     joined: list[Any] = [np.concatenate(field)[order] for field in fields]
-    return Fits._make([*joined[:4], *(field.tolist() for field in joined[4:]), []])
+    return Fits._make([*joined[:4], *(field.tolist() for field in joined[4:]), [], None])
 
 
 @documented
 @dataclass(eq=False, repr=False)
-class Ridge(MultiOutputMixin, Regressor):
+class Ridge(SingleFit):
     """Minimize Σᵢ wᵢ (yᵢ − xᵢᵀθ − b)² + alpha ‖θ‖₂².
 
     Parameters
@@ -71,24 +72,8 @@ class Ridge(MultiOutputMixin, Regressor):
     random_state: Any = None
 
     def _solver(self) -> str:
-        return "auto" if self.solver in _FOREIGN_SOLVERS else self.solver
+        return "auto" if self.solver in _FOREIGN_SOLVERS else check_choice(self.solver, "solver", SOLVERS)
 
-    @all_or_nothing
-    @documented
-    def fit(
-        self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike = None, *, offset: ArrayLike = None
-    ) -> Self:
-        """Fit all targets.
-
-        Parameters
-        ----------
-        <fit parameters>
-
-        Returns
-        -------
-        self
-        """
-        problem = self._begin_fit(X, y, sample_weight, offset)
+    def _fit(self, problem: Problem) -> None:
         self._keep(problem, solve_ridge(problem, self.alpha), RIDGE.divisor(problem.data.total_weight))
         self.n_iter_ = np.array(self.n_iter_, np.int32, ndmin=1)
-        return self

@@ -69,6 +69,7 @@ class RidgeCV(MultiOutputMixin, Regressor, Search):
         store = check_flag(self.store_cv_results, "store_cv_results")
         each = check_flag(self.alpha_per_target, "alpha_per_target") and problem.data.y[0].size > 1
         data, columns, settings, _ = problem
+        grid = None if self.alphas is None else check_grid(np.atleast_1d(self.alphas), "alphas")
         shared = [RIDGE], columns, settings
         evaluate: CrossValidation | LeaveOneOut
         if self.cv is None or (isinstance(self.cv, str) and self.cv == "loo"):
@@ -85,10 +86,8 @@ class RidgeCV(MultiOutputMixin, Regressor, Search):
             evaluate = CrossValidation(
                 folds, *shared, judge, relative=judge is None, verbose=bool(self.verbose)
             )
-        if self.alphas is None:
+        if grid is None:
             grid = default_grid(problem.data, RIDGE.penalty, 100, columns, settings)
-        else:
-            grid = check_grid(np.atleast_1d(self.alphas), "alphas")
         curves = self._curves(evaluate, grid[None], [RIDGE], grows=self.alphas is None)
         self._note_choices(curves, each)
         if isinstance(evaluate, LeaveOneOut) and self.scoring is None:
@@ -98,7 +97,7 @@ class RidgeCV(MultiOutputMixin, Regressor, Search):
             self.best_score_ += 1
         if store:
             self.cv_results_ = self._results(problem, request, curves).astype(problem.dtype, copy=False)
-        self._keep(problem, solve_ridge(problem, self.alpha_), RIDGE.divisor(data.total_weight))
+        self._keep(problem, solve_ridge(problem, self.alpha_), RIDGE.divisor(problem.data.total_weight))
 
     def _note_choices(self, curves: Curves, each: bool) -> None:
         choices = []

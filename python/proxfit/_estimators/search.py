@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from numbers import Integral
 from threading import Lock
 from typing import Any, NamedTuple, Self
@@ -17,14 +18,36 @@ from proxfit._estimators.base import LinearModel, Problem, all_or_nothing
 from proxfit._estimators.docs import documented
 from proxfit._inputs.arrays import as_numbers
 from proxfit._inputs.data import Data
+from proxfit._inputs.options import Settings
 from proxfit._inputs.scalars import check_choice
 from proxfit._selection.cross_validation import FoldPath
 from proxfit._selection.curves import RULES, Curves, grow
 from proxfit._selection.folds import Folds, Split, check_splits, make_folds
+from proxfit._selection.losses import mean_hits, mean_losses, target_variances
 from proxfit._selection.scales import Scale
 from proxfit._types import Array, ArrayLike
 
 Point = tuple[int, int, int]  # a scale, a variant and a strength, as places in Curves
+
+
+def _squared_errors(test: Data, path: FoldPath) -> Array:
+    return mean_losses(test, *path, Settings())
+
+
+def _negative_r2(test: Data, path: FoldPath) -> Array:
+    errors, totals = _squared_errors(test, path), target_variances(test)
+    return np.asarray(np.divide(errors, totals, out=(errors != 0) * 1.0, where=totals != 0).mean(axis=1) - 1)
+
+
+# The scorers that can be summed by blocks, as errors: minus the score.
+_TARGET_ERRORS: dict[str, Callable[[Data, FoldPath], Array]] = {
+    "neg_mean_squared_error": lambda test, path: _squared_errors(test, path).mean(axis=1),
+    "neg_root_mean_squared_error": lambda test, path: np.sqrt(_squared_errors(test, path)).mean(axis=1),
+    "r2": _negative_r2,
+}
+_CLASS_ERRORS: dict[str, Callable[[Data, FoldPath], Array]] = {
+    "accuracy": lambda test, path: -mean_hits(test, *path)
+}
 
 
 class Request(NamedTuple):
@@ -120,6 +143,12 @@ class Search(LinearModel):
             )
         if request.split_params.get("groups") is not None and (cv is None or isinstance(cv, Integral)):
             cv = (StratifiedGroupKFold if is_classifier(self) else GroupKFold)(5 if cv is None else cv)
+        if data.source is not None:
+            from proxfit import _dask
+
+            make_judge = self._block_judge()
+            folds = _dask.block_folds(data, judged or data, cv, request.split_params, problem.settings)
+            return folds, make_judge and partial(make_judge, folds)
         if isinstance(cv, list | tuple):
             given = cv
         else:
@@ -131,6 +160,18 @@ class Search(LinearModel):
         splits = check_splits(given, data)
         judge = None if self._scorer() is None else self._fold_judge(problem, request, splits)
         return make_folds(data, judged or data, splits, problem.settings), judge
+
+    def _block_judge(self) -> Callable[[Folds, int, FoldPath], Array] | None:
+        """What stands in for the scorer where the rows are not in memory."""
+        if self._scorer() is None:
+            return None
+        name, known = self.scoring or "accuracy", _CLASS_ERRORS if is_classifier(self) else _TARGET_ERRORS
+        if not isinstance(name, str) or name not in known:
+            raise ValueError(
+                f"scoring={name!r} needs all the rows of a test set at once. On Dask collections, use the default, "
+                f"or one of {', '.join(map(repr, known))}."
+            )
+        return lambda folds, k, path: known[name](folds.test(k), path)
 
     def _fold_judge(
         self, problem: Problem, request: Request, splits: Sequence[Split]
@@ -174,6 +215,11 @@ class Search(LinearModel):
         self, problem: Problem, request: Request, *, per_target: bool = False
     ) -> Callable[[Array], Array] | None:
         """What scores all the leave-one-out predictions together, if there is a scorer."""
+        if problem.data.source is not None:
+            raise ValueError(
+                f"cv={self.cv!r} means leave-one-out, which keeps a residual for every row and penalty, so it cannot "
+                "work by blocks of a Dask collection. Give cv a count, such as cv=5."
+            )
         if request.split_params.get("groups") is not None:
             raise ValueError(
                 "groups does not apply to leave-one-out. Give cv a count, or LeaveOneGroupOut()."

@@ -117,19 +117,27 @@ def check_data(
     fit_intercept: bool = False,
     sample_weight: ArrayLike = None,
     offset: ArrayLike = None,
+    part: bool = False,
 ) -> Data:
+    """With `part`, these are only some of a fit's rows, so they need not have any weight."""
+    if is_dask(X, y, sample_weight, offset):
+        from proxfit import _dask
+
+        if check_choice(loss, "loss", LOSSES) == "squared":
+            return _dask.read_targets(X, y, fit_intercept, sample_weight, offset)
+        return _dask.read_classes(X, y, loss, fit_intercept, sample_weight, offset)
     names = None if type(X) is np.ndarray else column_names(X)
     X = as_design(X)
     rows = X.shape[0]
-    weights = None if sample_weight is None else check_weights(sample_weight, rows)
+    weights = None if sample_weight is None else check_weights(sample_weight, rows, part=part)
     classes = None
     if check_choice(loss, "loss", LOSSES) == "squared":
-        y = _per_row(y, "y", rows)
+        y = check_per_row(y, "y", rows)
     else:
-        y, classes = _class_numbers(y, rows, loss)
+        y, classes = class_numbers(y, rows, loss)
         check_classes(y, classes, weights)
     if offset is not None:
-        offset = _per_row(offset, "offset", rows)
+        offset = check_per_row(offset, "offset", rows)
         shape = (rows, len(classes)) if loss == "multinomial" and classes is not None else y.shape
         if offset.shape != shape and (loss != "squared" or offset.ndim > 1):
             raise ValueError(f"offset must have the shape {shape}, but it has {offset.shape}.")
@@ -140,7 +148,7 @@ def check_data(
     return Data(X, y, weights, offset, loss, check_flag(fit_intercept, "fit_intercept"), names, classes)
 
 
-def _per_row(values: ArrayLike, name: str, rows: int) -> Array:
+def check_per_row(values: ArrayLike, name: str, rows: int) -> Array:
     array = as_numbers(values, name).astype(np.float64, copy=False)
     if array.ndim not in (1, 2) or array.shape[1:] == (0,):
         raise ValueError(
@@ -155,22 +163,29 @@ def _check_length(array: Array, name: str, rows: int) -> None:
         raise ValueError(f"X and {name} have inconsistent numbers of samples: {rows} and {len(array)}.")
 
 
-def check_weights(sample_weight: ArrayLike, rows: int) -> Array:
+def check_weights(sample_weight: ArrayLike, rows: int, *, part: bool = False) -> Array:
     weights = as_numbers(sample_weight, "sample_weight")
-    weights = _per_row(np.full(rows, weights) if weights.ndim == 0 else weights, "sample_weight", rows)
+    weights = check_per_row(np.full(rows, weights) if weights.ndim == 0 else weights, "sample_weight", rows)
     if weights.ndim != 1:
         raise ValueError(f"sample_weight must be a 1D array or a number, but its shape is {weights.shape}.")
     if weights.min() < 0:
         raise ValueError(
             f"sample_weight must not be negative, but it is {weights.min()} at position {weights.argmin()}."
         )
-    if not 1e-100 < weights.max() < 1e100:
+    if not (part or weights.max() > 1e-100) or weights.max() >= 1e100:
         cause = "all zero weights" if weights.max() == 0 else "its largest weight outside 1e-100 to 1e100"
         raise ValueError(f"sample_weight has {cause}.")
     return weights
 
 
-def _class_numbers(y: ArrayLike, rows: int, loss: str) -> tuple[Array, Array]:
+def check_total_weight(total: float | None) -> None:
+    """For rows that came in parts. None means that no part had any."""
+    if total is None:
+        raise ValueError("X is empty: it has 0 sample(s) while a minimum of 1 is required.")
+    check_weights(min(total, 1.0), 1)
+
+
+def class_numbers(y: ArrayLike, rows: int, loss: str) -> tuple[Array, Array]:
     if np.ma.is_masked(y):
         raise ValueError("y has masked entries. Drop those rows first.")
     labels = np.asarray(y)
@@ -188,6 +203,11 @@ def _class_numbers(y: ArrayLike, rows: int, loss: str) -> tuple[Array, Array]:
         raise ValueError("y has missing labels, or labels of types that cannot be ordered.") from None
     if (classes != classes).any():
         raise ValueError("y contains NaN.")
+    if classes.dtype.kind == "f" and len(classes) > 2 and (classes % 1).any():
+        raise ValueError(
+            "Unknown label type: continuous. y has more than two values, and not all are whole numbers. Give a "
+            "classifier discrete labels, or use loss='squared' or a regressor."
+        )
     if loss == "logistic" and len(classes) > 2:
         raise ValueError(
             f"loss='logistic' takes two classes, but y has {len(classes)}. Use loss='multinomial'."

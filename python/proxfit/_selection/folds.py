@@ -113,8 +113,8 @@ def take_rows(data: Data, rows: Array) -> Data:
 def check_splits(splits: Iterable[Any], data: Data) -> list[Split]:
     checked = []
     for k, (train, test) in enumerate(splits):
-        train = _check_rows(train, data, f"The training set of fold {k}")
-        checked.append((train, _check_rows(test, data, f"The test set of fold {k}")))
+        train = check_rows(train, data, f"The training set of fold {k}")
+        checked.append((train, check_rows(test, data, f"The test set of fold {k}")))
         if data.classes is not None:
             weights = None if data.weights is None else data.weights[train]
             totals = np.bincount(data.y[train].astype(np.intp), weights, len(data.classes))
@@ -128,7 +128,7 @@ def check_splits(splits: Iterable[Any], data: Data) -> list[Split]:
     return checked
 
 
-def _check_rows(given: Any, data: Data, name: str) -> Array:
+def check_rows(given: Any, data: Data, name: str) -> Array:
     n = len(data.y)
     rows = np.arange(n)[given] if isinstance(given, slice) else np.asarray(given)
     if rows.dtype == bool and rows.shape == (n,):

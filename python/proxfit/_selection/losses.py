@@ -1,6 +1,9 @@
 """The loss of many fits on held-out data."""
 
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
+from typing import Protocol, runtime_checkable
 
 import numpy as np
 from scipy import special
@@ -14,11 +17,22 @@ from proxfit._types import Array
 _BLOCK = 2**22  # predictions held at once
 
 
+@runtime_checkable
+class Averaging(Protocol):
+    """A source of rows that can take the weighted mean, over its blocks, of a measure of each."""
+
+    def average(self, measure: Callable[[Data], Array]) -> Array: ...
+
+
 def mean_losses(test: Data, used: Array, coefs: Array, intercepts: Array, settings: Settings) -> Array:
     """The weighted mean loss of each fit, of shape (fits, targets).
 
     `coefs` has the shape (fits, outputs, len(used)), and `intercepts` the shape (fits, outputs).
     """
+    if test.source is not None and isinstance(test.source, Averaging):
+        return test.source.average(
+            partial(mean_losses, used=used, coefs=coefs, intercepts=intercepts, settings=Settings())
+        )
     flat = coefs.reshape(intercepts.size, len(used))
     if (digest := test.digest) is not None:
         # The rows hold the errors about their mean, and the means hold that mean.
@@ -38,6 +52,19 @@ def mean_losses(test: Data, used: Array, coefs: Array, intercepts: Array, settin
             losses.sum(axis=2) if part.weights is None else np.einsum("foi,i", losses, part.weights)
         )
     return total / test.total_weight
+
+
+def mean_hits(test: Data, used: Array, coefs: Array, intercepts: Array) -> Array:
+    """The weighted share of rows whose class each fit predicts rightly. The arguments are those of `mean_losses`."""
+    if isinstance(test.source, Averaging):
+        return test.source.average(partial(mean_hits, used=used, coefs=coefs, intercepts=intercepts))
+    hits = []
+    for coef, intercept in zip(coefs, intercepts, strict=True):
+        linear = _multiply(test, used, coef, Settings()) + intercept[:, None]
+        linear += 0 if test.offset is None else test.offset.T
+        predicted = linear[0] > 0 if len(linear) == 1 else linear.argmax(axis=0)
+        hits.append(np.average(predicted == test.y, weights=test.weights))
+    return np.array(hits)
 
 
 def target_variances(test: Data) -> Array:

@@ -1,0 +1,238 @@
+"""A classifier's rows: a look at y finds the classes, and Newton's method then asks for passes."""
+
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from proxfit._dask.blocks import Block, Blocks
+from proxfit._dask.expansion import Expansion, Point, Probe, expand, merge_expansions
+from proxfit._dask.newton import Newton
+from proxfit._dask.squared import Assign, fan_in
+from proxfit._engine.digest import check_room
+from proxfit._engine.fits import Fits
+from proxfit._inputs.data import (
+    Data,
+    check_classes,
+    check_data,
+    check_per_row,
+    check_total_weight,
+    check_weights,
+    class_numbers,
+)
+from proxfit._inputs.options import Columns, Settings
+from proxfit._selection.folds import take_rows
+from proxfit._types import Array, ArrayLike
+
+_MOST_CLASSES = 200  # each pair of them needs a digest
+
+
+class Tally(NamedTuple):
+    """The labels of one block, in the order in which they first appear."""
+
+    labels: Array
+    counts: Array
+    weights: Array
+
+
+def read_classes(
+    X: ArrayLike,
+    y: ArrayLike,
+    loss: str | None,
+    fit_intercept: bool,
+    sample_weight: ArrayLike,
+    offset: ArrayLike,
+    muted: Collection[Any] = (),
+) -> Data:
+    """Without a `loss`, read as the estimators do: drop classes that are muted or weightless, and count the rest."""
+    blocks = Blocks(X, y, sample_weight, offset)
+    if y is None or blocks.inputs["y"].row_shape:
+        raise ValueError("y must be a 1D array of labels.")
+    check_room(blocks.n_columns + 1, blocks.n_columns + 1)
+    tallies = blocks.reduce(partial(_tally, whole_numbers=loss is None), _join, without=("X", "offset")) or []
+    check_total_weight(sum(tally.weights.sum() for tally in tallies) if tallies else None)
+    found = np.concatenate([tally.labels for tally in tallies])
+    numbers, labels = class_numbers(found, len(found), loss or "multinomial")
+    _check_count(len(labels))
+    totals = np.bincount(numbers.astype(np.intp), np.concatenate([tally.weights for tally in tallies]))
+    totals[[label in muted for label in labels]] = 0
+    kept = totals > 0
+    if loss is not None or kept.sum() < 2:
+        check_classes(np.arange(len(labels)), labels, totals)
+    n_classes = int(kept.sum())
+    reader = Reader(labels, kept.astype(float), loss or ("logistic" if n_classes == 2 else "multinomial"))
+    if offset is not None:
+        shapes = [()] * (reader.loss == "logistic") + [labels.shape] * (loss != "logistic")
+        if blocks.inputs["offset"].row_shape not in shapes:
+            raise ValueError(f"offset must have rows of the shape {' or '.join(map(str, shapes))}.")
+    source = ClassSource(blocks, reader, totals[kept], tallies, fit_intercept)
+    check_room(
+        source.pairs * (blocks.n_columns + 1), source.outputs * blocks.n_columns, f" of {n_classes} classes"
+    )
+    return replace(blocks.placeholder(source, (), fit_intercept), loss=reader.loss, classes=labels[kept])
+
+
+def class_totals(data: Data) -> Array:
+    assert isinstance(data.source, ClassSource)
+    return data.source.totals
+
+
+def weigh_classes(data: Data, shares: Array) -> Data:
+    """The data with each class's weights multiplied by its share."""
+    source = data.source
+    assert isinstance(source, ClassSource)
+    by_label = source.reader.shares.copy()
+    by_label[by_label > 0] *= shares
+    reader = source.reader._replace(shares=by_label)
+    return replace(data, source=replace(source, reader=reader, totals=source.totals * shares))
+
+
+class Reader(NamedTuple):
+    """Turns a block into checked data, or None if none of its rows has weight."""
+
+    labels: Array  # all that y holds
+    shares: Array  # multiply the weights of each label's rows; those with 0 are no class of the model
+    loss: str
+    parts: Array | None = None  # the numbers of the parts to read, if not all
+
+    def __call__(self, block: Block) -> Data | None:
+        numbers = np.searchsorted(self.labels, np.asarray(block.y)).clip(max=len(self.labels) - 1)
+        if (self.labels[numbers] != np.asarray(block.y)).any():
+            raise ValueError(
+                "y has a label that an earlier pass did not see. It must not change between passes."
+            )
+        rows, kept = len(numbers), self.shares > 0
+        weights = self.shares[numbers]
+        if block.sample_weight is not None:
+            weights *= check_weights(block.sample_weight, rows, part=True)
+        if self.parts is not None:
+            weights *= np.isin(block.note(numbers), self.parts)
+        if not weights.any() and self.parts is not None:
+            return None
+        data = check_data(block.X, (np.cumsum(kept) - 1).clip(0)[numbers], sample_weight=weights, part=True)
+        offset = None if block.offset is None else check_per_row(block.offset, "offset", rows)
+        if offset is not None and offset.ndim == 2:
+            offset = np.diff(offset[:, kept])[:, 0] if self.loss == "logistic" else offset[:, kept]
+        data = replace(data, offset=offset, loss=self.loss, classes=self.labels[kept])
+        used = np.flatnonzero(weights)
+        return None if len(used) == 0 else take_rows(data, used) if 2 * len(used) < rows else data
+
+
+@dataclass
+class ClassSource:
+    blocks: Blocks
+    reader: Reader
+    totals: Array  # the weight of each class in all the rows
+    tallies: list[Tally]  # of the blocks that have rows
+    fit_intercept: bool
+    assigns: Sequence[Assign] | None = None
+    name: str = "The data"
+    _null: Expansion | None = field(default=None, init=False)
+    _variances: Array | None = field(default=None, init=False)
+
+    @property
+    def outputs(self) -> int:
+        return 1 if self.reader.loss == "logistic" else len(self.totals)
+
+    @property
+    def pairs(self) -> int:
+        return len(self.totals) * (len(self.totals) - 1) // 2
+
+    def only(self, parts: Sequence[int], assigns: Sequence[Assign], name: str) -> "ClassSource":
+        return replace(self, reader=self.reader._replace(parts=np.array(parts)), assigns=assigns, name=name)
+
+    def expand(self, probe: Probe, without: Sequence[str] = ()) -> Expansion:
+        """One pass."""
+        job = partial(_on_data, self.reader, partial(expand, probe=probe), without)
+        width = fan_in(self.pairs * (self.blocks.n_columns + 1) ** 2)
+        return self._present(self.blocks.reduce(job, merge_expansions, notes=self.assigns, fan_in=width))
+
+    def average(self, measure: Callable[[Data], Array]) -> Array:
+        """The weighted mean over the rows of what `measure` averages over one block's, in one pass."""
+        job = partial(_on_data, self.reader, partial(_weighted, measure), ())
+        total, weight = self._present(self.blocks.reduce(job, _add_up, notes=self.assigns))
+        return np.asarray(total / weight)
+
+    def null(self) -> Expansion:
+        """At zero coefficients, and the intercepts that suit the classes' totals."""
+        if self._null is None:
+            levels = np.log(self.totals / self.totals[0])[-self.outputs :] * bool(self.fit_intercept)
+            self._null = self.expand(Probe(Point(np.zeros((self.blocks.n_columns, self.outputs)), levels)))
+            if not self._null.totals.all():
+                label = self.reader.labels[self.reader.shares > 0].tolist()[self._null.totals.argmin()]
+                raise ValueError(
+                    f"{self.name} lacks the class {label!r}. Use stratified folds, and drop or merge any class "
+                    "that has only one row."
+                )
+        return self._null
+
+    @property
+    def n_rows(self) -> int:
+        return self.null().digests[0].count
+
+    @property
+    def total_weight(self) -> float:
+        return float(self.null().totals.sum())
+
+    def settle(self, data: Data) -> Data:
+        return data
+
+    def variances(self) -> Array:
+        if self._variances is None:
+            # Without an offset, the null model gives all rows the same curvature.
+            even = self.null()
+            if "offset" in self.blocks.inputs:
+                even = self.expand(Probe(even.point), without=["offset"])
+            self._variances = even.digests[0].variances()
+        return self._variances
+
+    def lam_max(self, data: Data, penalty: Any, columns: Columns, settings: Settings) -> float:
+        return Newton(self, data, penalty, columns, settings).lam_max()
+
+    def run(self, data: Data, penalty: Any, lams: Array, columns: Columns, settings: Settings) -> Fits:
+        return Newton(self, data, penalty, columns, settings).path(lams)
+
+    def _present(self, answer: Any) -> Any:
+        if answer is None:
+            raise ValueError(f"{self.name} is empty: sample_weight is zero for all its rows.")
+        return answer
+
+
+def _on_data(reader: Reader, job: Callable[[Data], Any], without: Sequence[str], block: Block) -> Any:
+    data = reader(block._replace(**dict.fromkeys(without)))
+    return None if data is None else job(data)
+
+
+def _weighted(measure: Callable[[Data], Array], data: Data) -> tuple[Array, float]:
+    return measure(data) * data.total_weight, data.total_weight
+
+
+def _add_up(answers: list[Any]) -> Any:
+    return tuple(map(sum, zip(*answers, strict=True)))
+
+
+def _tally(block: Block, *, whole_numbers: bool) -> list[Tally]:
+    rows = len(block.y)
+    numbers, labels = class_numbers(block.y, rows, "multinomial")
+    if whole_numbers and labels.dtype.kind == "f" and (labels % 1).any():
+        raise ValueError("Unknown label type: continuous. A classifier needs discrete classes in y.")
+    _check_count(len(labels))
+    weights = None if block.sample_weight is None else check_weights(block.sample_weight, rows, part=True)
+    numbers = numbers.astype(np.intp)
+    order = np.argsort([np.argmax(numbers == k) for k in range(len(labels))])
+    return [
+        Tally(labels[order], np.bincount(numbers)[order], np.bincount(numbers, weights)[order].astype(float))
+    ]
+
+
+def _join(answers: list[list[Tally]]) -> list[Tally]:
+    return [tally for answer in answers for tally in answer]
+
+
+def _check_count(n_classes: int) -> None:
+    if n_classes > _MOST_CLASSES:
+        raise ValueError(
+            f"A fit by blocks takes up to {_MOST_CLASSES} classes, but y has at least {n_classes}."
+        )

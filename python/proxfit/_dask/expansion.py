@@ -1,0 +1,109 @@
+"""What one pass learns of a classifier's loss at a point: its value, and its quadratic model as digests.
+
+With probabilities p and a change Δ of the linear predictor, the model is a sum over the pairs of classes k < l:
+
+    loss + Σᵢ wᵢ pᵢₖ pᵢₗ ((Δᵢₗ − Δᵢₖ − tᵢ)² − tᵢ²) / 2,  where tᵢ = [yᵢ = l] / pᵢₗ − [yᵢ = k] / pᵢₖ.
+
+So each pair is a weighted least-squares problem, and the binary loss is just one.
+"""
+
+from dataclasses import replace
+from itertools import combinations
+from typing import NamedTuple
+
+import numpy as np
+
+from proxfit._dask.blocks import IN_TASK
+from proxfit._engine.digest import Digest
+from proxfit._inputs.data import Data
+from proxfit._native import core
+from proxfit._types import Array
+
+# The model takes a row's own class as at least this probable. That bounds t, and leaves the gradient exact.
+LEAST_OWN = 1e-6
+_LEAST_LOG = -100.0  # of any probability, so that no weight underflows
+
+
+class Point(NamedTuple):
+    """The linear predictor (x − origin)ᵀ coef + levels, or a change of it."""
+
+    coef: Array  # (columns, outputs)
+    levels: Array  # (outputs,)
+
+
+class Probe(NamedTuple):
+    point: Point
+    origin: Array | None = None
+    far: Array | None = None  # marks the columns whose origin is so large that it must come off first
+    directions: tuple[Point, ...] = ()
+    with_model: bool = True
+
+
+class Expansion(NamedTuple):
+    point: Point
+    loss: float
+    totals: Array  # the weight of each class
+    digests: list[Digest]  # of [X, t], for each pair of classes
+    floored: bool  # whether LEAST_OWN applied to any row
+    # For each direction, the most that any row gains on a wrong class, that any loses, and that two classes part.
+    gains: Array
+    losses: Array
+    reaches: Array
+
+
+def expand(data: Data, probe: Probe) -> Expansion:
+    assert data.weights is not None
+    assert data.classes is not None
+    weights, own, rows = data.weights, data.y.astype(np.intp), np.arange(len(data.y))
+    linear, *moves = _predictors(data, probe)
+    if data.offset is not None:
+        linear[-len(probe.point.levels) :] += data.offset.T
+    linear -= linear.max(axis=0)
+    shares = np.exp(linear.clip(_LEAST_LOG))
+    # The wrong classes are summed apart, so that a probability near 1 loses no digits.
+    right, shares[own, rows] = shares[own, rows], 0
+    wrong = shares.sum(axis=0)
+    loss = np.einsum("i,i", weights, np.log1p((right - 1) + wrong) - linear[own, rows])
+    shares /= right + wrong
+    right /= right + wrong
+    floored = bool(((right < LEAST_OWN) & (weights > 0)).any())
+    shares[own, rows] = right = right.clip(LEAST_OWN)
+    digests = []
+    for k, other in combinations(range(len(shares)) if probe.with_model else (), 2):
+        working = np.subtract(own == other, own == k, dtype=float) / right
+        pair = Data(data.X, working, weights * shares[k] * shares[other], names=data.names)
+        digests.append(Digest.of(pair, IN_TASK))
+    extremes = np.zeros((3, len(moves)))
+    for j, move in enumerate(moves):
+        least, most, mine = move.min(axis=0), move.max(axis=0), move[own, rows]
+        extremes[:, j] = [
+            np.max(gap, where=weights > 0, initial=0) for gap in (mine - least, most - mine, most - least)
+        ]
+    return Expansion(
+        probe.point, loss, np.bincount(own, weights, len(data.classes)), digests, floored, *extremes
+    )
+
+
+def merge_expansions(parts: list[Expansion]) -> Expansion:
+    points, losses, totals, digests, floored, *extremes = zip(*parts, strict=True)
+    merged = [Digest.merge(pair, IN_TASK) for pair in zip(*digests, strict=True)]
+    return Expansion(points[0], sum(losses), sum(totals), merged, any(floored), *np.max(extremes, axis=1))
+
+
+def _predictors(data: Data, probe: Probe) -> Array:
+    """For the point and then each direction, a row per class. The first of two classes stays at zero."""
+    points = probe.point, *probe.directions
+    coefs, levels = (np.concatenate(field, axis=-1) for field in zip(*points, strict=True))
+    linear = np.zeros((len(levels), len(data.y)))
+    if probe.origin is not None and probe.far is not None:
+        for j in np.flatnonzero(probe.far):
+            column = data.X[:, j] if isinstance(data.X, np.ndarray) else data.X[:, [j]].toarray()[:, 0]
+            linear += coefs[j, :, None] * (column.astype(np.float64) - probe.origin[j])
+        coefs = np.where(probe.far[:, None], 0, coefs)
+        levels = levels - np.einsum("j,jo", probe.origin, coefs)
+    if coefs.any():
+        plain = replace(data, loss="squared", fit_intercept=False)
+        linear += core.multiply(plain, IN_TASK, np.arange(data.n_columns), coefs).T
+    linear += levels[:, None]
+    linear = linear.reshape(len(points), -1, len(data.y))
+    return np.concatenate([np.zeros_like(linear), linear], axis=1) if data.loss == "logistic" else linear

@@ -1,0 +1,122 @@
+"""Regressors with a given penalty, which take their rows all at once or a block at a time."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any, Self, cast
+
+import numpy as np
+from sklearn.base import MultiOutputMixin
+
+from proxfit._engine.digest import Digest, check_room
+from proxfit._estimators.base import Method, Problem, Regressor, all_or_nothing
+from proxfit._estimators.docs import documented
+from proxfit._inputs.data import Data, check_data, check_total_weight
+from proxfit._inputs.options import Settings, count_threads
+from proxfit._types import ArrayLike
+
+
+class _RowsNotKept(ValueError, AttributeError):
+    """As an AttributeError, it also makes `hasattr` tell the truth."""
+
+
+class _NotAfterFit:
+    """Hides a method from a model that `fit` made: going on from there would silently drop the rows of that fit."""
+
+    def __init__(self, method: Callable[..., Any]) -> None:
+        self._method = method
+
+    def __get__(self, model: Any, owner: type | None = None) -> Any:
+        if model is not None and hasattr(model, "coef_") and not hasattr(model, "_seen"):
+            raise _RowsNotKept(
+                "partial_fit cannot follow fit, which keeps nothing of its rows. Pass those rows to partial_fit too, "
+                "on a new model or on sklearn.base.clone(model)."
+            )
+        return self._method.__get__(model, owner)
+
+
+def _not_after_fit(method: Method) -> Method:
+    return cast(Method, _NotAfterFit(method))
+
+
+class SingleFit(MultiOutputMixin, Regressor):
+    """A subclass writes `_fit`."""
+
+    def _fit(self, problem: Problem) -> None:
+        raise NotImplementedError
+
+    @all_or_nothing
+    @documented
+    def fit(
+        self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike = None, *, offset: ArrayLike = None
+    ) -> Self:
+        """Fit each target by itself, and forget any rows that `partial_fit` was given.
+
+        Parameters
+        ----------
+        <fit parameters>
+
+        Returns
+        -------
+        self
+        """
+        self._fit(self._begin_fit(X, y, sample_weight, offset))
+        return self
+
+    @_not_after_fit
+    @all_or_nothing
+    @documented
+    def partial_fit(
+        self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike = None, *, offset: ArrayLike = None
+    ) -> Self:
+        """Add a block of rows, and fit all the rows so far, as `fit` would fit them together.
+
+        The model keeps their weighted means and a factor of their centred cross-products, at most (n_columns +
+        n_targets)² numbers, and counts those of positive weight in `n_samples_seen_`. Parameters may change between
+        calls. A block that is refused changes nothing. A model that `fit` made does not have this method.
+
+        Parameters
+        ----------
+        <fit parameters>
+
+        Returns
+        -------
+        self
+        """
+        self._require_target(y)
+        block = check_data(
+            X, y, fit_intercept=self.fit_intercept, sample_weight=sample_weight, offset=offset, part=True
+        )
+        parts, names, dtype = [], block.names, self._dtype(X, block)
+        if hasattr(self, "_seen"):
+            self._check_like_earlier(X, block)
+            parts, names = [Digest(**self._seen["digest"])], self._seen["names"]
+            dtype = np.promote_types(dtype, self.coef_.dtype).type
+        # This checks the parameters before the rows are read.
+        problem = self._pose(replace(block, names=names), dtype)
+        digest = _add(parts, block, Settings(threads=count_threads(self.n_jobs)))
+        self._fit(problem._replace(data=digest.as_data(problem.data)))
+        self._seen: dict[str, Any] = {"digest": vars(digest).copy(), "names": names}
+        self.n_samples_seen_ = digest.count
+        return self
+
+    def _check_like_earlier(self, X: ArrayLike, block: Data) -> None:
+        names, shape = self._seen["names"], self._seen["digest"]["target_shape"]
+        if block.names != list(getattr(self, "feature_names_in_", ())):
+            self._check_same_columns(block.X if block.names is None else X, block.names or [])
+        if None not in (names, block.names) and names != block.names:
+            raise ValueError(f"X has the columns {block.names}, but the earlier blocks had {names}.")
+        if block.y.shape[1:] != shape:
+            raise ValueError(
+                f"y has rows of the shape {block.y.shape[1:]}, but the earlier blocks had {shape}."
+            )
+
+
+def _add(parts: list[Digest], block: Data, settings: Settings) -> Digest:
+    if block.source is not None:
+        parts = [*parts, cast(Digest, block.settled().digest)]
+    elif block.total_weight > 0:
+        width = block.n_columns + block.y[0].size
+        check_room(min(len(block.y) + sum(part.count for part in parts), width), width)
+        parts = [*parts, Digest.of(block, settings)]
+    check_total_weight(sum(part.weight for part in parts))
+    return Digest.merge(parts, settings)
