@@ -121,7 +121,7 @@ class Blocks:
         inputs = {argument: each for argument, each in self.inputs.items() if argument not in without}
         count = len(self._leader.blocks)
         if not self.measured and all(len(each.blocks) == count for each in inputs.values()):
-            columns = [each.blocks for each in inputs.values()]
+            columns: list[list[Any]] = [each.blocks for each in inputs.values()]
         else:
             spans = list(pairwise(self.starts()))
             columns = []

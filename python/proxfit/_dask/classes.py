@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from proxfit._dask.blocks import Block, Blocks
+from proxfit._dask.blocks import Answer, Block, Blocks
 from proxfit._dask.expansion import Expansion, Point, Probe, expand, merge_expansions
 from proxfit._dask.newton import Newton
 from proxfit._dask.squared import Assign, fan_in
@@ -194,7 +194,7 @@ class ClassSource:
     def run(self, data: Data, penalty: Any, lams: Array, columns: Columns, settings: Settings) -> Fits:
         return Newton(self, data, penalty, columns, settings).path(lams)
 
-    def _present(self, answer: Any) -> Any:
+    def _present(self, answer: Answer | None) -> Answer:
         if answer is None:
             raise ValueError(f"{self.name} is empty: sample_weight is zero for all its rows.")
         return answer

@@ -87,14 +87,16 @@ def expand(data: Data, probe: Probe) -> Expansion:
 def merge_expansions(parts: list[Expansion]) -> Expansion:
     points, losses, totals, digests, floored, *extremes = zip(*parts, strict=True)
     merged = [Digest.merge(pair, IN_TASK) for pair in zip(*digests, strict=True)]
-    return Expansion(points[0], sum(losses), sum(totals), merged, any(floored), *np.max(extremes, axis=1))
+    return Expansion(
+        points[0], sum(losses), np.sum(totals, axis=0), merged, any(floored), *np.max(extremes, axis=1)
+    )
 
 
 def _predictors(data: Data, probe: Probe) -> Array:
     """For the point and then each direction, a row per class. The first of two classes stays at zero."""
     points = probe.point, *probe.directions
     coefs, levels = (np.concatenate(field, axis=-1) for field in zip(*points, strict=True))
-    linear = np.zeros((len(levels), len(data.y)))
+    linear: Array = np.zeros((len(levels), len(data.y)))
     if probe.origin is not None and probe.far is not None:
         for j in np.flatnonzero(probe.far):
             column = data.X[:, j] if isinstance(data.X, np.ndarray) else data.X[:, [j]].toarray()[:, 0]

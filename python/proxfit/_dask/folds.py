@@ -116,7 +116,7 @@ def _plan(source: SquaredSource | ClassSource, cv: Any, split_params: dict[str, 
         raise ValueError(
             f"cv={cv!r} needs all of y at once. Pass y.compute(), if that fits, or give cv a count."
         )
-    given = cv if hasattr(cv, "split") else list(cv)
+    given: Any = cv if hasattr(cv, "split") else list(cv)
     n_folds = cv.get_n_splits(**split_params) if given is cv else len(given)
     if n_folds > _MOST_FOLDS:
         raise ValueError(f"A fit by blocks takes up to {_MOST_FOLDS} folds, but cv has {n_folds}.")

@@ -63,7 +63,7 @@ def _open_array(array: Any, name: str) -> Input:
     if any(math.isnan(size) for size in array.shape[1:]):
         raise ValueError(f"{name} has an unknown number of columns. Call {name}.compute_chunk_sizes() first.")
     # Left unoptimized, arrays that come from the same tasks go on sharing them.
-    grid = array.to_delayed(optimize_graph=False).reshape(array.numblocks[0], -1)
+    grid = array.to_delayed(optimize_graph=False).reshape(array.numblocks[0], -1)  # type: ignore[no-untyped-call]
     blocks = [Task(None, _join, 1, *(TaskRef(piece.key) for piece in row)) for row in grid]
     lengths = None if math.isnan(array.shape[0]) else list(array.chunks[0])
     return Input(array, array.shape[1:], lengths, blocks, [grid[0, 0]])
@@ -80,7 +80,7 @@ def _open_frames(frames: dict[str, Any]) -> dict[str, Input]:
         for name, frame in frames.items()
         if frame.divisions == leader.divisions and not tasks.isdisjoint(frame.__dask_graph__())
     }
-    bundles = dd.map_partitions(
+    bundles = dd.map_partitions(  # type: ignore[no-untyped-call]
         _bundle,
         *related.values(),
         align_dataframes=False,

@@ -109,7 +109,7 @@ def _merge_squares(answers: list[tuple[Array, list[Digest]]]) -> tuple[Array, li
 
 def _mean(model: Any, method: Callable[..., Array], measure: Callable[..., float], blocks: Blocks) -> float:
     predict, _ = _predictor(model, method, blocks)
-    sums = blocks.reduce(partial(_sums, predict, measure), sum)
+    sums = blocks.reduce(partial(_sums, predict, measure), partial(np.sum, axis=0))
     check_total_weight(None if sums is None else sums[1])
     assert sums is not None
     return float(sums[0] / sums[1])

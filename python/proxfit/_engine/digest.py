@@ -103,7 +103,7 @@ class Digest:
 
     @property
     def means(self) -> Array:
-        return self.origin + self.drift  # type: ignore[no-any-return]
+        return np.asarray(self.origin + self.drift)
 
     def variances(self) -> Array:
         X = self.rows[:, : self.n_columns]

@@ -82,9 +82,9 @@ def blockwise(predict: Method) -> Method:
     def dispatch(self: Any, X: ArrayLike, *, offset: ArrayLike = None) -> Any:
         if not is_dask(X, offset):
             return predict(self, X, offset=offset)
-        from proxfit import _dask
+        from proxfit._dask.predict import lazily
 
-        return _dask.lazily(self, dispatch, X, offset)
+        return lazily(self, dispatch, X, offset)
 
     return cast(Method, dispatch)
 
@@ -246,9 +246,9 @@ class Regressor(RegressorMixin, LinearModel):
     ) -> float:
         """Return R² = 1 − Σ wᵢ (yᵢ − ŷᵢ)² / Σ wᵢ (yᵢ − ȳ)², averaged over the targets."""
         if is_dask(X, y, sample_weight, offset):
-            from proxfit import _dask
+            from proxfit._dask.predict import r_squared
 
-            return _dask.r_squared(self, X, y, sample_weight, offset)
+            return r_squared(self, X, y, sample_weight, offset)
         predicted = self.predict(X) if offset is None else self.predict(X, offset=offset)
         return float(r2_score(y, predicted, sample_weight=sample_weight))
 
@@ -266,7 +266,7 @@ def one_column(y: ArrayLike) -> ArrayLike:
         if getattr(y, "ndim", 1) != 2 or y.shape[1] != 1:
             return y
         column_or_1d([[0]], warn=True)
-        return getattr(y, "iloc", y)[:, 0]
+        return y.iloc[:, 0] if hasattr(y, "iloc") else y[:, 0]
     if is_sparse(y) or np.ma.is_masked(y) or np.asarray(y).shape[1:] != (1,):
         return y
     return column_or_1d(np.asarray(y), warn=True)

@@ -1,43 +1,21 @@
 """Least squares within a budget on the coefficients."""
 
 from dataclasses import KW_ONLY, dataclass
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar
 
 import numpy as np
-from sklearn.base import MultiOutputMixin
 
 from proxfit._engine.fits import Fits
 from proxfit._engine.run import run
-from proxfit._estimators.base import Problem, Regressor, all_or_nothing
+from proxfit._estimators.base import Problem
 from proxfit._estimators.docs import documented
+from proxfit._estimators.single import SingleFit
 from proxfit._inputs.scalars import check_count
-from proxfit._types import ArrayLike
 from proxfit.penalties import LpBall
 
 
-class _Budgeted(MultiOutputMixin, Regressor):
+class _Budgeted(SingleFit):
     """A subclass writes `_fit`, which calls `_fit_ball`."""
-
-    @all_or_nothing
-    @documented
-    def fit(
-        self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike = None, *, offset: ArrayLike = None
-    ) -> Self:
-        """Fit each target by itself.
-
-        Parameters
-        ----------
-        <fit parameters>
-
-        Returns
-        -------
-        self
-        """
-        self._fit(self._begin_fit(X, y, sample_weight, offset))
-        return self
-
-    def _fit(self, problem: Problem) -> None:
-        raise NotImplementedError
 
     def _fit_ball(self, problem: Problem, ball: LpBall) -> Fits:
         fits = run(problem.data, ball, np.ones(1), problem.columns, problem.settings)

@@ -43,11 +43,11 @@ class Classifier(ClassifierMixin, LinearModel):
     def _read(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike, offset: ArrayLike) -> Data:
         y, two = one_column(y), False
         if is_dask(X, y, sample_weight, offset):
-            from proxfit import _dask
+            from proxfit._dask.classes import read_classes
 
             shares = self.class_weight if isinstance(self.class_weight, dict) else {}
             silent = [label for label, share in shares.items() if share == 0]
-            return _dask.read_classes(X, y, None, self.fit_intercept, sample_weight, offset, silent)
+            return read_classes(X, y, None, self.fit_intercept, sample_weight, offset, silent)
         muted = isinstance(self.class_weight, dict) and 0 in self.class_weight.values()
         if (
             muted
@@ -112,11 +112,12 @@ class Classifier(ClassifierMixin, LinearModel):
         assert data.classes is not None
         self.classes_ = data.classes
         if data.source is not None:
-            from proxfit import _dask
+            from proxfit._dask.classes import class_totals, weigh_classes
+            from proxfit._dask.newton import check_newton
 
-            _dask.check_newton(problem.settings)
-            shares = self._class_shares(data.classes, _dask.class_totals(data))
-            return problem._replace(data=_dask.weigh_classes(data, shares))
+            check_newton(problem.settings)
+            shares = self._class_shares(data.classes, class_totals(data))
+            return problem._replace(data=weigh_classes(data, shares))
         if self.class_weight is None:
             return problem
         numbers = data.y.astype(np.intp)
@@ -192,9 +193,9 @@ class Classifier(ClassifierMixin, LinearModel):
     ) -> float:
         """Return the weighted share of rows whose class is predicted rightly."""
         if is_dask(X, y, sample_weight, offset):
-            from proxfit import _dask
+            from proxfit._dask.predict import accuracy
 
-            return _dask.accuracy(self, X, y, sample_weight, offset)
+            return accuracy(self, X, y, sample_weight, offset)
         predicted = self.predict(X) if offset is None else self.predict(X, offset=offset)
         return float(accuracy_score(y, predicted, sample_weight=sample_weight))
 

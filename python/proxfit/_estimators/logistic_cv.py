@@ -181,7 +181,7 @@ class LogisticRegressionCV(Classifier, Search):
         if not params and (self.scoring is None or _is(self.scoring, "auto", "warn")):
             return super().score(X, y, sample_weight, offset=offset)
         if is_dask(X, y, sample_weight, offset):
-            from proxfit import _dask
+            from proxfit._dask.predict import accuracy, log_loss
 
             if params or not _is(self.scoring, "accuracy", "neg_log_loss"):
                 raise ValueError(
@@ -189,7 +189,7 @@ class LogisticRegressionCV(Classifier, Search):
                     "'accuracy' or 'neg_log_loss', and no routed parameters."
                 )
             rows = X, y, sample_weight, offset
-            return _dask.accuracy(self, *rows) if self.scoring == "accuracy" else -_dask.log_loss(self, *rows)
+            return accuracy(self, *rows) if self.scoring == "accuracy" else -log_loss(self, *rows)
         if sample_weight is not None:
             params["sample_weight"] = sample_weight
         if routing and (self._scorer() is not None or params.keys() - {"sample_weight"}):

@@ -1,17 +1,15 @@
 """Regression with an Lp penalty, at one alpha or chosen by held-out error."""
 
 from dataclasses import KW_ONLY, dataclass
-from typing import Any, Self
+from typing import Any
 
-from sklearn.base import MultiOutputMixin
-
-from proxfit._estimators.base import Problem, Regressor, all_or_nothing
+from proxfit._estimators.base import Problem
 from proxfit._estimators.docs import documented
 from proxfit._estimators.elastic_net_cv import AlphaSearch
 from proxfit._estimators.search import Request
+from proxfit._estimators.single import SingleFit
 from proxfit._inputs.scalars import check_number
 from proxfit._selection.scales import Scale, half_mean_scale
-from proxfit._types import ArrayLike
 from proxfit.penalties import Lp, simplest
 
 
@@ -21,7 +19,7 @@ def _lp_scale(p: float) -> Scale:
 
 @documented
 @dataclass(eq=False, repr=False)
-class LpRegression(MultiOutputMixin, Regressor):
+class LpRegression(SingleFit):
     """Minimize Σᵢ wᵢ (yᵢ − xᵢᵀθ − b)² / 2n + alpha Σⱼ \\|θⱼ\\|ᵖ, where n = Σᵢ wᵢ.
 
     For p < 1 the fit is a local minimum that is never worse than zero or than ``Lasso(alpha)``. `certificate_` is
@@ -53,26 +51,10 @@ class LpRegression(MultiOutputMixin, Regressor):
     positive: bool = False
     warm_start: bool = False
 
-    @all_or_nothing
-    @documented
-    def fit(
-        self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike = None, *, offset: ArrayLike = None
-    ) -> Self:
-        """Fit each target by itself.
-
-        Parameters
-        ----------
-        <fit parameters>
-
-        Returns
-        -------
-        self
-        """
+    def _fit(self, problem: Problem) -> None:
         scale, alpha = _lp_scale(self.p), check_number(self.alpha, "alpha")
-        problem = self._begin_fit(X, y, sample_weight, offset)
         self._keep(problem, problem.solve(scale, alpha), scale.divisor(problem.data.total_weight))
         self.local_ = self.certificate_ == "fixed_point"
-        return self
 
 
 @documented

@@ -144,10 +144,10 @@ class Search(LinearModel):
         if request.split_params.get("groups") is not None and (cv is None or isinstance(cv, Integral)):
             cv = (StratifiedGroupKFold if is_classifier(self) else GroupKFold)(5 if cv is None else cv)
         if data.source is not None:
-            from proxfit import _dask
+            from proxfit._dask.folds import block_folds
 
             make_judge = self._block_judge()
-            folds = _dask.block_folds(data, judged or data, cv, request.split_params, problem.settings)
+            folds = block_folds(data, judged or data, cv, request.split_params, problem.settings)
             return folds, make_judge and partial(make_judge, folds)
         if isinstance(cv, list | tuple):
             given = cv

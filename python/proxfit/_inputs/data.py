@@ -121,11 +121,12 @@ def check_data(
 ) -> Data:
     """With `part`, these are only some of a fit's rows, so they need not have any weight."""
     if is_dask(X, y, sample_weight, offset):
-        from proxfit import _dask
+        from proxfit._dask.classes import read_classes
+        from proxfit._dask.squared import read_targets
 
         if check_choice(loss, "loss", LOSSES) == "squared":
-            return _dask.read_targets(X, y, fit_intercept, sample_weight, offset)
-        return _dask.read_classes(X, y, loss, fit_intercept, sample_weight, offset)
+            return read_targets(X, y, fit_intercept, sample_weight, offset)
+        return read_classes(X, y, loss, fit_intercept, sample_weight, offset)
     names = None if type(X) is np.ndarray else column_names(X)
     X = as_design(X)
     rows = X.shape[0]

@@ -20,6 +20,7 @@ from proxfit._selection.relaxed import refit_supports
 from proxfit._selection.scales import RIDGE, Scale
 from proxfit._selection.threads import side_by_side
 from proxfit._types import Array
+from proxfit.penalties import Mixture
 
 _LEAST_SHARED = 4e5  # values of X times fits; below it, threads mostly wait for the GIL
 
@@ -192,6 +193,7 @@ class LeaveOneOut:
     def _residuals(self, scale: Scale, strengths: Array) -> Array:
         if scale is RIDGE:
             return ridge_loo(self.data, strengths, self.columns, self.settings)
+        assert isinstance(scale.penalty, Mixture)
         return elastic_net_loo(
             self.data, scale.penalty, strengths, self.columns, self.settings, approximate=self.approximate
         )
