@@ -259,3 +259,16 @@ def test_limits_are_refused():
         held_out(np.ones((3, 2)), np.ones(3), [1], sample_weight=[0, 0.5, 0])
     with pytest.raises(ValueError, match="GB"):
         held_out(sparse.eye_array(50_000, format="csc"), np.ones(50_000), [1])
+
+
+def test_wide_data_hands_its_fit_on(rng):
+    X, y = make_problem(30, 100)
+    options = {"fit_intercept": True, "sample_weight": rng.uniform(0.5, 2, 30)}
+    data, factors, starts = check_data(X, y, **options), rng.uniform(0.5, 2, 100), leave_one_out.RidgeStarts()
+    columns = check_columns(data, penalty_factor=factors)
+    ridge_loo(data, np.array([1.0, 10.0]), columns, check_settings(data), starts)
+    start, cold = starts.at(10.0, data, columns), proxfit.ridge(X, y, 10, penalty_factor=factors, **options)
+    for given, solver in ((start, "start"), (start * (1 + 1e-6), "cholesky")):
+        warm = proxfit.ridge(X, y, 10, penalty_factor=factors, start=given, **options)
+        assert warm.solver == solver
+        np.testing.assert_allclose(warm.coef, cold.coef, atol=1e-13)

@@ -22,14 +22,18 @@ Matrix centred_targets(const Job& job) {
   return targets;
 }
 
-void fill_ridge_loo(const py::object& data, const py::object& settings, const py::object& penalties,
-                    const py::object& lacking, const py::object& lams, Residuals out) {
+py::array fill_ridge_loo(const py::object& data, const py::object& settings, const py::object& penalties,
+                         const py::object& lacking, const py::object& lams, Residuals out) {
   Job job(data, settings);
   const RidgeData ridge{job.design(), job.weights(), job.centre(), to_vector(penalties)};
   const Vector left_out = to_vector(lacking), strengths = to_vector(lams);
   auto table = by_row(out);
-  const py::gil_scoped_release released;
-  ridge_loo(ridge, centred_targets(job), left_out, strengths, table);
+  Matrix multipliers;
+  {
+    const py::gil_scoped_release released;
+    multipliers = ridge_loo(ridge, centred_targets(job), left_out, strengths, table);
+  }
+  return from_matrix(multipliers);
 }
 
 py::array ridge_traces(const py::object& data, const py::object& settings, const py::object& penalties,

@@ -37,7 +37,9 @@ class RidgeSolver {
                                   std::to_string(std::lround(square(shorter_) * 8e-6)) +
                                   " MB for this sparse X; use solver='auto'");
     }
-    if (choice_ == RidgeChoice::kAuto) try_iterating(tasks, lams);
+    if (choice_ == RidgeChoice::kAuto && system_.wide() && problem_.settings.start.size() > 0 && lams == 1)
+      attempt({[](RidgeSteps& /*steps*/) {}, "start", false, RidgeInverse::Kind::kNone}, tasks, false);
+    if (choice_ == RidgeChoice::kAuto && !tasks.empty()) try_iterating(tasks, lams);
     if (choice_ == RidgeChoice::kAuto && count(tasks) >= kShortestSpectralPath * problem_.targets.cols()) {
       const auto [weakest, strongest] = std::ranges::minmax(tasks, {}, &RidgeTask::lam);
       attempt(system_.spectral(weakest.lam, strongest.lam), tasks, false);

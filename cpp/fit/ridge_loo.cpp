@@ -95,12 +95,13 @@ class LeaveOneOut {
         targets_(std::move(targets)),
         out_(out) {}
 
-  void wide() {
+  Matrix wide() {
     const RowSpectrum spectrum = row_spectrum(data_, lams_.minCoeff(), Detail::kTridiagonal);
     const Matrix weighted = targets_.transpose() * roots_.asDiagonal();
     const Matrix components = product(weighted, spectrum.penalized(), team_).transpose();
-    write(first_indices(count(roots_)), Split(spectrum.penalized(), spectrum.t, components, lams_, team_),
-          1e-20);
+    const Split split(spectrum.penalized(), spectrum.t, components, lams_, team_);
+    write(first_indices(count(roots_)), split, 1e-20);
+    return roots_.asDiagonal() * split.residual_rests;
   }
 
   void tall() {
@@ -226,10 +227,12 @@ class LeaveOneOut {
 
 }  // namespace
 
-void ridge_loo(const RidgeData& data, Matrix targets, const Vector& lacking, const Vector& lams,
-               MatrixSlot out) {
+Matrix ridge_loo(const RidgeData& data, Matrix targets, const Vector& lacking, const Vector& lams,
+                 MatrixSlot out) {
   LeaveOneOut problem(data, std::move(targets), lacking, lams, out);
-  is_tall(data) ? problem.tall() : problem.wide();
+  if (!is_tall(data)) return problem.wide();
+  problem.tall();
+  return {};
 }
 
 Vector ridge_freedom(const RidgeData& data, const Vector& lams) {

@@ -34,7 +34,31 @@ RidgeRefinement::RidgeRefinement(const Problem& problem, std::span<const RidgeTa
       certificates_(tasks.size()),
       histories_(tasks.size()) {
   steps_.lams = Vector::NullaryExpr(count(tasks), [&](Index k) { return tasks[k].lam; });
-  inverse.kind == RidgeInverse::Kind::kIterative ? refine_iteratively() : refine_directly();
+  if (inverse.kind == RidgeInverse::Kind::kNone) {
+    check_start();
+  } else if (inverse.kind == RidgeInverse::Kind::kIterative) {
+    refine_iteratively();
+  } else {
+    refine_directly();
+  }
+}
+
+void RidgeRefinement::move_to_start() {
+  for (Index k = 0; k < count(tasks_); ++k)
+    coefs_.col(k) = problem_.settings.start.segment(tasks_[k].target * coefs_.rows(), coefs_.rows());
+  at_zero_ = false;
+}
+
+// In the penalty's norm, the coefficients are off by at most the gradient over lam.
+void RidgeRefinement::check_start() {
+  move_to_start();
+  evaluate();
+  find_steps();
+  certify();
+  const Vector roots = data_.penalties.cwiseSqrt();
+  for (Index k = 0; k < count(tasks_); ++k)
+    errors_[k] = steps_.values.col(k).cwiseQuotient(roots).norm() /
+                 (tasks_[k].lam * coefs_.col(k).cwiseProduct(roots).norm());
 }
 
 void RidgeRefinement::refine_directly() {
@@ -66,12 +90,7 @@ void RidgeRefinement::refine_directly() {
 
 // Each call of the inverse goes all the way, so another is needed only if rounding has misled it.
 void RidgeRefinement::refine_iteratively() {
-  const Vector& start = problem_.settings.start;
-  if (!inverse_.dual && !system_.wide() && start.size() > 0 && steps_.lams.minCoeff() > 0) {
-    for (Index k = 0; k < count(tasks_); ++k)
-      coefs_.col(k) = start.segment(tasks_[k].target * coefs_.rows(), coefs_.rows());
-    at_zero_ = false;
-  }
+  if (!system_.wide() && problem_.settings.start.size() > 0 && steps_.lams.minCoeff() > 0) move_to_start();
   evaluate();
   for (int round = 0; round < 6; ++round) {
     steps_.iterations = 0;
@@ -80,9 +99,7 @@ void RidgeRefinement::refine_iteratively() {
     coefs_ += coefficient_steps(false);
     at_zero_ = false;
     evaluate();
-    if (inverse_.dual)
-      data_.design.correlate(data_.design.all(), Matrix(data_.weights.asDiagonal() * residuals_),
-                             correlations_);
+    if (inverse_.dual) correlate_residuals();
     if (certify() || steps_.exhausted) return;
   }
 }
@@ -113,8 +130,14 @@ void RidgeRefinement::evaluate() {
   if (at_zero_ && tasks_.back().target == 0) {
     correlations_.colwise() = system_.moments().correlation;
   } else {
-    design.correlate(design.all(), Matrix(data_.weights.asDiagonal() * residuals_), correlations_);
+    correlate_residuals();
   }
+}
+
+void RidgeRefinement::correlate_residuals() {
+  const Design& design = data_.design;
+  if (data_.weights.isOnes(0)) return design.correlate(design.all(), residuals_, correlations_);
+  design.correlate(design.all(), Matrix(data_.weights.asDiagonal() * residuals_), correlations_);
 }
 
 void RidgeRefinement::evaluate_in_one_pass() {

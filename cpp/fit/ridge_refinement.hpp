@@ -32,6 +32,9 @@ class RidgeRefinement {
   Fit take(Index k);
 
  private:
+  void move_to_start();
+  void check_start();
+  void correlate_residuals();
   void refine_directly();
   void refine_iteratively();
   void evaluate();

@@ -96,7 +96,11 @@ class IterativeSolver {
     // The objective gets 14 digits, or far more where that is cheap.
     digits_ = design.entries(design.all()) < 3e4 ? 1e-26 : std::clamp(1e-8 * goal.tol, 1e-28, 1e-14);
     diagonal_ = system.spreads().cwiseQuotient(data_.penalties);
-    if (design.sparse() && system.wide()) diagonal_ = outer_.emplace(data_, system.roots()).diagonal();
+    if (!design.sparse() || !system.wide()) return;
+    // A long row owes much of its length to columns that all rows share, so its own diagonal overstates it.
+    const Vector& lengths = outer_.emplace(data_, system.roots()).diagonal();
+    const Vector shares = data_.weights / system.total_weight();
+    diagonal_ = (lengths.sum() * lengths.cwiseProduct(shares)).cwiseSqrt();
   }
 
   bool dual() const { return outer_.has_value(); }

@@ -22,7 +22,12 @@ struct RidgeSteps {
 };
 
 struct RidgeInverse {
-  enum class Kind : std::uint8_t { kCoarse, kFine, kIterative };
+  enum class Kind : std::uint8_t {
+    kCoarse,
+    kFine,
+    kIterative,
+    kNone
+  };  // kNone only checks the caller's start
 
   std::function<void(RidgeSteps&)> apply;  // empty if the method is too coarse for this matrix
   const char* name = "";
