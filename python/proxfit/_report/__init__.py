@@ -1,0 +1,1 @@
+"""Reads a fitted estimator back, for its summary and its plots."""
