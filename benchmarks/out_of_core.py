@@ -20,6 +20,7 @@ from threadpoolctl import threadpool_limits
 import proxfit
 
 ACCURACY = 1e-6  # the most that an objective may exceed the optimum by, as a share of it
+PATIENCE = 100  # a peer is given up once it takes this many times as long as proxfit
 TRUE_COLUMNS = 8
 
 
@@ -93,7 +94,9 @@ def against_peer(X, y, repeats):
     optimum = objective(fit.coef) - fit.gap
     ours = seconds(partial(proxfit.lasso, X, y, lam), repeats)
     search = seconds(partial(proxfit.LassoCV().fit, X, y), repeats)
-    print(f"{X.nbytes / 1e9:.1f} GB: proxfit.lasso {ours:.2f} s; LassoCV, 5 folds of 100 alphas, {search:.2f} s")
+    print(
+        f"{X.nbytes / 1e9:.1f} GB: proxfit.lasso {ours:.2f} s; LassoCV, 5 folds of 100 alphas, {search:.2f} s"
+    )
     # ADMM's default rho of 1 is far below the blocks' curvature, so it also gets one that matches.
     exact = {"abstol": 0, "reltol": 0}
     solvers = {
@@ -103,21 +106,26 @@ def against_peer(X, y, repeats):
     }
     best = np.inf
     for name, solver in solvers.items():
+        excess = np.inf
         for iterations in np.unique(np.geomspace(2, 2000, 32).astype(int)):
             start = time.perf_counter()
             with warnings.catch_warnings(action="ignore"):
                 coef = solver(X, y, regularizer="l1", lamduh=lam, family=families.Normal, max_iter=iterations)
-            taken = time.perf_counter() - start
+            taken, before = time.perf_counter() - start, excess
             excess = objective(np.asarray(coef[0] if isinstance(coef, tuple) else coef)) / optimum - 1
-            if excess <= ACCURACY or taken > min(best, 1000 * ours):
+            if excess <= ACCURACY or excess == before or taken > min(best, PATIENCE * ours):
                 break
         best = min(best, taken) if excess <= ACCURACY else best
-        verdict = f"{taken / ours:.1f}x ours" if excess <= ACCURACY else "given up"
+        verdict = (
+            f"{taken / ours:.1f}x ours" if excess <= ACCURACY else f"given up at {taken / ours:.0f}x ours"
+        )
         print(f"  dask-glm {name}: {iterations} iterations, {taken:.2f} s, excess {excess:.1e}, {verdict}")
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
     parser.add_argument("--gb", type=float, nargs="+", default=[4, 40], help="the sizes of X")
     parser.add_argument("--columns", type=int, default=200)
     parser.add_argument("--block-mb", type=float, default=100)

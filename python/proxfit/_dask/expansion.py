@@ -56,16 +56,7 @@ def expand(data: Data, probe: Probe) -> Expansion:
     assert data.classes is not None
     weights, own, rows = data.weights, data.y.astype(np.intp), np.arange(len(data.y))
     linear, *moves = _predictors(data, probe)
-    if data.offset is not None:
-        linear[-len(probe.point.levels) :] += data.offset.T
-    linear -= linear.max(axis=0)
-    shares = np.exp(linear.clip(_LEAST_LOG))
-    # The wrong classes are summed apart, so that a probability near 1 loses no digits.
-    right, shares[own, rows] = shares[own, rows], 0
-    wrong = shares.sum(axis=0)
-    loss = np.einsum("i,i", weights, np.log1p((right - 1) + wrong) - linear[own, rows])
-    shares /= right + wrong
-    right /= right + wrong
+    loss, shares, right = _softmax(data, linear)
     floored = bool(((right < LEAST_OWN) & (weights > 0)).any())
     shares[own, rows] = right = right.clip(LEAST_OWN)
     digests = []
@@ -84,12 +75,33 @@ def expand(data: Data, probe: Probe) -> Expansion:
     )
 
 
+def losses_along(data: Data, probe: Probe, lengths: Array) -> Array:
+    """The mean loss at the point plus each multiple of the one direction."""
+    linear, move = _predictors(data, probe)
+    return np.array([_softmax(data, linear + length * move)[0] for length in lengths]) / data.total_weight
+
+
 def merge_expansions(parts: list[Expansion]) -> Expansion:
     points, losses, totals, digests, floored, *extremes = zip(*parts, strict=True)
     merged = [Digest.merge(pair, IN_TASK) for pair in zip(*digests, strict=True)]
     return Expansion(
         points[0], sum(losses), np.sum(totals, axis=0), merged, any(floored), *np.max(extremes, axis=1)
     )
+
+
+def _softmax(data: Data, linear: Array) -> tuple[float, Array, Array]:
+    """The loss, the probabilities of the wrong classes with 0 for the right one, and that of the right one."""
+    assert data.weights is not None
+    own = data.y.astype(np.intp), np.arange(len(data.y))
+    if data.offset is not None:
+        linear[int(data.loss == "logistic") :] += data.offset.T
+    linear -= linear.max(axis=0)
+    shares = np.exp(linear.clip(_LEAST_LOG))
+    # The wrong classes are summed apart, so that a probability near 1 loses no digits.
+    right, shares[own] = shares[own], 0
+    wrong = shares.sum(axis=0)
+    loss = np.einsum("i,i", data.weights, np.log1p((right - 1) + wrong) - linear[own])
+    return float(loss), shares / (right + wrong), right / (right + wrong)
 
 
 def _predictors(data: Data, probe: Probe) -> Array:

@@ -9,13 +9,14 @@ Kullback–Leibler divergence, is at most the χ² distance, which is twice its 
 
 from __future__ import annotations
 
+from functools import partial
 from itertools import combinations
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from scipy import linalg
 
-from proxfit._dask.expansion import LEAST_OWN, Expansion, Point, Probe
+from proxfit._dask.expansion import LEAST_OWN, Expansion, Point, Probe, losses_along
 from proxfit._engine.fits import CONVERGED, OUT_OF_ITERATIONS, PROOFS, SEPARABLE, STALLED, Fits
 from proxfit._engine.grid import lam_max
 from proxfit._engine.run import column_scales, run
@@ -29,7 +30,8 @@ if TYPE_CHECKING:
 
 _SHORT = 0.5  # the reach up to which a step surely descends, and the bound above holds
 _ROUNDING = 1e-14  # of the objective
-_MOST_STEPS = 100
+_MOST_STEPS = 200
+_LENGTHS = 16  # that one pass of a line search tries
 _BACKWARD_ERROR = PROOFS.index("backward_error")
 
 
@@ -180,14 +182,15 @@ class Newton:
                 if (last and gap <= tol * objective) or (bound > last_bound / 2 and not at.floored):
                     break
                 last_bound = bound
-            elif bound <= _ROUNDING * objective:
+            elif decrease <= _ROUNDING * objective and bound <= max(tol, _ROUNDING) * objective:
                 gap, proof = bound, _BACKWARD_ERROR  # only rows whose loss is lost in rounding still move
                 break
-            elif (shorter := self._backtrack(at, there, step, lam, decrease)) is not None:
-                at, objective = shorter, self._objective(shorter, lam)
-                gap, last_bound = objective, np.inf
             else:
-                break
+                descends = self._objective(there, lam) <= objective - 1e-4 * max(decrease, 0)
+                if (better := there if descends else self._search(at, step, there.reaches[0], lam)) is None:
+                    break
+                at, objective = better, self._objective(better, lam)
+                gap, last_bound = objective, np.inf
             if not at.digests:
                 at = self._source.expand(Probe(at.point, self._origin, self._far))
         if gap <= max(tol, _ROUNDING) * objective:
@@ -218,18 +221,27 @@ class Newton:
         target = Point(best, at.point.levels + step.levels)
         return _Proposal(target, step, decrease, 2 * max(decrease, 0) + fits.gaps[0], fits.proofs[0])
 
-    def _backtrack(
-        self, at: Expansion, there: Expansion, step: Point, lam: float, decrease: float
-    ) -> Expansion | None:
-        """The first of ever shorter steps that lowers the objective enough, if any does."""
-        length, reach, objective = 1.0, there.reaches[0], self._objective(at, lam)
-        while not self._objective(there, lam) <= objective - 1e-4 * length * max(decrease, 0):
-            if length * reach <= _SHORT:
-                return None
-            length = min(length / 3, np.sqrt(length / reach))
-            point = Point(at.point.coef + length * step.coef, at.point.levels + length * step.levels)
-            there = self._source.expand(Probe(point, self._origin, self._far))
-        return there
+    def _search(self, at: Expansion, step: Point, reach: float, lam: float) -> Expansion | None:
+        """The best point along a step that was too long, if any is better than its start.
+
+        The model cannot see rows whose probabilities have vanished, until a step takes them back to the boundary. So
+        the search goes on until it has found where that is, with many lengths in each pass.
+        """
+        probe = Probe(at.point, self._origin, self._far, (step,))
+        lengths = np.append(0, np.geomspace(_SHORT / reach, 1, _LENGTHS))
+        for _ in range(3):
+            losses = (
+                self._source.average(partial(losses_along, probe=probe, lengths=lengths)) * at.totals.sum()
+            )
+            best = int(np.argmin(losses + [lam * self._size(at.point.coef + t * step.coef) for t in lengths]))
+            length, low, high = lengths[[best, max(best - 1, 0), min(best + 1, _LENGTHS)]]
+            if (high - low) * reach < 8:
+                break
+            lengths = np.linspace(low, high, _LENGTHS + 1)
+        if length == 0:
+            return None
+        point = Point(at.point.coef + length * step.coef, at.point.levels + length * step.levels)
+        return self._source.expand(Probe(point, self._origin, self._far))
 
     def _unpenalized(self, lam: float, *directions: Point) -> list[Point]:
         """The parts of these directions along which neither the penalty nor a bound stops the coefficients."""
