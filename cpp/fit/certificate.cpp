@@ -37,13 +37,20 @@ Certifier::Certifier(const Loss& loss, Vector norms)
 Certifier::Certifier(double max_curvature, double response_size, Index rows, Vector norms)
     : max_curvature_(max_curvature),
       response_size_(response_size),
-      rounding_(kEpsilon * (16 + std::sqrt(work(rows)) / 4)),
+      rounding_(16 + std::sqrt(work(rows)) / 4),
       norms_(std::move(norms)) {
   if (!(response_size < 1e145) || (response_size > 0 && response_size < 1e-145)) throw UnusableValues();
 }
 
+double Certifier::blur(Indices columns, const Vector& coef) const {
+  double size = response_size_;
+  for (Index i = 0; i < count(coef); ++i) size += std::abs(coef[i]) * norms_[columns[i]];
+  return kEpsilon * size;
+}
+
 Certificate Certifier::certify(const Penalty& penalty, Indices all_columns, const Vector& all_coef,
-                               const Vector& all_correlation, const LossValue& loss, double tol) const {
+                               const Vector& all_correlation, const LossValue& loss, double tol,
+                               bool allow_rounding) const {
   // A zero within its thresholds has no slack at any scale.
   IndexList columns(all_columns.size());
   Vector coef(count(columns)), correlation(count(columns));
@@ -57,20 +64,18 @@ Certificate Certifier::certify(const Penalty& penalty, Indices all_columns, cons
   }
   coef.conservativeResize(kept);
   const double objective = loss.value + penalty.total(columns, coef);
-  double size = response_size_;
-  for (Index i = 0; i < count(coef); ++i) size += std::abs(coef[i]) * norms_[columns[i]];
-  // The linear predictor is known to about epsilon * size, which leaves the objective this uncertain.
-  const double blur = kEpsilon * size;
+  const double blur = this->blur(columns, coef);
   const double doubt =
       std::min(std::sqrt(2 * max_curvature_ * loss.value) * blur + max_curvature_ * square(blur), objective);
 
   const double gap =
       std::min(duality_gap(penalty, columns, coef, correlation, loss, tol * objective) + doubt, objective);
-  if (gap <= tol * objective) return {objective, gap, Proof::kDualityGap, true};
+  if (gap <= tol * objective || !allow_rounding)
+    return {objective, gap, Proof::kDualityGap, gap <= tol * objective};
 
   Vector nearby = correlation;
   for (Index i = 0; i < count(coef); ++i) {
-    const double error = rounding_ * max_curvature_ * size * norms_[columns[i]];
+    const double error = rounding_ * max_curvature_ * blur * norms_[columns[i]];
     const Interval reachable{nearby[i] - error, nearby[i] + error};
     nearby[i] = reachable.clamp(penalty.slopes(columns[i], coef[i]).clamp(nearby[i]));
   }

@@ -24,10 +24,13 @@ class Certifier {
 
   const Vector& norms() const { return norms_; }
 
+  // The rounding error in the residual, as a weighted norm.
+  double blur(Indices columns, const Vector& coef) const;
+
   // `correlation` is Z' residual. Zero coefficients that are within their entry thresholds may be left out.
   // Where rounding hides the gap, each correlation may first move by its own rounding error.
   Certificate certify(const Penalty& penalty, Indices columns, const Vector& coef, const Vector& correlation,
-                      const LossValue& loss, double tol) const;
+                      const LossValue& loss, double tol, bool allow_rounding = true) const;
 
  private:
   double max_curvature_, response_size_, rounding_;

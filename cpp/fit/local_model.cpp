@@ -105,7 +105,26 @@ double LocalModel::minimize(const Point& from, bool evaluated, const Penalty& pe
   } else {
     gram_->anchor(from.coef, from.correlation, {});
   }
-  return decrease + active_set_->minimize(penalty, 4 * kEpsilon * std::sqrt(2 * from.loss.value), budget);
+  const double length = std::sqrt(2 * from.loss.value);
+  decrease += active_set_->minimize(penalty, 4 * kEpsilon * length, budget);
+  if (!loss_->quadratic() || !evaluated) return decrease;
+
+  // A Gram matrix blurs the correlations in proportion to the move, which ill-conditioning makes huge.
+  // Carrying the move over to the residual and solving again shrinks it, until columns that should enter
+  // show.
+  Matrix residual;
+  Vector anchor = from.coef;
+  for (int round = 0, idle = 0; round < 50 && idle < 3 && budget.left() && !well_conditioned(); ++round) {
+    const Vector move = gram_->coef() - anchor;
+    anchor = gram_->coef();
+    if (move.cwiseAbs().dot(gram_->diagonal().cwiseSqrt()) <= length) break;
+    residual = (round == 0 ? from.loss.residual : residual) - hessian_->move(*coordinates_, move).weighed;
+    gram_->anchor(anchor, coordinates_->correlate(residual), {});
+    const double gain = active_set_->minimize(penalty, 4 * kEpsilon * length, budget);
+    decrease += gain;
+    idle += gain <= 1e-12 * from.loss.value ? 1 : 0;
+  }
+  return decrease;
 }
 
 Certificate LocalModel::certify(const Point& from, const Penalty& penalty, const Vector& coef,

@@ -29,6 +29,7 @@ class LocalModel {
   bool built() const { return gram_ || columns_; }
   bool has_gram() const { return gram_.has_value(); }
   bool well_conditioned() const { return active_set_->well_conditioned(); }
+  bool blurred() const { return active_set_->blurred(); }
   const Hessian& hessian() const { return *hessian_; }
   Quadratic& quadratic() { return gram_ ? static_cast<Quadratic&>(*gram_) : *columns_; }
 

@@ -18,14 +18,15 @@ struct Task {
   Budget budget;
   std::optional<Point> start;       // where it resumes; without one, it follows the task before it
   bool rough = false;               // solved loosely, while the working set is far from complete
-  int rounds = 0, refinements = 0;  // a refinement is a round that added no coordinate
+  int rounds = 0, refinements = 0;  // a refinement is a round that changed next to nothing
+  double least = kInfinity;         // the best objective so far
   Subproblem::Outcome outcome;
   std::vector<Iterate> history;
 };
 
 // The count of rounds ends a fit that rounding keeps from making progress.
 bool is_last_round(const Task& task) {
-  return !task.budget.left() || task.outcome.separable || task.refinements >= 8 || task.rounds >= 200;
+  return !task.budget.left() || task.outcome.separable || task.refinements >= 8 || task.rounds >= 500;
 }
 
 class PathSolver {
@@ -108,8 +109,16 @@ class PathSolver {
                       !settings_.history;
     double reached = wide ? entry_strength() : 0;
     const auto add = [&](Index place, double strength) {
-      tasks_.push_back(
-          {place, strength, {.limit = settings_.max_iter, .observe = {}}, {}, place < 0, 0, 0, {}, {}});
+      tasks_.push_back({place,
+                        strength,
+                        {.limit = settings_.max_iter, .observe = {}},
+                        {},
+                        place < 0,
+                        0,
+                        0,
+                        kInfinity,
+                        {},
+                        {}});
     };
     for (Index place = 0; place < count(strengths); ++place) {
       const double jump = strengths[place] / reached;
@@ -277,11 +286,13 @@ class PathSolver {
     values.head(count(coef.ids)) = coef.values;
     const Vector correlation = screen_->correlations(ids, b);
     for (Index& id : ids) id = outputs_ == 1 ? id : id / outputs_;
-    const Certificate certificate =
-        certifier_->certify(penalty_, ids, values, correlation, points_[b], settings_.tol);
-    if (!last_round &&
-        !(certificate.holds && (certificate.proof == Proof::kDualityGap || task.outcome.settled))) {
-      task.refinements += incomplete ? 0 : 1;
+    // Under extreme conditioning a tiny gradient can hide a large gain, which only a settled solver rules
+    // out.
+    const Certificate certificate = certifier_->certify(penalty_, ids, values, correlation, points_[b],
+                                                        settings_.tol, task.outcome.settled);
+    if (!last_round && !certificate.holds) {
+      task.refinements += incomplete || certificate.objective < (1 - 1e-7) * task.least ? 0 : 1;
+      task.least = std::min(task.least, certificate.objective);
       return false;
     }
     Fit fit;

@@ -55,8 +55,9 @@ Subproblem::Outcome Subproblem::solve_quadratic(const Penalty& penalty, double t
   evaluated_ = false;
   if (!model_.has_gram() || penalty.shape() == Shape::kCurved) return {};
   const double objective = point_.loss.value + penalty.total(coordinates_.columns(), point_.coef);
-  return {.exact = true,
-          .settled = decrease <= std::max(1e-3 * tol, kEpsilon) * objective || model_.well_conditioned()};
+  const double noise = square(4 * certifier_->blur(coordinates_.columns(), point_.coef));
+  const bool idle = decrease <= std::max(1e-3 * tol, kEpsilon) * objective + noise;
+  return {.exact = true, .settled = (idle && !model_.blurred()) || model_.well_conditioned()};
 }
 
 Subproblem::Outcome Subproblem::newton(const Penalty& penalty, double tol, bool rough, Budget& budget) {

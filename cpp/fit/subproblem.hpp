@@ -24,7 +24,8 @@ class Subproblem {
   bool keeps_model() const { return model_.has_gram(); }
 
   struct Outcome {
-    bool exact = false;      // solved to rounding level, whatever the tolerance
+    bool exact = false;  // solved to rounding level, whatever the tolerance
+
     bool settled = true;     // solving again from the true gradient would gain nothing
     bool separable = false;  // there is no minimum
   };

@@ -17,6 +17,8 @@ double ActiveSet::minimize(const Penalty& penalty, double noise, Budget& budget)
   std::vector<Member> free, entering;
   double decrease = 0;
   bool stuck = false;
+  const double first_noise = noise;
+  blurred_ = false;
   survey(penalty, noise, free, entering);
   if (count(entering) > 12 + count(free) / 2) {
     decrease += propose(penalty, budget);
@@ -26,7 +28,7 @@ double ActiveSet::minimize(const Penalty& penalty, double noise, Budget& budget)
   if (!free.empty()) entering.clear();
   // Rounding can make dependent columns trade places for ever, by gains that the objective cannot show.
   const double negligible = kEpsilon / 64 * penalty.total(model_->coordinates().columns(), model_->coef());
-  for (Index idle = 0; budget.left() && idle < 8;) {
+  for (Index idle = 0, round = 0; budget.left() && idle < 8 && round < 20 + 5 * count(norms); ++round) {
     coef_ = model_->coef();
     double gain = 0;
     for (const Member& member : append(align(free))) gain += admit_dependent(member, noise);
@@ -38,18 +40,20 @@ double ActiveSet::minimize(const Penalty& penalty, double noise, Budget& budget)
     // After a round without gain, the best coordinate enters alone, which cannot fail.
     entering.resize(std::min<Index>(count(entering), stuck ? 1 : 8 + count(free) / 4));
     const std::vector<Member> dependent = append(entering);
-    if (!dependent.empty() && dependent.size() == entering.size())
+    if (!dependent.empty() && dependent.size() == entering.size()) {
       gain += admit_dependent(dependent.front(), noise);
+    }
     gain += newton();
     noise += 4 * kEpsilon * (coef_ - model_->coef()).cwiseAbs().dot(norms);
     stuck = gain <= square(noise) && !entering.empty();
-    idle += gain <= square(noise) + negligible + square(kEpsilon * coef_.cwiseAbs().dot(norms)) ? 1 : 0;
+    idle += gain <= square(noise) + negligible ? 1 : 0;
     model_->set_all(coef_);
     decrease += gain;
     budget.spend(coef_);
     model_->coordinates().design().team().poll();
+    blurred_ = noise > 1e5 * first_noise && least_pivot() < kDoubtfulPivot;
     survey(penalty, noise, free, entering);
-    if (entering.empty()) break;
+    if (entering.empty() || blurred_) break;
   }
   return decrease;
 }
@@ -122,7 +126,8 @@ std::vector<ActiveSet::Member> ActiveSet::align(const std::vector<Member>& free)
 
 // Returns those of `added` that were left out because they seem to depend on the members.
 std::vector<ActiveSet::Member> ActiveSet::append(const std::vector<Member>& added) {
-  if (added.empty()) return {};
+  // After a doubtful pivot, errors grow enough that each new row needs its own check.
+  if (added.empty() || least_pivot() < kDoubtfulPivot) return added;
   const Index known = count(members_);
   members_.insert(members_.end(), added.begin(), added.end());
   const GramModel::View gram = model_->matrix();
@@ -148,9 +153,9 @@ void ActiveSet::remove(Index row) {
   members_.erase(members_.begin() + row);
 }
 
-// The squared pivot that `member` would have, or 0 if its column is a combination of the members'. Also gives
-// its row of the factor, and the members' share of the direction that moves it by 1 at the least curvature.
-double ActiveSet::measure_pivot(const Member& member, Vector& row, Vector& direction) const {
+// The pivot that `member` would have. Also gives its row of the factor, and the members' share of the
+// direction that moves it by 1 at the least curvature.
+ActiveSet::Pivot ActiveSet::measure_pivot(const Member& member, Vector& row, Vector& direction) const {
   const Index size = count(members_);
   const Vector& diagonal = model_->diagonal();
   row.resize(size);
@@ -163,24 +168,29 @@ double ActiveSet::measure_pivot(const Member& member, Vector& row, Vector& direc
   const Index rank =
       (coordinates.design().rows() - (model_->hessian().centred() ? 1 : 0)) * coordinates.outputs();
   const auto flat = [](const Member& other) { return other.curvature == 0; };
-  if (size >= rank && flat(member) && std::ranges::all_of(members_, flat)) return 0;
-  if (pivot > kDoubtfulPivot * (diagonal[member.at] + member.curvature)) return pivot;
+  if (size >= rank && flat(member) && std::ranges::all_of(members_, flat)) return {0, false};
+  const auto magnitude = [&] {
+    double sum = std::sqrt(diagonal[member.at]);
+    for (Index k = 0; k < size; ++k) sum += std::abs(direction[k]) * std::sqrt(diagonal[members_[k].at]);
+    return sum;
+  };
+  if (pivot > std::max(1e-11, 1e-22 / least_pivot()) * square(magnitude())) return {pivot, true};
 
   // The columns themselves hold twice the digits that their Gram matrix does.
-  for (int round = 0; round < 3; ++round) {
+  for (int round = 0;; ++round) {
     Vector move = Vector::Zero(coordinates.size());
     move[member.at] = 1;
-    double magnitude = std::sqrt(diagonal[member.at]), penalized = member.curvature;
+    double penalized = member.curvature;
     for (Index k = 0; k < size; ++k) {
-      const double share = std::abs(direction[k]) * std::sqrt(diagonal[members_[k].at]);
-      if (round == 0 && square(share) < 1e-22 * diagonal[member.at]) direction[k] = 0;
+      const double share = square(direction[k]) * diagonal[members_[k].at];
+      if (round == 0 && share < 1e-22 * diagonal[member.at]) direction[k] = 0;
       move[members_[k].at] = direction[k];
-      magnitude += share;
+
       penalized += members_[k].curvature * square(direction[k]);
     }
     const Hessian::Move seen = model_->hessian().move(coordinates, move);
-    const double floor = square(64 * kEpsilon * magnitude);
-    if (seen.energy + penalized <= floor) return 0;
+    const double floor = square(8 * kEpsilon * magnitude());
+    if (seen.energy + penalized <= floor || round == 8) return {seen.energy + penalized, false};
     const Vector slope = coordinates.correlate(seen.weighed);
     Vector error(size);
     for (Index k = 0; k < size; ++k) error[k] = slope[members_[k].at] + members_[k].curvature * direction[k];
@@ -189,13 +199,12 @@ double ActiveSet::measure_pivot(const Member& member, Vector& row, Vector& direc
     pivot = seen.energy + penalized - excess;
     factor_.solve_upper(error);
     direction -= error;
-    if (pivot > std::max(floor, 100 * excess) || (round == 2 && pivot > std::max(floor, excess))) {
+    if (pivot > std::max(floor, 100 * excess) || (round >= 2 && pivot > std::max(floor, excess))) {
       const auto lower = factor_.lower();
       for (Index k = 0; k < size; ++k) row[k] = -lower.col(k).tail(size - k).dot(direction.tail(size - k));
-      return pivot;
+      return {pivot, true};
     }
   }
-  return 0;
 }
 
 // Along a dependent column the objective is linear, so it is followed downhill until some coordinate meets a
@@ -204,10 +213,10 @@ double ActiveSet::admit_dependent(Member member, double noise) {
   double decrease = 0;
   for (Vector row, direction;;) {
     model_->coordinates().design().team().poll();
-    const double pivot = measure_pivot(member, row, direction);
+    const Pivot pivot = measure_pivot(member, row, direction);
     const Index size = count(members_);
-    if (pivot > 0) {
-      factor_.grow(1).row(size) << row.transpose(), std::sqrt(pivot);
+    if (pivot.real) {
+      factor_.grow(1).row(size) << row.transpose(), std::sqrt(pivot.squared);
       members_.push_back(member);
       return decrease;
     }
@@ -223,7 +232,9 @@ double ActiveSet::admit_dependent(Member member, double noise) {
     if (std::isinf(edge) && std::abs(pull) <= noise * doubt) return decrease;
     direction *= sign;
     const auto [length, blocker] = longest_step(direction, std::abs(edge - t));
-    if (std::isinf(length)) return decrease;
+    // Over a long enough way, even a curvature at rounding level undoes the gain.
+    if (std::isinf(length) || length * pivot.squared > 2 * std::max(sign * pull, noise * doubt))
+      return decrease;
     advance(direction, length, blocker);
     t = blocker < 0 ? edge : member.room.clamp(t + sign * length);
     decrease += std::max(sign * pull * length, 0.0);
@@ -344,11 +355,14 @@ void ActiveSet::update(const Vector& up, const Vector& down) {
   factor_.truncate(0);
 }
 
-bool ActiveSet::well_conditioned() const {
+// The least squared pivot as a share of its diagonal.
+double ActiveSet::least_pivot() const {
+  double least = 1;
   for (Index k = 0; k < count(members_); ++k) {
-    if (square(factor_.lower()(k, k)) < 1e-5 * model_->diagonal()[members_[k].at]) return false;
+    least = std::min(
+        least, square(factor_.lower()(k, k)) / (model_->diagonal()[members_[k].at] + members_[k].curvature));
   }
-  return true;
+  return least;
 }
 
 }  // namespace proxfit

@@ -22,7 +22,10 @@ class ActiveSet {
   void update(const Vector& up, const Vector& down);
 
   // Whether one solve is accurate, so that a second from the true gradient would add nothing.
-  bool well_conditioned() const;
+  bool well_conditioned() const { return least_pivot() >= 1e-5; }
+  // Whether minimize stopped early, after a move so long that the Gram matrix's rounding would mislead the
+  // next.
+  bool blurred() const { return blurred_; }
 
  private:
   // A coordinate on a smooth piece of the penalty.
@@ -39,8 +42,13 @@ class ActiveSet {
   std::vector<Member> align(const std::vector<Member>& free);
   std::vector<Member> append(const std::vector<Member>& added);
   void remove(Index row);
+  double least_pivot() const;
   double admit_dependent(Member member, double noise);
-  double measure_pivot(const Member& member, Vector& row, Vector& direction) const;
+  struct Pivot {
+    double squared;
+    bool real;  // false if rounding could explain all of it
+  };
+  Pivot measure_pivot(const Member& member, Vector& row, Vector& direction) const;
   std::pair<double, Index> longest_step(const Vector& direction, double limit) const;
   void advance(const Vector& direction, double length, Index blocker);
   double cross_many(const Vector& direction, double blocked_gain);
@@ -49,7 +57,8 @@ class ActiveSet {
   GramModel* model_;
   Cholesky<double> factor_;
   std::vector<Member> members_;  // in the factor's order
-  Vector coef_;                  // runs ahead of the model's within a round
+  bool blurred_ = false;
+  Vector coef_;  // runs ahead of the model's within a round
 };
 
 }  // namespace proxfit
