@@ -89,6 +89,7 @@ class DenseDesign final : public Design {
   }
 
   void multiply(Indices columns, MatrixView coefs, MatrixSlot out) const override {
+    if (repays_tiles(columns, coefs)) return multiply_by_tiles(columns, coefs, false, out);
     if (contiguous(columns)) return combine(column_at(columns), coefs, false, out);
     if (whole(columns)) return dots(row_at(), coefs, false, out);
     if (count(columns) * 16 < cols() && coefs.cols() == 1)
@@ -99,20 +100,12 @@ class DenseDesign final : public Design {
   }
 
   void multiply_rows(Index first, MatrixView coefs, MatrixSlot out) const override {
-    using Line = Eigen::Map<const VectorOf<T>>;
-    const Index size = out.cols();
-    Matrix block(by_rows_ ? cols() : size, by_rows_ ? size : cols());
-    for (Index k = 0; k < block.cols(); ++k) {
-      if (by_rows_) {
-        block.col(k) = Line(row_at()(first + k).values, cols()).template cast<double>() - shift_;
-      } else {
-        block.col(k) = Line(column(k) + first, size).template cast<double>().array() - shift_[k];
-      }
-    }
-    set_product(coefs, by_rows_ ? Operand(block) : Operand(block.transpose()), out, team());
+    const Matrix tile = read_tile(all(), {first, first + out.cols()});
+    set_product(coefs, by_rows_ ? Operand(tile) : Operand(tile.transpose()), out, team());
   }
 
   void correlate(Indices columns, MatrixView values, MatrixSlot out) const override {
+    if (repays_tiles(columns, values)) return multiply_by_tiles(columns, values, true, out);
     correlate(columns, values, false, out);
   }
 
@@ -246,6 +239,46 @@ class DenseDesign final : public Design {
     Matrix every(cols(), values.cols());
     combine(row_at(), values, squares, every);
     out = every(columns, Eigen::placeholders::all);
+  }
+
+  // Z[span, columns], with a column for each line of X. In C order the columns must be adjacent.
+  Matrix read_tile(Indices columns, Range span) const {
+    using Line = Eigen::Map<const VectorOf<T>>;
+    const Index width = count(columns);
+    Matrix tile(by_rows_ ? width : span.size(), by_rows_ ? span.size() : width);
+    for (Index k = 0; k < tile.cols(); ++k) {
+      if (by_rows_) {
+        tile.col(k) = Line(row_at()(span.begin + k).values + columns[0], width).template cast<double>() -
+                      shift_.segment(columns[0], width);
+      } else {
+        tile.col(k) = Line(column(columns[k]) + span.begin, span.size()).template cast<double>().array() -
+                      shift_[columns[k]];
+      }
+    }
+    return tile;
+  }
+
+  bool repays_tiles(Indices columns, const MatrixView& v) const {
+    return v.cols() > 20 && std::min(rows(), count(columns)) > 96 && (!by_rows_ || whole(columns));
+  }
+
+  // out = Z v or Z' v for many vectors, at the speed of a matrix product.
+  void multiply_by_tiles(Indices columns, const MatrixView& v, bool transposed, MatrixSlot out) const {
+    const Matrix left = v.transpose();
+    const Index block = round_up(blocks_of(out.rows(), 2 * blocks_of(out.rows(), 480)), 8);
+    team().run_blocks(out.rows(), block, work(out.size(), v.rows()) / 8, [&](Index begin, Index end) {
+      Matrix sums = Matrix::Zero(v.cols(), end - begin);
+      for (Index first = 0; first < v.rows(); first += 256) {
+        const Range kept{begin, end}, summed{first, std::min(first + 256, v.rows())},
+            across = transposed ? kept : summed;
+        const Matrix tile =
+            read_tile(columns.subspan(across.begin, across.size()), transposed ? summed : kept);
+        add_product(1, left.middleCols(first, summed.size()),
+                    by_rows_ != transposed ? Operand(tile) : Operand(tile.transpose()), sums, team());
+        team().poll();
+      }
+      out.middleRows(begin, end - begin) = sums.transpose();
+    });
   }
 
   void multiply_scattered(Indices columns, VectorView coefs, VectorSlot out) const {
