@@ -56,6 +56,7 @@ Settings to_settings(const py::handle& settings) {
           .step = step.is_none() || backtrack ? 0 : step.cast<double>(),
           .backtrack = backtrack,
           .history = settings.attr("history").cast<bool>(),
+          .freedom = settings.attr("freedom").cast<bool>(),
           .start = to_vector(settings.attr("start"))};
 }
 
@@ -129,7 +130,7 @@ py::object FitTable::sparse_coefs() const {
 py::tuple FitTable::to_python() const {
   const Index size = count(fits_);
   py::array_t<double> intercepts({size, outputs_}), objectives(size), gaps(size);
-  py::list iterations, proofs, statuses, solvers, histories;
+  py::list iterations, proofs, statuses, solvers, histories, freedoms;
   for (Index f = 0; f < size; ++f) {
     const Fit& fit = fits_[f];
     std::copy_n(fit.intercept.data(), outputs_, intercepts.mutable_data(f));
@@ -139,6 +140,9 @@ py::tuple FitTable::to_python() const {
     proofs.append(static_cast<int>(fit.proof));
     statuses.append(static_cast<int>(fit.status));
     solvers.append(fit.solver);
+    freedoms.append(std::isnan(fit.freedom.value)
+                        ? py::none()
+                        : py::object(py::make_tuple(fit.freedom.value, fit.freedom.exact)));
     if (fit.history.empty()) continue;
     py::array_t<double> values(count(fit.history)), iterates = zeros(count(fit.history), width_);
     for (Index k = 0; k < count(fit.history); ++k) {
@@ -148,7 +152,7 @@ py::tuple FitTable::to_python() const {
     histories.append(py::make_tuple(values, iterates));
   }
   return py::make_tuple(table_ != nullptr ? dense_ : sparse_coefs(), intercepts, objectives, gaps, iterations,
-                        proofs, statuses, solvers, histories);
+                        proofs, statuses, solvers, freedoms, histories);
 }
 
 }  // namespace proxfit::bindings

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <functional>
+#include <limits>
 #include <stdexcept>
 #include <string>
 
@@ -15,7 +16,7 @@ struct Settings {
   double tol = 0;  // zero runs exactly max_iter iterations
   Index max_iter = 0;
   double step = 0;  // zero takes the inverse of the Lipschitz constant
-  bool backtrack = false, history = false;
+  bool backtrack = false, history = false, freedom = false;
   Vector start;  // by coefficient id; empty for zeros
 };
 
@@ -33,6 +34,12 @@ struct Iterate {
   double objective;
 };
 
+// Effective degrees of freedom, without the intercept. A solver gives them if they are cheap from its factor.
+struct Freedom {
+  double value = std::numeric_limits<double>::quiet_NaN();
+  bool exact = false;
+};
+
 struct Fit {
   Coefficients coef;
   Vector intercept;  // for X, not for the shifted Z
@@ -42,6 +49,7 @@ struct Fit {
   Index iterations = 0;
   std::string solver;
   std::vector<Iterate> history;
+  Freedom freedom;
 };
 
 // Receives each fit of a path once, with its place in the path, in any order.

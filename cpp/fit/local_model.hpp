@@ -30,6 +30,9 @@ class LocalModel {
   bool has_gram() const { return gram_.has_value(); }
   bool well_conditioned() const { return active_set_->well_conditioned(); }
   bool blurred() const { return active_set_->blurred(); }
+  std::optional<double> freedom(const Penalty& penalty) {
+    return active_set_ ? active_set_->freedom(penalty) : std::nullopt;
+  }
   const Hessian& hessian() const { return *hessian_; }
   Quadratic& quadratic() { return gram_ ? static_cast<Quadratic&>(*gram_) : *columns_; }
 

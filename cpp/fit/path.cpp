@@ -303,6 +303,9 @@ class PathSolver {
     fit.iterations = task.budget.used;
     fit.solver = loss_.quadratic() && penalty_.shape() != Shape::kCurved ? "cd" : "newton";
     fit.history = std::move(task.history);
+    if (settings_.freedom && single_) {
+      if (const auto freedom = subproblem_->freedom(penalty_)) fit.freedom = {*freedom, true};
+    }
     report(task.place, std::move(fit));
     return true;
   }

@@ -93,6 +93,7 @@ class RidgeSolver {
     const auto room = static_cast<Index>(std::max(entries_ / 24, 2e6) / (shorter_ + longer_));
     const Index batch = blocks_of(count(tasks), blocks_of(count(tasks), std::clamp<Index>(room, 16, 256)));
     Tasks left;
+    std::optional<Freedom> freedom;  // the same for all targets
     for (Index first = 0; first < count(tasks); first += batch) {
       const auto some = std::span(tasks).subspan(first, std::min(batch, count(tasks) - first));
       if (count(left) >= batch && inverse.kind == RidgeInverse::Kind::kIterative) {
@@ -102,7 +103,11 @@ class RidgeSolver {
       RidgeRefinement refinement(problem_, some, inverse);
       for (Index k = 0; k < count(some); ++k) {
         if (last || refinement.succeeded(k)) {
-          report_(some[k].place, refinement.take(k));
+          if (problem_.settings.freedom && inverse.freedom && !freedom)
+            freedom = {inverse.freedom(), inverse.kind == RidgeInverse::Kind::kFine};
+          Fit fit = refinement.take(k);
+          fit.freedom = freedom.value_or(Freedom());
+          report_(some[k].place, std::move(fit));
         } else {
           left.push_back(some[k]);
         }

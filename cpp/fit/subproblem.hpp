@@ -23,6 +23,9 @@ class Subproblem {
   // Whether select() would update the model, which makes dropping coordinates cost something.
   bool keeps_model() const { return model_.has_gram(); }
 
+  // At the last solution of a quadratic loss, if the model has a factor.
+  std::optional<double> freedom(const Penalty& penalty) { return model_.freedom(penalty); }
+
   struct Outcome {
     bool exact = false;  // solved to rounding level, whatever the tolerance
 

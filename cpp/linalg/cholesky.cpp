@@ -200,6 +200,34 @@ void Cholesky<S>::solve_upper(Eigen::Ref<VectorOf<S>> x) const {
   }
 }
 
+// inverse(A)(j, j) is the squared norm of column j of inverse(L). A panel of those columns is solved at once.
+template <class S>
+double Cholesky<S>::inverse_trace(const Vector& weights, Team& team) const {
+  Vector norms(size_);
+  team.run_blocks(size_, kPanel<S>, work(size_, size_, size_) / 64, [&](Index first, Index last) {
+    Eigen::Matrix<S, kPanel<S>, Eigen::Dynamic> rows(kPanel<S>, size_ - first);
+    rows.setIdentity();
+    for (Index top = 0; top < rows.cols(); top += kStrip) {
+      const simd::Tile<S, 3> known(rows.data(), kPanel<S>, at(first + top, first), stride_, top);
+      for (Index i = top; i < std::min<Index>(top + kStrip, rows.cols()); ++i) {
+        for (int v = 0; v < 3; ++v) {
+          S* out = &rows(v * kLanes<S>, i);
+          auto rest = simd::psub(simd::load<S>(out), known.sums[i - top][v]);
+          for (Index k = top; k < i; ++k) {
+            rest = simd::pmadd(simd::load<S>(&rows(v * kLanes<S>, k)),
+                               simd::broadcast<S>(-*at(first + i, first + k)), rest);
+          }
+          simd::pstoreu(out, simd::pmul(rest, simd::broadcast<S>(1 / *at(first + i, first + i))));
+        }
+      }
+    }
+    Eigen::Array<double, kPanel<S>, 1> sums = Eigen::Array<double, kPanel<S>, 1>::Zero();
+    for (const auto& row : rows.colwise()) sums += row.template cast<double>().array().square();
+    norms.segment(first, last - first) = sums.head(last - first);
+  });
+  return weights.dot(norms);
+}
+
 template class Cholesky<float>;
 template class Cholesky<double>;
 

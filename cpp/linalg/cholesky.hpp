@@ -36,6 +36,9 @@ class Cholesky {
     solve_upper(x);
   }
 
+  // The sum of weights[j] * inverse(A)(j, j). It costs as much as factoring did.
+  double inverse_trace(const Vector& weights, Team& team) const;
+
  private:
   S* at(Index row, Index col) const { return memory_.data() + row + col * stride_; }
   template <int V>

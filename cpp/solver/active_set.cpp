@@ -355,6 +355,17 @@ void ActiveSet::update(const Vector& up, const Vector& down) {
   factor_.truncate(0);
 }
 
+std::optional<double> ActiveSet::freedom(const Penalty& penalty) {
+  std::vector<Member> free, entering;
+  survey(penalty, kInfinity, free, entering);
+  coef_ = model_->coef();
+  if (!append(align(free)).empty()) return {};
+  const Vector curvatures =
+      Vector::NullaryExpr(count(members_), [&](Index k) { return members_[k].curvature; });
+  Team& team = model_->coordinates().design().team();
+  return work(count(members_)) - (curvatures.isZero(0) ? 0 : factor_.inverse_trace(curvatures, team));
+}
+
 // The least squared pivot as a share of its diagonal.
 double ActiveSet::least_pivot() const {
   double least = 1;

@@ -5,6 +5,8 @@
 // between columns does not slow that down.
 #pragma once
 
+#include <optional>
+
 #include "solver/quadratic.hpp"
 
 namespace proxfit {
@@ -26,6 +28,9 @@ class ActiveSet {
   // Whether minimize stopped early, after a move so long that the Gram matrix's rounding would mislead the
   // next.
   bool blurred() const { return blurred_; }
+
+  // trace(G inverse(G + curvature)) on the coordinates that are off their kinks, unless some seem dependent.
+  std::optional<double> freedom(const Penalty& penalty);
 
  private:
   // A coordinate on a smooth piece of the penalty.

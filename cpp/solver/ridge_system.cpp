@@ -146,7 +146,16 @@ RidgeInverse RidgeSystem::cholesky(double lam) {
                          solve_by_cholesky(*factor, root, steps, team);
                        },
                        "cholesky", wide(), kCoarse ? RidgeInverse::Kind::kCoarse : RidgeInverse::Kind::kFine};
-  return wide() && !heavy_columns().empty() ? with_heavy_columns(std::move(inverse)) : inverse;
+  inverse.freedom = [=, this] {
+    const Vector ridge = wide() ? Vector::Constant(size, lam) : Vector(lam * data_.penalties);
+    const double all = work(size) - factor->inverse_trace(ridge, data_.team());
+    if (!wide() || !data_.centre) return all;
+    // The direction that dual_gram filled is no part of the fit.
+    VectorOf<S> filled = (roots_ / std::sqrt(total_weight_)).cast<S>();
+    factor->solve_lower(filled);
+    return all - 1 + lam * filled.template cast<double>().squaredNorm();
+  };
+  return wide() && !heavy_columns().empty() ? with_heavy_columns(std::move(inverse), lam) : inverse;
 }
 
 template RidgeInverse RidgeSystem::cholesky<float>(double);
@@ -170,7 +179,7 @@ const IndexList& RidgeSystem::heavy_columns() {
 
 // Woodbury's formula adds the heavy columns H to the light matrix M. Their coefficients solve a primal system
 // with the matrix F + H' inverse(M) H.
-RidgeInverse RidgeSystem::with_heavy_columns(RidgeInverse light) {
+RidgeInverse RidgeSystem::with_heavy_columns(RidgeInverse light, double lam) {
   Team& team = data_.team();
   const IndexList& heavy = heavy_columns();
   const Matrix columns = weighted_columns(heavy);
@@ -182,6 +191,10 @@ RidgeInverse RidgeSystem::with_heavy_columns(RidgeInverse light) {
   small.diagonal() += data_.penalties(heavy);
   if (!factor->factor(1e-9 * small.diagonal(), team).empty()) return {};
   light.direct_columns = heavy;
+  light.freedom = [inner = light.freedom, factor, rows = Matrix(solved.values.transpose()), lam]() mutable {
+    for (auto row : rows.colwise()) factor->solve_lower(row);
+    return inner() + lam * rows.squaredNorm();
+  };
   light.apply = [inner = light.apply, factor, solved = solved.values, &team](RidgeSteps& steps) {
     add_product(1, solved.transpose(), steps.values, steps.direct, team);
     for (auto column : steps.direct.colwise()) factor->solve(column);

@@ -34,6 +34,7 @@ struct RidgeInverse {
   bool dual = false;
   Kind kind = Kind::kFine;
   IndexList direct_columns = {};  // in the dual form, too large for their steps to be read from Z' values
+  std::function<double()> freedom = {};  // set where the method has it at about the cost of its factor
 };
 
 class RidgeSystem {
@@ -63,7 +64,7 @@ class RidgeSystem {
   template <class S>
   void dual_gram(Eigen::Ref<MatrixOf<S>> out);
   const IndexList& heavy_columns();
-  RidgeInverse with_heavy_columns(RidgeInverse light);
+  RidgeInverse with_heavy_columns(RidgeInverse light, double lam);
   Matrix weighted_columns(Indices columns) const;
   const TallSpectrum& tall();
   Matrix independent_rows();

@@ -8,9 +8,11 @@ from proxfit._functions import lasso, path, ridge, solve
 from proxfit._native import build_info
 from proxfit._proximal import proximal_gradient
 from proxfit._results import History, Path, Result
+from proxfit._summary import Summary
 from proxfit.penalties import soft_threshold
 
 if TYPE_CHECKING:
+    from proxfit import plot as plot
     from proxfit import reference
     from proxfit._estimators import (
         BestSubset,
@@ -45,6 +47,7 @@ __all__ = [
     "Result",
     "Ridge",
     "RidgeCV",
+    "Summary",
     "build_info",
     "lasso",
     "path",

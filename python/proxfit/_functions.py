@@ -3,12 +3,13 @@
 from numbers import Integral
 from typing import Any
 
+from proxfit._engine.fit_freedom import has_freedom, with_freedom
 from proxfit._engine.grid import check_grid, default_grid
 from proxfit._engine.progress import progress
 from proxfit._engine.run import fit_one, fit_path
 from proxfit._inputs.data import check_data
 from proxfit._inputs.options import MAX_ITER, TOL, check_columns, check_settings
-from proxfit._inputs.scalars import check_count, check_number
+from proxfit._inputs.scalars import check_count, check_flag, check_number
 from proxfit._results import Path, Result
 from proxfit._types import ArrayLike
 from proxfit.penalties import L1, L2, LpBall, Penalty, check_penalty
@@ -163,6 +164,7 @@ def path(
     standardize: bool = False,
     penalty_factor: Any = None,
     bounds: Any = None,
+    df: bool = False,
     verbose: bool = False,
     **options: Any,
 ) -> Path:
@@ -183,6 +185,9 @@ def path(
         1e-2 if not; for ridge it follows the columns' sizes.
     fit_intercept, sample_weight, offset, standardize, penalty_factor, bounds
         As for `solve`.
+    df : bool
+        Whether to compute `Path.df`: trace(Z (ZᵀZ + lam · l2)⁺ Zᵀ), where Z holds the weighted, centred columns
+        whose coefficients are off zero and their bounds. It needs the squared loss, and L1, L2 or ElasticNet.
     verbose : bool
         Whether to show a progress bar.
     **options
@@ -206,9 +211,12 @@ def path(
         check_number(depth, "depth", positive=True) > 1 or not isinstance(lams, Integral)
     ):
         raise ValueError("depth must be at most 1, and applies only where lams is a count.")
+    if check_flag(df, "df") and not has_freedom(data, penalty):
+        raise ValueError("df=True needs the squared loss, and the penalty L1, L2 or ElasticNet.")
     if isinstance(lams, Integral):
         grid = default_grid(data, penalty, check_count(lams, "lams", least=1), columns, settings, depth)
     else:
         grid = check_grid(lams, "lams")
     with progress(len(grid) * data.y[0].size, "path", show=verbose) as settings.monitor:
-        return fit_path(data, penalty, grid, columns, settings)
+        fitted = fit_path(data, penalty, grid, columns, settings)
+    return with_freedom(fitted, data, penalty, columns, settings) if df else fitted

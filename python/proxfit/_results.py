@@ -95,6 +95,12 @@ class Path:
     intercepts, objectives, gaps, certificates, converged, n_iters, solvers : ndarray
     feature_names : list or None
         The columns' names, if X was a data frame.
+    loss : str
+    classes : ndarray or None
+        The sorted labels, under a classifier's loss.
+    df, df_exact : ndarray or None
+        With ``df=True``, each fit's effective degrees of freedom without the intercept, and whether that value
+        is exact.
     """
 
     __module__ = "proxfit"
@@ -109,6 +115,10 @@ class Path:
     n_iters: Array
     solvers: Array
     feature_names: list[Any] | None = None
+    loss: str = "squared"
+    classes: Array | None = None
+    df: Array | None = None
+    df_exact: Array | None = None
 
     def __len__(self) -> int:
         return len(self.lams)

@@ -133,7 +133,7 @@ class Newton:
             *(self._reported(end.point, lam) for end, lam in zip(ends, lams, strict=True)), strict=True
         )
         tables = map(np.array, (coefs, intercepts, objectives, gaps))
-        fields: list[Any] = [*tables, *map(list, lists), ["newton"] * len(lams), []]
+        fields: list[Any] = [*tables, *map(list, lists), ["newton"] * len(lams), [None] * len(lams), []]
         return Fits(*fields)
 
     def lam_max(self) -> float:

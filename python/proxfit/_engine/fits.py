@@ -28,6 +28,7 @@ class Fits(NamedTuple):
     proofs: list[int]
     statuses: list[int]
     solvers: list[str]
+    freedoms: list[Any]  # the degrees of freedom and whether they are exact, or None
     histories: list[tuple[Array, Array]]
     multipliers: Any = None  # of a convex constraint: the equivalent lam of each entry
 
@@ -84,6 +85,8 @@ class Fits(NamedTuple):
             np.reshape(self.n_iters, per_fit),
             np.reshape(self.solvers, per_fit),
             data.names,
+            data.loss,
+            data.classes,
         )
 
     def _sparse_coefs(self, data: Data, n_lams: int) -> Any:

@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import wraps
 from itertools import zip_longest
 from typing import Any, NamedTuple, TypeVar, cast
@@ -14,6 +14,7 @@ from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.metrics import r2_score
 from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
 
+from proxfit._engine.fit_freedom import complete, has_freedom
 from proxfit._engine.fits import PROOFS, Fits
 from proxfit._engine.run import run
 from proxfit._inputs.arrays import (
@@ -37,6 +38,7 @@ from proxfit._inputs.options import (
 )
 from proxfit._inputs.scalars import check_flag
 from proxfit._selection.scales import Scale
+from proxfit._summary import Summary
 from proxfit._types import Array, ArrayLike, Matrix
 from proxfit.penalties import L2
 
@@ -55,8 +57,12 @@ class Problem(NamedTuple):
     def solve(self, scale: Scale, strength: float) -> Fits:
         """Fit one strength, and warn if that does not converge."""
         lams = scale.lams(np.array([strength]), self.data.total_weight)
-        fits = run(self.data, scale.penalty if strength else _NO_PENALTY, lams, self.columns, self.settings)
-        fits.warn(self.settings)
+        penalty = scale.penalty if strength else _NO_PENALTY
+        settings = replace(self.settings, freedom=has_freedom(self.data, scale.penalty))
+        fits = run(self.data, penalty, lams, self.columns, settings)
+        fits.warn(settings)
+        if settings.freedom:
+            complete(fits, self.data, penalty, lams[0], self.columns, self.settings)
         return fits
 
 
@@ -142,6 +148,10 @@ class LinearModel(BaseEstimator):
                 "other names. Convert them with X.columns = X.columns.astype(str)."
             )
         self.n_features_in_ = data.n_columns
+        # So that summary() and the plots describe this fit even after set_params.
+        self._fitted_with = {
+            name: value for name, value in vars(self).items() if "_" not in (name[0], name[-1])
+        }
         return Problem(data, columns, settings, dtype)
 
     def _read(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike, offset: ArrayLike) -> Data:
@@ -159,12 +169,37 @@ class LinearModel(BaseEstimator):
         self.converged_ = not any(fits.statuses)
         self.solver_ = fits.solvers[0]
         self.n_iter_: Any = fits.n_iters[which]
+        if fits.freedoms[0] is not None:
+            self.df_, self.df_exact_ = (np.array(field)[which] for field in zip(*fits.freedoms, strict=True))
         self._keep_coefs(problem, fits.coefs, fits.intercepts)
 
     def _keep_coefs(self, problem: Problem, coefs: Array, intercepts: Array) -> None:
         self.coef_: Any = (coefs[0] if len(coefs) == 1 else coefs).astype(problem.dtype, copy=False)
         levels = intercepts[0, 0] if problem.data.y.ndim == 1 else intercepts[:, 0]
         self.intercept_: Any = problem.dtype(levels) if problem.data.fit_intercept else 0.0
+
+    def summary(
+        self, X: ArrayLike = None, *, sample_weight: ArrayLike = None, top: int | None = 30, names: Any = None
+    ) -> Summary:
+        """Describe the fit: its penalty, held-out error, degrees of freedom, certificate and non-zero coefficients.
+
+        Parameters
+        ----------
+        X, sample_weight : optional
+            Those of the fit. They are needed only to compute degrees of freedom that the fit left inexact.
+        top : int or None
+            The most coefficients to list, from the largest in size. None lists all, for every target or class.
+        names : sequence of length n_columns, optional
+            By default `feature_names_in_`, or x0, x1, …
+
+        Returns
+        -------
+        Summary
+            It prints as text, and a notebook shows it as tables.
+        """
+        from proxfit._report.describe import summarize
+
+        return summarize(self, X, sample_weight, top, names)
 
     def _linear(self, X: ArrayLike, offset: ArrayLike) -> Array:
         """Xθ + b + offset, in one pass over X."""

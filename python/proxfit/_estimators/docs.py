@@ -86,6 +86,9 @@ _PARAGRAPHS = {
             Whether the certificate meets `tol`.
         solver_ : str
             The method that ran.
+        df_, df_exact_ : float and bool, or ndarrays of shape (n_targets,)
+            For ridge, the Lasso and the elastic net: the effective degrees of freedom, trace(∂ŷ/∂y) without the
+            intercept, and whether that value is exact. It is NaN where it would cost much more than the fit.
         n_iter_, n_features_in_, feature_names_in_
             As in scikit-learn.
         """,

@@ -37,7 +37,9 @@ def solve_ridge(problem: Problem, alpha: Any) -> Fits:
     order: Array = np.argsort(np.argsort(group, kind="stable"))
     fields = zip(*(part[:8] for part in parts), strict=True)
     joined: list[Any] = [np.concatenate(field)[order] for field in fields]
-    return Fits._make([*joined[:4], *(field.tolist() for field in joined[4:]), [], None])
+    known = [freedom for part in parts for freedom in part.freedoms]
+    lists = [field.tolist() for field in joined[4:]]
+    return Fits._make([*joined[:4], *lists, [known[t] for t in order], [], None])
 
 
 @documented

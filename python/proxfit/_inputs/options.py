@@ -44,6 +44,9 @@ class Settings:
     threads: int = 1
     # Called about every 50 ms with the number of fits finished. An exception from it stops the work.
     monitor: Callable[[int], object] | None = None
+    freedom: bool = (
+        False  # whether a single squared-loss fit reports its degrees of freedom, where that is cheap
+    )
 
 
 def check_columns(

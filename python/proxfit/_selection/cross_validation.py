@@ -139,7 +139,7 @@ class CrossValidation:
     def warn(self) -> None:
         """Warn once, if any fold's fit did not converge."""
         if any(any(report.statuses) for report in self.reports):
-            fields: Any = zip(*(report[2:9] for report in self.reports), strict=True)
+            fields: Any = zip(*(report[2:-1] for report in self.reports), strict=True)
             objectives, gaps, *lists = (list(chain.from_iterable(values)) for values in fields)
             Fits._make([None, None, np.array(objectives), np.array(gaps), *lists, None]).warn(self.settings)
 

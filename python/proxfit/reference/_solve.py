@@ -103,7 +103,7 @@ def solve(
     coefs, intercepts, objectives, gaps, *lists, histories = map(list, zip(*rows, strict=True))
     arrays = map(np.array, (coefs, intercepts, objectives, gaps))
     lams = np.array(multipliers) if multipliers else None
-    fits = Fits._make([*arrays, *lists, histories if settings.history else [], lams])
+    fits = Fits._make([*arrays, *lists, [None] * len(rows), histories if settings.history else [], lams])
     fits.warn(settings)
     return fits.result(data)
 
