@@ -57,19 +57,15 @@ IndexList LocalSearch::scout(double most_cycles) const {
 
 void LocalSearch::follow_support(bool rebuild) {
   const GramModel& model = *pool_.gram();
-  // Rounding builds up with the updates.
-  if (rebuild || updates_ > 200 + 4 * count(tableau_.members())) {
-    tableau_ = Tableau(model.diagonal());
-    updates_ = 0;
-  }
-  for (Index i = 0; i < count(model.coef()); ++i) {
+  for (Index i = 0; !rebuild && i < count(model.coef()); ++i) {
     if (tableau_.holds(i) && model.coef()[i] == 0) tableau_.leave(i);
   }
+  if (rebuild || tableau_.worn()) tableau_ = Tableau(model.diagonal());
   for (Index i = 0; i < count(model.coef()); ++i) {
     if (tableau_.holds(i) || model.coef()[i] == 0) continue;
     tableau_.enter(i, model.matrix().col(i));
     cycles_ += work(count(tableau_.members()), count(model.coef()));
-    if (++updates_ % 16 == 0) pool_.design().team().poll();
+    if (count(tableau_.members()) % 16 == 0) pool_.design().team().poll();
   }
 }
 

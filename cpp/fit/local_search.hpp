@@ -70,7 +70,6 @@ class LocalSearch {
   Vector thresholds_;        // at unit strength
   double level_ = 1;         // the thresholds' multiple at the current strength
   double cycles_ = 0;        // an estimate of the work so far
-  Index updates_ = 0;        // of the tableau, since it was built
   std::minstd_rand random_;  // the same sequence in every fit
 
  private:

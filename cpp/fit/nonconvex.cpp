@@ -287,6 +287,11 @@ class BallSearch final : public LocalSearch {
       const Move move = spend(std::max(slack, 0.0), pool_.columns(), model.coef(), model.correlations());
       if (-move.change <= std::max(enough, 1e-9 * objective())) break;
       model.set(move.in, move.value);
+      cycles_ += work(count(model.coef()), 100);
+      follow_support(false);
+      if (tableau_.holds(move.in)) continue;
+      model.set(move.in, 0);
+      break;
     }
     shrink_into_ball();
   }
@@ -330,6 +335,7 @@ class BallSearch final : public LocalSearch {
       // A coefficient that takes no share of the budget would only spoil the scale of the others.
       if (tableau_.holds(i) && std::abs(normal[i]) < 1e140) continue;
       model.set(i, 0);
+      cycles_ += work(count(normal), 20);
       return kInfinity;
     }
     const Vector free = tableau_.solve(model.correlations()), inward = tableau_.solve(normal);

@@ -12,7 +12,7 @@ class Tableau {
  public:
   // `diagonal` is that of the candidates' Gram matrix H. The subset S starts empty.
   explicit Tableau(const Vector& diagonal = {})
-      : floors_(1e-11 * diagonal), spare_(diagonal), row_of_(diagonal.size(), -1) {}
+      : floors_(kFloor * diagonal), spare_(diagonal), row_of_(diagonal.size(), -1) {}
 
   const IndexList& members() const { return members_; }
   bool holds(Index i) const { return row_of_[i] >= 0; }
@@ -22,12 +22,19 @@ class Tableau {
   const Vector& spare() const { return spare_; }
   const Vector& floors() const { return floors_; }
 
+  // Whether rounding has built up. Leaving does not undo what the entry of a nearly dependent member cost.
+  bool worn() const { return wear_ > 1e6; }
+
   // `column` is column i of H. Returns false, and changes nothing, if i depends on the members.
   bool enter(Index i, VectorView column) {
     Vector fresh = column;
-    for (const Index j : members_) fresh -= column[j] * row(j);
+    double terms = 0;  // that cancel in the pivot
+    for (const Index j : members_) {
+      fresh -= column[j] * row(j);
+      terms += square(row(j)[i]) * floors_[j];
+    }
     const double pivot = fresh[i];
-    if (!(pivot > floors_[i])) return false;
+    if (!(pivot > floors_[i] + 1e-2 * terms)) return false;
     spare_ -= fresh.cwiseAbs2() / pivot;
     for (const Index j : members_) fresh[j] = -row(j)[i];
     fresh[i] = 1;
@@ -49,6 +56,7 @@ class Tableau {
     rows_.pop_back();
     members_.pop_back();
     const double pivot = std::exchange(gone[j], 1);
+    wear_ += 1000 + pivot * floors_[j] / kFloor;
     spare_[j] = 0;
     spare_ += gone.cwiseAbs2() / pivot;
     for (Vector& other : rows_) other -= (std::exchange(other[j], 0) / pivot) * gone;
@@ -64,6 +72,9 @@ class Tableau {
   }
 
  private:
+  static constexpr double kFloor = 1e-11;
+
+  double wear_ = 0;
   Vector floors_, spare_;
   IndexList row_of_, members_;
   std::vector<Vector> rows_;
