@@ -11,8 +11,10 @@ namespace proxfit::bindings {
 
 namespace py = pybind11;
 
+// An array that is not aligned is copied.
 template <class T>
-using Array = py::array_t<T, py::array::f_style | py::array::forcecast>;
+using Array = py::array_t<T, py::array::f_style | py::array::forcecast |
+                                 static_cast<int>(py::detail::npy_api::NPY_ARRAY_ALIGNED_)>;
 
 // None becomes empty, and a vector becomes one column.
 Matrix to_matrix(const py::handle& array);

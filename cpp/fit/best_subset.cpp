@@ -126,7 +126,7 @@ class SubsetSearch final : public LocalSearch {
     }
     explore(0, limit);
     if (objective() < before - least && room(position()) >= 0) return;
-    pool_.model().set_all(start);
+    pool_.place(start);
     follow_support(false);
   }
 
@@ -151,7 +151,6 @@ class SubsetSearch final : public LocalSearch {
     for (double before = kInfinity; cycles_ < limit && pool_.point().value < before * (1 - 1e-10);) {
       before = pool_.point().value;
       open(scout(limit / 4));
-      cycles_ += pass() * work(support()) / 10;
       explore(0, limit);
       const double kicks_end = std::min(limit, cycles_ + 3e6 + 2 * pass());
       for (Index round = 0; round < 24 && cycles_ < kicks_end && !tableau_.members().empty(); ++round)

@@ -29,14 +29,16 @@ Vector LocalSearch::scores() const {
   return scores;
 }
 
-IndexList LocalSearch::scout(double most_cycles) const {
+IndexList LocalSearch::scout(double most_cycles) {
   const Design& design = pool_.design();
   const IndexList& members = pool_.measured().ids;
   const Index size = count(members), longest = std::max(design.rows(), design.cols());
   const double pass = design.entries(design.all()) * (design.sparse() ? 1 : 0.1);
+  const double cycles = work(size) * (pass + work(size + 16, design.cols()));
   if (count(pool_.columns()) == design.cols() || size == 0 || work(size, longest) > 2e7 ||
-      work(size) * (pass + work(size + 16, design.cols()) / 2) > most_cycles)
+      cycles > most_cycles)
     return {};
+  cycles_ += cycles;
   Matrix weighed(design.rows(), size), gram(design.cols(), size);
   for (Index a = 0; a < size; ++a)
     weighed.col(a) = pool_.hessian().move(Coordinates(design, 1, {members[a]}), Vector::Ones(1)).weighed;
@@ -143,7 +145,7 @@ void LocalSearch::apply(const Move& move) {
   }
   if (move.out >= 0) coef[move.out] = 0;
   if (move.in >= 0) coef[move.in] = move.value;
-  pool_.model().set_all(coef);
+  pool_.place(coef);
   cycles_ += work(count(tableau_.members()) + 8, count(coef)) / 2;
 }
 
@@ -165,7 +167,7 @@ void LocalSearch::restart(double limit) {
   double least = objective();
   const Index rounds = std::min<Index>(Index{1} << size, 48);
   for (Index round = 0; round < rounds && cycles_ < limit; ++round) {
-    model.set_all(Vector::Zero(size));
+    pool_.place(Vector::Zero(size));
     follow_support(true);
     const auto share = 25 + random_() % 75;
     for (Index k = 0, first = round % size; k < size; ++k) {
@@ -176,14 +178,15 @@ void LocalSearch::restart(double limit) {
     }
     Vector coef = tableau_.solve(model.correlations());
     for (Index i = 0; i < size; ++i) coef[i] = penalty_.terms().bounds(pool_.columns()[i]).clamp(coef[i]);
-    model.set_all(coef);
+    pool_.place(coef);
     settle(1e-5 * least);
+    pool_.place(model.coef());
     explore(0, limit);
     if (objective() >= least - resolution()) continue;
     best = model.coef();
     least = objective();
   }
-  model.set_all(best);
+  pool_.place(best);
 }
 
 // One listing serves many moves, each priced anew after those before it.
@@ -201,8 +204,9 @@ bool LocalSearch::take_gains(const std::vector<Move>& moves, double limit) {
   }
   if (!moved) return false;
   settle(1e-6 * before);
+  pool_.place(pool_.model().coef());
   if (objective() < before - least) return true;
-  pool_.model().set_all(start);
+  pool_.place(start);
   follow_support(false);
   return false;
 }
@@ -216,9 +220,10 @@ bool LocalSearch::take_trial(const std::vector<Move>& moves, Index trials, doubl
     if (!std::isfinite(move.change)) continue;
     apply(move);
     settle(1e-6 * before);
+    pool_.place(pool_.model().coef());
     const auto same_support = (pool_.model().coef().array() != 0) == (start.array() != 0);
     if (objective() < before - least && !same_support.all()) return true;
-    pool_.model().set_all(start);
+    pool_.place(start);
     follow_support(false);
   }
   return false;

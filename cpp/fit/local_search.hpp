@@ -40,7 +40,7 @@ class LocalSearch {
   Vector scores() const;
   // The columns outside the pool that the best moves from the measured point need, where that scan takes at
   // most `most_cycles`.
-  IndexList scout(double most_cycles) const;
+  IndexList scout(double most_cycles);
 
   // Brings the tableau to the model's support. `rebuild` is needed after the pool has changed.
   void follow_support(bool rebuild);

@@ -66,7 +66,7 @@ class Continuation final : public LocalSearch {
     }
     for (Index last = std::min(settings_.max_iter, rounds_ + 200); rounds_ < last;) {
       IndexList wanted = candidates();
-      if (penalty_.power() == 0 && cycles_ < limit_) append(wanted, scout(2e9));
+      if (penalty_.power() == 0) append(wanted, scout((limit_ - cycles_) / 2));
       const bool covered = std::ranges::all_of(wanted, [&](Index j) { return pool_.covers(j); });
       const double before = measured();
       if (residual() <= 100 * precision() * before + pool_.rounding() && (covered || penalty_.power() > 0))
@@ -130,13 +130,13 @@ class Continuation final : public LocalSearch {
     Vector best;
     double least = kInfinity;
     for (Index k = 0; k <= count(rivals); ++k) {
-      if (k > 0) pool_.model().set_all(pool_.spread(rivals[k - 1]));
+      if (k > 0) pool_.place(pool_.spread(rivals[k - 1]));
       if (k > 0 && rivals[k - 1].ids.empty() && objective() > least && support() > 64) continue;
       settle(1e-5 * objective());
       if (objective() < least) best = pool_.model().coef();
       least = std::min(least, objective());
     }
-    pool_.model().set_all(best);
+    pool_.place(best);
     if (pool_.gram() != nullptr && cycles_ < limit_) {
       follow_support(true);
       if (!rivals.empty()) restart(limit_);
@@ -243,14 +243,14 @@ class BallSearch final : public LocalSearch {
       Vector best;
       double least = kInfinity;
       for (const Coefficients& start : starts) {
-        pool_.model().set_all(pool_.spread(start));
+        pool_.place(pool_.spread(start));
         settle(1e-9 * objective());
         // Where it is cheap, every start gets its own search.
         if (support() <= 12) explore(40, limit);
         if (objective() < least) best = pool_.model().coef();
         least = std::min(least, objective());
       }
-      pool_.model().set_all(best);
+      pool_.place(best);
       if (rounds == 0) restart(limit);
       settle(1e-9 * objective());
       explore(40, limit);
@@ -317,7 +317,7 @@ class BallSearch final : public LocalSearch {
       const double shrink = std::pow(budget_ / used, 1 / unit_.power()) * (1 - margin);
       for (Index i = 0; i < count(coef); ++i) coef[i] *= unit_.weight(pool_.columns()[i]) > 0 ? shrink : 1;
     }
-    pool_.model().set_all(coef);
+    pool_.place(coef);
   }
 
   // Returns the fall in the loss, or infinity if a coefficient reached zero.

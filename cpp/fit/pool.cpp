@@ -76,6 +76,11 @@ void Pool::gather(IndexList wanted) {
   model().anchor(anchor_, pull_, point_.residual);
 }
 
+void Pool::place(Vector coef) {  // by value, since it may be the model's own
+  if (gram_) gram_->anchor(anchor_, pull_, {});
+  model().set_all(coef);
+}
+
 double Pool::loss() {
   return std::max(point_.value - (pull_ + model().correlations()).dot(model().coef() - anchor_) / 2, 0.0);
 }

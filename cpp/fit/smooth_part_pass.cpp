@@ -66,7 +66,7 @@ void StepPass::differentiate(const Vector& coef, const Matrix& residual, Vector&
     age_ = kPatience;
   }
   Vector correlation(count(watched_));
-  if (step_ > 0 && by_columns() && (coef.array() != 0).count() * 4 > count(watched_)) {
+  if (step_ > 0 && !design_.sparse() && by_columns() && (coef.array() != 0).count() * 4 > count(watched_)) {
     read_ahead(coef, residual, correlation);
   } else {
     design_.correlate(watched_, residual, correlation);
@@ -83,10 +83,10 @@ void StepPass::read_ahead(const Vector& coef, const Matrix& residual, Vector& co
   const Index size = count(watched_), rows = design_.rows();
   const double entries = design_.entries(watched_);
   const Index parts = entries > work(32, rows) && entries > 1e5 ? 4 : 1;
-  const Index block = design_.sparse() ? size : round_up(blocks_of(1 << 14, rows), 8);
+  const Index block = round_up(blocks_of(1 << 14, rows), 8);
   expected_.setZero(count(coef));
   products_.setZero(rows, parts);
-  design_.team().run(parts, entries * (design_.sparse() ? 4 : 0.5), [&](Index part) {
+  design_.team().run(parts, entries / 2, [&](Index part) {
     Vector next(block), product(rows);
     for (Index begin = part * size / parts, end = (part + 1) * size / parts; begin < end; begin += block) {
       const Indices columns = Indices(watched_).subspan(begin, std::min(block, end - begin));

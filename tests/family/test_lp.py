@@ -346,3 +346,13 @@ def test_history_ends_at_the_result(p):
 def test_bad_arguments_are_named(call, message):
     with pytest.raises(ValueError, match=message):
         call(*make_problem())
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_wild_trial_moves_leave_no_rounding_behind(seed):
+    rng = np.random.default_rng(seed)
+    X, y = rng.normal(size=(5, 100)) + 20 * rng.normal(size=(5, 1)), rng.normal(size=5)
+    penalized = solve(X, y, Lp(0.5, 0.95))
+    result = solve(X, y, LpBall(Lp(1, 0.95).value(penalized.coef), 0.95))
+    assert result.converged
+    assert result.objective == pytest.approx(np.sum((X @ result.coef - y) ** 2))

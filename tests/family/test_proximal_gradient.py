@@ -234,3 +234,23 @@ def test_built_in_penalties_never_call_python(monkeypatch):
 def test_a_python_penalty_refuses_what_it_cannot_do(options):
     with pytest.raises(ValueError, match=next(iter(options))):
         proxfit.solve(X, y, MyLasso(), **options)
+
+
+@pytest.mark.parametrize("share", [0.3, 1e-4], ids=["sparse iterate", "dense iterate"])
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"solver": "pgd"},
+        {"solver": "fista", "fit_intercept": True},
+        {"solver": "pgd", "step": "backtracking", "bounds": (-0.01, None)},
+        {"solver": "pgd", "standardize": True, "sample_weight": np.arange(50) % 3, "penalty_factor": {5: 0}},
+        {"solver": "pgd", "loss": "logistic", "fit_intercept": True},
+    ],
+)
+def test_skipping_columns_leaves_the_iterates_exact(options, share, layout, rng):
+    X = rng.normal(size=(50, 2500))
+    y = X[:, :4].sum(axis=1) > 0
+    lam = share * np.abs(X.T @ y).max() * (1 if "loss" in options else 2)
+    options = {**options, "tol": 0, "max_iter": 120, "history": True}
+    ours, theirs = proxfit.lasso(layout(X), y, lam, **options), reference.lasso(X, y, lam, **options)
+    assert np.abs(ours.history.iterates - theirs.history.iterates).max() < 1e-10
