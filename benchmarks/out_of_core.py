@@ -7,20 +7,22 @@ python benchmarks/out_of_core.py --gb 1 --peer       # needs dask-glm
 
 import argparse
 import resource
+import signal
 import time
 import warnings
+from contextlib import contextmanager, suppress
 from functools import partial
+from typing import NamedTuple
 
 import dask
 import dask.array as da
 import numpy as np
-from scipy import signal
+from scipy.signal import lfilter
 from threadpoolctl import threadpool_limits
 
 import proxfit
 
 ACCURACY = 1e-6  # the most that an objective may exceed the optimum by, as a share of it
-PATIENCE = 100  # a peer is given up once it takes this many times as long as proxfit
 TRUE_COLUMNS = 8
 
 
@@ -30,7 +32,7 @@ def generate(gigabytes, columns, block_megabytes, *, views):
     count = int(np.ceil(gigabytes * 1e3 / block_megabytes))
     rng = np.random.default_rng(0)
     # Neighbouring columns have a correlation of 0.5.
-    stream = signal.lfilter([1], [1, -0.5], rng.normal(size=3 * rows * columns))
+    stream = lfilter([1], [1, -0.5], rng.normal(size=3 * rows * columns))
     noise, coef = 3 * rng.normal(size=3 * rows), rng.normal(size=TRUE_COLUMNS)
     starts = rng.integers(2 * rows * columns, size=count)
 
@@ -80,7 +82,7 @@ def throughput(X, y, repeats):
     )
 
 
-def against_peer(X, y, repeats):
+def against_peer(X, y, repeats, patience):
     """One Lasso on blocks held in memory. Each of the peer's solvers gets the fewest iterations that suffice."""
     from dask_glm import algorithms, families
 
@@ -104,22 +106,51 @@ def against_peer(X, y, repeats):
         "admm": partial(algorithms.admm, **exact),
         "admm, tuned rho": partial(algorithms.admm, rho=2.0 * X.chunks[0][0], **exact),
     }
-    best = np.inf
+
+    def attempt(solver, iterations):
+        start = time.perf_counter()
+        with time_limit(patience * ours), warnings.catch_warnings(action="ignore"):
+            coef = solver(X, y, regularizer="l1", lamduh=lam, family=families.Normal, max_iter=iterations)
+        return Run(iterations, time.perf_counter() - start, objective(coef) / optimum - 1)
+
     for name, solver in solvers.items():
-        excess = np.inf
-        for iterations in np.unique(np.geomspace(2, 2000, 32).astype(int)):
-            start = time.perf_counter()
-            with warnings.catch_warnings(action="ignore"):
-                coef = solver(X, y, regularizer="l1", lamduh=lam, family=families.Normal, max_iter=iterations)
-            taken, before = time.perf_counter() - start, excess
-            excess = objective(np.asarray(coef[0] if isinstance(coef, tuple) else coef)) / optimum - 1
-            if excess <= ACCURACY or excess == before or taken > min(best, PATIENCE * ours):
-                break
-        best = min(best, taken) if excess <= ACCURACY else best
-        verdict = (
-            f"{taken / ours:.1f}x ours" if excess <= ACCURACY else f"given up at {taken / ours:.0f}x ours"
+        run = fewest_iterations(partial(attempt, solver))
+        verdict = "accurate" if run.excess <= ACCURACY else f"not accurate within {patience:g}x"
+        print(
+            f"  dask-glm {name}: {verdict}; {run.iterations} iterations, excess {run.excess:.1e}, "
+            f"{run.seconds:.2f} s, {run.seconds / ours:.0f}x ours"
         )
-        print(f"  dask-glm {name}: {iterations} iterations, {taken:.2f} s, excess {excess:.1e}, {verdict}")
+
+
+class Run(NamedTuple):
+    iterations: int
+    seconds: float
+    excess: float
+
+
+def fewest_iterations(attempt):
+    """About the shortest accurate run, or the longest that finished in time."""
+    low, run = 0, Run(0, np.nan, np.inf)
+    with suppress(TimeoutError):
+        while run.excess > ACCURACY and run.iterations < 4000:
+            low, run = run.iterations, attempt(max(2 * run.iterations, 4))
+        while run.excess <= ACCURACY and run.iterations - low > max(1, run.iterations // 8):
+            middle = attempt((low + run.iterations) // 2)
+            low, run = (low, middle) if middle.excess <= ACCURACY else (middle.iterations, run)
+    return run
+
+
+@contextmanager
+def time_limit(limit):
+    def expire(*_):
+        raise TimeoutError
+
+    signal.signal(signal.SIGALRM, expire)
+    signal.setitimer(signal.ITIMER_REAL, limit)
+    try:
+        yield
+    finally:
+        signal.setitimer(signal.ITIMER_REAL, 0)
 
 
 def main():
@@ -132,13 +163,19 @@ def main():
     parser.add_argument("--repeats", type=int, default=2, help="each time is the best of this many")
     parser.add_argument("--views", action="store_true", help="do not give each block memory of its own")
     parser.add_argument("--peer", action="store_true", help="compare with dask-glm instead")
+    parser.add_argument(
+        "--patience", type=float, default=200, help="stop the peer at this many times our time"
+    )
     options = parser.parse_args()
     proxfit.LassoCV().fit(*generate(0.002, options.columns, 1, views=True))  # so that no import is timed
     # Dask runs a task on each core, and the bare pass is quickest if BLAS adds no threads of its own.
     with threadpool_limits(1, "blas"):
         for size in options.gb:
             X, y = generate(size, options.columns, options.block_mb, views=options.views)
-            (against_peer if options.peer else throughput)(X, y, options.repeats)
+            if options.peer:
+                against_peer(X, y, options.repeats, options.patience)
+            else:
+                throughput(X, y, options.repeats)
 
 
 if __name__ == "__main__":
