@@ -179,16 +179,17 @@ class LinearModel(BaseEstimator):
         self.intercept_: Any = problem.dtype(levels) if problem.data.fit_intercept else 0.0
 
     def summary(
-        self, X: ArrayLike = None, *, sample_weight: ArrayLike = None, top: int | None = 30, names: Any = None
+        self, X: ArrayLike = None, *, sample_weight: ArrayLike = None, top: int | None = 50, names: Any = None
     ) -> Summary:
         """Describe the fit: its penalty, held-out error, degrees of freedom, certificate and non-zero coefficients.
 
         Parameters
         ----------
         X, sample_weight : optional
-            Those of the fit. They are needed only to compute degrees of freedom that the fit left inexact.
+            Those of the fit. With them, coefficients are ranked by their size times their column's sd, and degrees
+            of freedom that the fit left inexact are computed.
         top : int or None
-            The most coefficients to list, from the largest in size. None lists all, for every target or class.
+            The most coefficients to list, from the largest. None lists all, for every target or class.
         names : sequence of length n_columns, optional
             By default `feature_names_in_`, or x0, x1, …
 
