@@ -15,7 +15,18 @@ from sklearn.exceptions import ConvergenceWarning
 import proxfit
 from proxfit.penalties import ElasticNet
 
-SEEDS = range(*map(int, os.environ.get("PROXFIT_CASES", "0:400").split(":")))
+SEEDS = list(range(*map(int, os.environ.get("PROXFIT_CASES", "0:400").split(":"))))
+HARD_SEEDS = [
+    1378,
+    2986,
+    4196,
+    4239,
+    8612,
+    8827,
+    9560,
+    9936,
+    10476,
+]  # separation, saturation, exact dependence
 
 
 def draw_design(rng):
@@ -209,7 +220,7 @@ class Problem:
         return optimize.linprog(-margins.sum(0), -margins, np.zeros(len(margins)), bounds=limits).fun < -1e-12
 
 
-@pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.parametrize("seed", SEEDS + HARD_SEEDS)
 def test_gap_bounds_the_excess_in_every_form(seed):
     rng = np.random.default_rng(seed)
     problem = Problem.draw(rng)
@@ -242,7 +253,7 @@ def test_gap_bounds_the_excess_in_every_form(seed):
         assert early.objective - best <= early.gap + slack + problem.rounding(early)
 
 
-@pytest.mark.parametrize("seed", SEEDS[::4])
+@pytest.mark.parametrize("seed", SEEDS[::4] + HARD_SEEDS)
 def test_path_equals_separate_fits(seed):
     rng = np.random.default_rng(seed)
     problem = Problem.draw(rng)

@@ -354,21 +354,38 @@ class PathSolver {
   Index outside_ = 0;  // how many violators its last point had outside the working set
 };
 
+bool has_unpenalized_columns(const Penalty& penalty) { return (penalty.terms().factors.array() == 0).any(); }
+
+// Fits the unpenalized columns alone.
+Status fit_null_model(PathSolver& solver) {
+  Status status = Status::kConverged;
+  solver.measure_all();
+  solver.run(Vector::Constant(1, 1e100), [&](Index /*place*/, const Fit& fit) { status = fit.status; });
+  return status;
+}
+
 }  // namespace
 
 void fit_path(const Design& design, const Loss& loss, Penalty& penalty, const Vector& strengths,
               const Settings& settings, const Report& report) {
-  PathSolver(design, loss, penalty, settings).run(strengths, report);
+  bool separable = false;
+  if (!loss.quadratic() && has_unpenalized_columns(penalty)) {
+    // Separation is clearest while no penalized coefficient moves.
+    const Settings cold{.tol = 1e-6, .max_iter = 200, .start = {}};
+    PathSolver solver(design, loss, penalty, cold);
+    separable = fit_null_model(solver) == Status::kSeparable;
+  }
+  Settings limited = settings;
+  if (separable) limited.max_iter = std::min<Index>(settings.max_iter, 50);
+  PathSolver(design, loss, penalty, limited).run(strengths, [&](Index place, Fit fit) {
+    if (separable) fit.status = Status::kSeparable;
+    report(place, std::move(fit));
+  });
 }
 
 double entry_strength(const Design& design, const Loss& loss, Penalty& penalty, const Settings& settings) {
   PathSolver solver(design, loss, penalty, settings);
-  const Vector& factors = penalty.terms().factors;
-  if ((factors.array() == 0).any()) {
-    // The unpenalized columns are fitted first.
-    solver.measure_all();
-    solver.run(Vector::Constant(1, 1e100), [](Index /*place*/, const Fit& /*fit*/) {});
-  }
+  if (has_unpenalized_columns(penalty)) fit_null_model(solver);
   return solver.entry_strength() * (1 + 1e-11);  // rounding must not let a coefficient in
 }
 

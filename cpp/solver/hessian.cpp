@@ -41,6 +41,8 @@ Matrix Hessian::weigh(const Matrix& linear) const {
 
 Hessian::Move Hessian::move(const Coordinates& coordinates, const Vector& direction) const {
   Matrix linear = coordinates.multiply(direction);
+  // What all outputs share has no effect, and would only cancel.
+  if (coupled()) linear.colwise() -= Vector(linear.col(0));
   if (centred()) {
     Vector sums = weigh(linear).colwise().sum();
     whiten(sums);
