@@ -259,7 +259,7 @@ class DenseDesign final : public Design {
   }
 
   bool repays_tiles(Indices columns, const MatrixView& v) const {
-    return v.cols() > 20 && std::min(rows(), count(columns)) > 96 && (!by_rows_ || whole(columns));
+    return v.cols() > 20 && std::min(rows(), count(columns)) > 32 && (!by_rows_ || whole(columns));
   }
 
   // out = Z v or Z' v for many vectors, at the speed of a matrix product.

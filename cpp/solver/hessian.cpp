@@ -17,8 +17,11 @@ Hessian::Hessian(const Loss& loss, const LossPoint& point, Team& team, double da
 
 Vector Hessian::pair_weights(Index k, Index l) const {
   if (!coupled()) return rows_.diagonal;
-  const auto shared = rows_.coupling.col(k).cwiseProduct(rows_.coupling.col(l));
-  return k == l ? Vector((rows_.diagonal.col(k) - shared).cwiseMax(0)) : Vector(-shared);
+  const Matrix& c = rows_.coupling;
+  if (k != l) return -c.col(k).cwiseProduct(c.col(l));
+  // Each row's Hessian sums to zero. Subtracting from the diagonal would cancel where a probability is
+  // near 1.
+  return c.col(k).cwiseProduct(c.leftCols(k).rowwise().sum() + c.rightCols(c.cols() - k - 1).rowwise().sum());
 }
 
 void Hessian::whiten(VectorSlot sums) const {
