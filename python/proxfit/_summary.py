@@ -20,8 +20,8 @@ class Summary:
         The penalty, the held-out error, the degrees of freedom and the certificate.
     header : list of str
     rows : list of list of str
-        The intercept and then the non-zero coefficients, from the largest in size to the least.
-    note : str
+        The intercept and then the non-zero coefficients, from the largest to the least.
+    notes : list of str
         What the table leaves out.
     """
 
@@ -31,7 +31,7 @@ class Summary:
     facts: dict[str, str]
     header: list[str]
     rows: list[list[str]]
-    note: str = ""
+    notes: list[str]
 
     def __repr__(self) -> str:
         indent = max(map(len, self.facts)) + 2
@@ -45,7 +45,7 @@ class Summary:
             gaps = [" " * (width - _width(cell)) for width, cell in zip(widths, row, strict=True)]
             cells = [row[0] + gaps[0], *(gap + cell for gap, cell in zip(gaps[1:], row[1:], strict=True))]
             lines.append("  " + "  ".join(cells))
-        return "\n".join([*lines, f"  {self.note}"] if self.note else lines)
+        return "\n".join([*lines, *(f"  {note}" for note in self.notes)])
 
     def _repr_html_(self) -> str:
         facts = "".join(
@@ -57,7 +57,7 @@ class Summary:
         return (
             f'<div class="tex2jax_ignore mathjax_ignore"><b>{escape(self.title)}</b><table>{facts}</table>'
             f"<table><thead>{_row('th', self.header)}</thead><tbody>{rows}</tbody></table>"
-            f"<p>{escape(self.note)}</p></div>"
+            f"<p>{escape(' '.join(self.notes))}</p></div>"
         )
 
 
@@ -74,6 +74,10 @@ def _row(tag: str, cells: list[str]) -> str:
 def _width(text: str) -> int:
     """In a terminal's cells."""
     return sum(0 if combining(c) else 2 if east_asian_width(c) in "WF" else 1 for c in text)
+
+
+def number(value: float, digits: int = 5) -> str:
+    return f"{value:,.0f}" if 10**digits <= abs(value) < 1e9 else f"{value + 0:,.{digits}g}"
 
 
 def printable(text: str) -> str:

@@ -48,6 +48,8 @@ def complete(
 ) -> None:
     """Fill in what the solver had no factor for: exactly if that is cheap, else by the Lasso's count, or NaN."""
     assert isinstance(penalty, L1 | L2 | ElasticNet)
+    # A solver subtracts from the number of columns, so rounding can pass zero under a huge penalty.
+    fits.freedoms[:] = [known and (max(known[0], 0.0), known[1]) for known in fits.freedoms]
     missing = [t for t, known in enumerate(fits.freedoms) if known is None]
     if not missing:
         return

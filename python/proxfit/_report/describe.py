@@ -12,14 +12,16 @@ from proxfit._inputs.arrays import is_sparse
 from proxfit._inputs.scalars import check_count
 from proxfit._report.fitted import (
     as_fitted,
+    deviations,
     error_name,
     leaves_one_out,
     names_of,
+    no_target,
     problem_of,
     scale_of,
     setting,
 )
-from proxfit._summary import Summary, column_labels
+from proxfit._summary import Summary, column_labels, number
 from proxfit._types import Array, ArrayLike
 
 _MOST_OUTPUTS = 6
@@ -31,7 +33,9 @@ def summarize(model: Any, X: ArrayLike, sample_weight: ArrayLike, top: int | Non
     model = as_fitted(model)
     coefs = np.atleast_2d(model.coef_.toarray() if is_sparse(model.coef_) else model.coef_)
     label = column_labels(names_of(model) if names is None else names, coefs.shape[1])
+    spreads = np.ones(coefs.shape[1])
     if X is not None:
+        spreads = deviations(X, sample_weight, names_of(model), coefs.shape[1])
         _measure_freedom(model, coefs, X, sample_weight)
     elif sample_weight is not None:
         raise ValueError("sample_weight applies only together with X.")
@@ -39,18 +43,19 @@ def summarize(model: Any, X: ArrayLike, sample_weight: ArrayLike, top: int | Non
     shown = coefs if limit is None else coefs[:_MOST_OUTPUTS]
     sizes = np.abs(shown).max(axis=0)
     used = np.flatnonzero(sizes)
-    listed = used[np.argsort(-sizes[used], kind="stable")[:limit]]
+    listed = used[np.argsort(-(sizes * spreads)[used], kind="stable")[:limit]]
 
-    rows = [[label(j), *map(_number, shown[:, j])] for j in listed]
+    rows = [[label(j), *map(number, shown[:, j])] for j in listed]
     if model.fit_intercept:
         rows.insert(
-            0, ["(intercept)", *map(_number, np.broadcast_to(model.intercept_, len(coefs))[: len(shown)])]
+            0, ["(intercept)", *map(number, np.broadcast_to(model.intercept_, len(coefs))[: len(shown)])]
         )
     notes, outputs = [], "classes" if is_classifier(model) else "targets"
     if len(listed) < len(used):
-        notes.append(f"The {len(listed):,} largest of {len(used):,} rows are shown.")
+        measure = "size; summary(X) ranks by size × sd" if X is None else "size × sd"
+        notes.append(f"Shown: {len(listed):,} of {len(used):,} rows, the largest by {measure}.")
     if len(shown) < len(coefs):
-        notes.append(f"The first {len(shown)} of {len(coefs):,} {outputs} are shown.")
+        notes.append(f"Shown: the first {len(shown)} of {len(coefs):,} {outputs}.")
     if notes:
         notes.append("summary(top=None) shows all.")
     counts = _span(np.count_nonzero(coefs, axis=1))
@@ -67,17 +72,13 @@ def summarize(model: Any, X: ArrayLike, sample_weight: ArrayLike, top: int | Non
         facts,
         ["column", *_headings(model, len(coefs))[: len(shown)]],
         rows,
-        " ".join(notes),
+        notes,
     )
-
-
-def _number(value: float, digits: int = 5) -> str:
-    return f"{value:,.0f}" if 10**digits <= abs(value) < 1e9 else f"{value + 0:,.{digits}g}"
 
 
 def _span(values: Any, digits: int = 4) -> str:
     """One value, or the range over the targets."""
-    return " to ".join(dict.fromkeys(_number(end, digits) for end in (np.min(values), np.max(values))))
+    return " to ".join(dict.fromkeys(number(end, digits) for end in (np.min(values), np.max(values))))
 
 
 def _headings(model: Any, count: int) -> list[str]:
@@ -125,13 +126,9 @@ def _held_out(model: Any) -> _Facts:
 
 def _measure_freedom(model: Any, coefs: Array, X: ArrayLike, sample_weight: ArrayLike) -> None:
     """Set `df_` on the copy from the training data, unless the fit had it exactly."""
-    if not hasattr(model, "df_"):
-        raise ValueError(
-            "X serves the degrees of freedom, which only ridge, the Lasso and the elastic net have."
-        )
-    if np.all(model.df_exact_):
+    if np.all(getattr(model, "df_exact_", True)):
         return
-    data, columns, settings, _ = problem_of(model, X, np.zeros(np.shape(X)[:1]), sample_weight, None)
+    data, columns, settings, _ = problem_of(model, X, no_target(X), sample_weight, None)
     scale = scale_of(model)
     lams = scale.lams(np.broadcast_to(np.ravel(setting(model, "alpha")), len(coefs)), data.total_weight)
     model.df_, model.df_exact_ = along_path(data, scale.penalty, lams, coefs, columns, settings)
@@ -143,7 +140,7 @@ def _freedom(model: Any) -> _Facts:
     if np.isnan(model.df_).any():
         yield "Effective df", "too costly to get during this fit; summary(X) computes it"
         return
-    text = _span(model.df_)
+    text = _span(np.round(model.df_, 2))  # its rounding error is absolute, so a tiny value has no digits
     if not np.all(model.df_exact_):
         counted = getattr(scale_of(model).penalty, "l2", None) == 0 or not np.any(setting(model, "alpha"))
         text = f"at most {text}" if counted else f"about {text}"

@@ -7,7 +7,7 @@ from matplotlib.axes import Axes
 
 from proxfit._inputs.scalars import check_count
 from proxfit._report.fitted import Curve, as_fitted
-from proxfit._summary import printable
+from proxfit._summary import number, printable
 from proxfit._types import Array
 
 PLAIN: dict[str, Any] = {"parse_math": False, "usetex": False}
@@ -74,7 +74,7 @@ def mark_choices(ax: Axes, curve: Curve) -> list[tuple[Any, str]]:
     return [
         (
             ax.axvline(value, color="0.35", linestyle=style, linewidth=1.2),
-            f"{rule}: {curve.name} = {value:.3g}",
+            f"{rule}: {curve.name} = {number(value, 3)}",
         )
         for value, style, rule in choices
         if np.isfinite(value)

@@ -7,12 +7,10 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 
-from proxfit._engine.run import column_scales, fit_path
+from proxfit._engine.run import fit_path
 from proxfit._inputs.arrays import is_sparse
-from proxfit._inputs.data import check_data
-from proxfit._inputs.options import Columns, Settings
 from proxfit._inputs.scalars import check_count
-from proxfit._report.fitted import check_same_columns, curve_of, names_of, problem_of, scale_of
+from proxfit._report.fitted import curve_of, deviations, names_of, problem_of, scale_of
 from proxfit._results import Path
 from proxfit._summary import column_labels
 from proxfit._types import Array, ArrayLike
@@ -92,7 +90,9 @@ def coefficients(
     label = column_labels(known if names is None else names, count)
     scaled = X is not None if standardize is None else standardize
     if scaled:
-        coefs *= _deviations(X, sample_weight, known, count)[used]
+        if X is None:
+            raise ValueError("standardize=True needs X, for the sd of each column.")
+        coefs *= deviations(X, sample_weight, known, count)[used]
     keys = [-np.abs(coefs).sum(axis=0)]
     if curve is not None:
         keys.append(-np.abs(coefs[np.abs(grid - min(curve.chosen, grid.max())).argmin()]))
@@ -128,14 +128,6 @@ def _one_output(path: Path, output: int | None) -> tuple[int, Array, Array]:
         return count, used, table[:, used].toarray()
     used = np.flatnonzero(table.any(axis=0))
     return count, used, table[:, used]
-
-
-def _deviations(X: ArrayLike, sample_weight: ArrayLike, names: list[Any] | None, count: int) -> Array:
-    if X is None:
-        raise ValueError("standardize=True needs X, for the sd of each column.")
-    data = check_data(X, np.zeros(np.shape(X)[:1]), sample_weight=sample_weight)
-    check_same_columns(data.names, data.n_columns, names, count)
-    return np.asarray(column_scales(data, Columns(standardize=True), Settings()))
 
 
 def _draw_others(ax: Axes, grid: Array, coefs: Array) -> None:

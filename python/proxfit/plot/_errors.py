@@ -8,11 +8,12 @@ from matplotlib.axes import Axes
 from sklearn.base import clone, is_classifier
 
 from proxfit._inputs.arrays import is_sparse
-from proxfit._inputs.data import Data, check_data
+from proxfit._inputs.data import Data, check_data, is_dask
 from proxfit._inputs.options import Settings
 from proxfit._report.fitted import Curve, check_same_columns, curve_of, error_name, problem_of, setting
 from proxfit._results import Path
 from proxfit._selection.losses import mean_losses
+from proxfit._summary import number
 from proxfit._types import Array, ArrayLike
 from proxfit.plot._axes import (
     PLAIN,
@@ -90,6 +91,11 @@ def errors(
     -------
     matplotlib.axes.Axes
     """
+    if (
+        is_dask(X, y, *(test if isinstance(test, tuple | list) else ()))
+        and getattr(fit, "loss", None) != "squared"
+    ):
+        raise ValueError("On Dask collections, plot.errors takes only a Path under the squared loss.")
     curve = None
     if isinstance(fit, Path):
         if not isinstance(test, tuple | list) or not 2 <= len(test) <= 4:
@@ -114,7 +120,7 @@ def errors(
     if curve is None:
         best = held_out.argmin()
         mark = ax.axvline(grid[best], color="0.35", linestyle="--", linewidth=1.2)
-        entries.append((mark, f"min: lam = {grid[best]:.3g}"))
+        entries.append((mark, f"min: lam = {number(grid[best], 3)}"))
     else:
         low, high = (held_out - curve.se)[order], (held_out + curve.se)[order]
         ax.fill_between(grid[order], low, high, color=lines[1].get_color(), alpha=0.15, linewidth=0)
@@ -176,7 +182,7 @@ def _path_errors(
 def _read(path: Path, X: ArrayLike, y: ArrayLike, weights: ArrayLike, offset: ArrayLike) -> Data:
     """Held-out rows may lack a class, so labels are numbered by the path's classes."""
     if path.classes is None:
-        return check_data(X, y, sample_weight=weights, offset=offset)
+        return check_data(X, y, fit_intercept=True, sample_weight=weights, offset=offset).settled()
     labels = np.asarray(y)
     if labels.ndim != 1 or not np.isin(labels, path.classes).all():
         raise ValueError(f"y must be a 1D array of the path's classes, {path.classes.tolist()}.")
