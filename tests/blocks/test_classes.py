@@ -125,6 +125,16 @@ def test_huge_margins_and_vanishing_weights(rng):
     assert_as_in_memory(LogisticRegression(), X, BINARY, offset=800.0 * (np.arange(120) % 40 == 0), rtol=1e-6)
 
 
+def test_steps_that_overshoot_are_searched(rng):
+    # Nearly separable powers, where Newton's model is blind to the rows that stop its step.
+    for _ in range(3):
+        x = rng.uniform(0, 10, (120, 1))
+        powers, y = x ** np.arange(1, 9), np.digitize(x[:, 0] + 0.3 * rng.normal(size=120), [3, 7])
+        ours = proxfit.solve(in_blocks(powers, HALVES), y, L2(0.01), loss="multinomial", fit_intercept=True)
+        theirs = proxfit.solve(powers, y, L2(0.01), loss="multinomial", fit_intercept=True)
+        assert ours.objective == pytest.approx(theirs.objective, rel=1e-6)
+
+
 def test_warm_starts():
     model = LogisticRegression(warm_start=True).fit(in_blocks(X), BINARY)
     expected, cold = model.coef_, model.n_iter_

@@ -20,6 +20,7 @@ import proxfit
 from dask_helpers import UNEVEN, assert_as_in_memory, assert_same_fit, in_blocks, unreadable
 from helpers import make_problem
 from proxfit import ElasticNet, ElasticNetCV, Lasso, LassoCV, Ridge, RidgeCV
+from proxfit._inputs.data import check_data, zero_target
 
 X, y = make_problem(120, 6, density=0.7)
 NAMES = list("abcdef")
@@ -30,7 +31,7 @@ MODELS = [
     Lasso(0.1, relax=0.5, positive=True),
     ElasticNet(0.1, standardize=True, penalty_factor={0: 0, 3: np.inf}),
     Ridge(2.0, fit_intercept=False),
-    Ridge(2.0, solver="gd", tol=1e-12, bounds=None),
+    Ridge(2.0, solver="gd", tol=1e-12),
     LassoCV(cv=7, standardize=True, rule="1se"),
     LassoCV(alphas=10, relax=True, fit_intercept=False),
     ElasticNetCV(l1_ratio=[0.2, 0.9], alphas=10, bounds=(-1, 1)),
@@ -276,6 +277,11 @@ def test_predictions_stay_lazy(known):
         model.predict(unreadable(9, 5))
     with pytest.raises(NotFittedError):
         Lasso().predict(unreadable(9, 5))
+
+
+def test_questions_about_x_alone():
+    for blocks in frame_of(X, 3), in_blocks(sparse.csr_array(X), known=False), da.from_array(X, (50, 4)):
+        assert_allclose(check_data(blocks, zero_target(blocks)).settled().digest.variances(), X.var(axis=0))
 
 
 def test_dask_is_imported_only_for_its_collections():

@@ -32,6 +32,7 @@ class _Plan(NamedTuple):
     # The parts that each fold trains and tests on. By default fold k tests on part k and trains on all others,
     # among them part `n_folds`, which is never tested.
     sides: list[tuple[range, range]] | None = None
+    parts_in_a_block: int = 1  # typically
 
     def fold(self, k: int) -> tuple[list[int], list[int]]:
         if self.sides is None:
@@ -48,7 +49,7 @@ def block_folds(data: Data, judged: Data, cv: Any, split_params: dict[str, Any],
     plan = _plan(source, cv, split_params)
     if isinstance(source, ClassSource):
         return _ClassFolds(data, judged, plan)
-    parts = source.digests(plan.assigns)
+    parts = source.digests(plan.assigns, plan.parts_in_a_block)
     for k in range(plan.n_folds):
         for side, name in zip(plan.fold(k), ("training", "test"), strict=True):
             if parts.keys().isdisjoint(side):
@@ -136,7 +137,7 @@ def _plan(source: SquaredSource | ClassSource, cv: Any, split_params: dict[str, 
         return _Plan(_by_class(source, n_folds), n_folds)
     if given is cv:
         given = cv.split(np.empty((n, 0)), y if kind in _BY_LABEL else None, **split_params)
-    return _Plan(_by_number(blocks, given, n_folds), n_folds)
+    return _Plan(_by_number(blocks, given, n_folds), n_folds, parts_in_a_block=n_folds)
 
 
 def _by_position(blocks: Blocks, cuts: Array) -> list[Assign]:

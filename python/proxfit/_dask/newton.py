@@ -113,6 +113,7 @@ class Newton:
                 (columns.upper, np.inf),
             )
         )
+        self._finished = 0
         first = source.null().digests[0]
         self._origin = first.means[:d] if data.fit_intercept else np.zeros(d)
         self._far = np.abs(self._origin) > 1e3 * np.sqrt(first.variances())
@@ -123,11 +124,12 @@ class Newton:
         at = self._start(lams[order[0]], settings.start)
         # A path takes what tol asks. A single fit goes on a little, since the pass that certifies it is a cheap one.
         aim = settings.tol / (100 if len(lams) == 1 else 1)
-        for done, place in enumerate(order, 1):
-            outcome = self._solve(at, lams[place], aim, keep_model=done < len(lams))
+        for place in order:
+            outcome = self._solve(at, lams[place], aim, keep_model=place != order[-1])
             at, outcomes[place] = outcome.at, outcome._replace(at=outcome.at._replace(digests=[]))
+            self._finished += 1
             if settings.monitor is not None:
-                settings.monitor(done)
+                settings.monitor(self._finished)
         ends, objectives, gaps, *lists = zip(*(outcomes[place] for place in range(len(lams))), strict=True)
         coefs, intercepts = zip(
             *(self._reported(end.point, lam) for end, lam in zip(ends, lams, strict=True)), strict=True
@@ -166,6 +168,8 @@ class Newton:
                 gap = bound
                 break
             steps += 1
+            if self._settings.monitor is not None:
+                self._settings.monitor(self._finished)  # which stops this fold if another has failed
             last = bound <= max(aim, _ROUNDING) * objective
             free = self._unpenalized(lam, target, step)
             probe = Probe(target, self._origin, self._far, (step, *free), keep_model or not last)

@@ -42,9 +42,12 @@ class SquaredSource:
     width: int  # of X and y together
     _whole: Digest | None = None
 
-    def digests(self, assigns: Sequence[Assign] | None = None) -> dict[int, Digest]:
+    def digests(
+        self, assigns: Sequence[Assign] | None = None, parts_in_a_block: int = 1
+    ) -> dict[int, Digest]:
         """The digest of each part that has any weight. Without `assigns`, all rows are part 0."""
-        parts = self.blocks.reduce(_digest_parts, _merge_parts, notes=assigns, fan_in=fan_in(self.width**2))
+        width = fan_in(parts_in_a_block * self.width**2)
+        parts = self.blocks.reduce(_digest_parts, _merge_parts, notes=assigns, fan_in=width)
         check_total_weight(None if parts is None else sum(part.weight for part in parts.values()))
         return parts or {}
 

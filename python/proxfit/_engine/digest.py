@@ -81,7 +81,8 @@ class Digest:
             rows, _, _, distortion = core.digest_rows(
                 Data(rows, np.empty((len(rows), 0))), settings, levels, _DOUBTFUL
             )
-        distortion += max(part.distortion for part in parts)
+        # The roundings of successive merges are independent, so they add in squares.
+        distortion = float(np.hypot(distortion, max(part.distortion for part in parts)))
         return cls(rows, first.origin, drift, weight, count, first.target_shape, distortion)
 
     def select(self, columns: Any, targets: Any = slice(None)) -> Digest:

@@ -109,6 +109,15 @@ def is_dask(*values: ArrayLike) -> bool:
     return "dask" in sys.modules and any(hasattr(type(value), "__dask_graph__") for value in values)
 
 
+def zero_target(X: ArrayLike) -> ArrayLike:
+    """A y for questions about X alone. For a Dask collection it is one too, with the same blocks."""
+    if not is_dask(X):
+        return np.zeros(np.shape(X)[:1])
+    if hasattr(X, "iloc"):
+        return X.iloc[:, 0].isna() & False
+    return X[:, :1].map_blocks(lambda block: np.zeros(block.shape[0]), drop_axis=1, meta=np.zeros(0))
+
+
 def check_data(
     X: ArrayLike,
     y: ArrayLike,
