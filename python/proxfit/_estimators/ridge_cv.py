@@ -1,6 +1,6 @@
 """Ridge regression, with alpha chosen by held-out error."""
 
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -97,6 +97,9 @@ class RidgeCV(MultiOutputMixin, Regressor, Search):
             self.best_score_ += 1
         if store:
             self.cv_results_ = self._results(problem, request, curves).astype(problem.dtype, copy=False)
+        if isinstance(evaluate, LeaveOneOut):
+            start = evaluate.starts.at(self.alpha_, data, columns)
+            problem = problem._replace(settings=replace(settings, start=start))
         self._keep(problem, solve_ridge(problem, self.alpha_), RIDGE.divisor(problem.data.total_weight))
 
     def _note_choices(self, curves: Curves, each: bool) -> None:
