@@ -177,3 +177,11 @@ def test_an_unfinished_fit_warns_with_a_true_gap(shape, layout):
 def test_a_direct_solver_refuses_huge_sparse_data():
     with pytest.raises(ValueError, match="MB"):
         proxfit.ridge(sparse.eye_array(50_000, format="csc"), np.ones(50_000), 1, solver="cholesky")
+
+
+@pytest.mark.parametrize("kind", ["plain", "dependent columns"])
+def test_an_exact_fit_reports_the_objective_that_it_reached(kind, rng):
+    X = rng.normal(size=(90, 1)) + 5e-4 * rng.normal(size=(90, 13))
+    X[:, 1] = X[:, 4] if kind == "dependent columns" else X[:, 1]
+    y = X @ rng.normal(size=13)
+    assert proxfit.ridge(X, y, 0, fit_intercept=True).objective <= 1e-28 * (y @ y)

@@ -79,8 +79,7 @@ void RidgeRefinement::refine_directly() {
     const Matrix steps = coefficient_steps(converged || final);
     if (converged || final) {
       const bool holds = certify();
-      if (holds && converged) take_last(steps);
-      if (holds || final) return;
+      if ((holds && converged && take_last(steps)) || final) return;
     }
     coefs_ += steps;
     at_zero_ = false;
@@ -201,18 +200,25 @@ bool RidgeRefinement::certify() {
   return std::ranges::all_of(certificates_, &Certificate::holds);
 }
 
-// The last step lowers the objective by a known, tiny amount, so the certificate stands without another pass.
-void RidgeRefinement::take_last(const Matrix& steps) {
+// If the last step lowers the objective by less than the gap, the certificate stands without another pass. In
+// a nearly exact fit it does not, and the step is left to the next round.
+bool RidgeRefinement::take_last(const Matrix& steps) {
+  const Vector gains = Vector::NullaryExpr(steps.cols(), [&](Index k) {
+    return steps.col(k).dot(correlations_.col(k) -
+                            tasks_[k].lam * data_.penalties.cwiseProduct(coefs_.col(k)));
+  });
   for (Index k = 0; k < steps.cols(); ++k) {
-    const double gain =
-        steps.col(k).dot(correlations_.col(k) - tasks_[k].lam * data_.penalties.cwiseProduct(coefs_.col(k)));
-    certificates_[k].objective -= std::clamp(gain, 0.0, certificates_[k].gap);
+    if (gains[k] > certificates_[k].gap) return false;
+  }
+  for (Index k = 0; k < steps.cols(); ++k) {
+    certificates_[k].objective -= std::max(gains[k], 0.0);
     coefs_.col(k) += steps.col(k);
     if (data_.centre) intercepts_[k] -= system_.moments().sums.dot(steps.col(k)) / system_.total_weight();
     if (problem_.settings.history)
       histories_[k].back() = {nonzeros(data_.design.all(), coefs_.col(k)), certificates_[k].objective};
   }
   errors_.setZero();
+  return true;
 }
 
 bool RidgeRefinement::succeeded(Index k) const {

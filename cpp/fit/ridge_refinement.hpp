@@ -42,7 +42,7 @@ class RidgeRefinement {
   void find_steps();
   Matrix coefficient_steps(bool and_correlations);
   bool certify();
-  void take_last(const Matrix& steps);
+  bool take_last(const Matrix& steps);
 
   const Problem& problem_;
   RidgeSystem& system_;

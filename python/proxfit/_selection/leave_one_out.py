@@ -139,7 +139,7 @@ class _Folds:
         for target, y in enumerate(data.y.reshape(len(data.y), -1).T):
             single, path = replace(data, y=y), coefs[:, target]
             table = np.full((len(y), len(lams)), np.nan)
-            if approximate and (used := path.any(axis=0)).any():
+            if approximate and (used := np.asarray(path.any(axis=0))).any():
                 per_column = (columns.factors, columns.lower, columns.upper, scales)
                 factors, lower, upper, few_scales = (v if v is None else v[used] for v in per_column)
                 few = (
@@ -160,7 +160,7 @@ class _Folds:
     def _fill_by_refits(self, lacking: Array, out: Array) -> None:
         if not np.isnan(out.sum()):
             return
-        unknown = np.isnan(out).reshape(len(out), -1, len(self.lams)).any(axis=1)
+        unknown = np.asarray(np.isnan(out).reshape(len(out), -1, len(self.lams)).any(axis=1))
         for i in np.flatnonzero(unknown.any(axis=1)):
             weights = np.ones(len(out)) if self.data.weights is None else self.data.weights.copy()
             weights[i] -= lacking[i]
