@@ -168,11 +168,7 @@ class DualNewton {
     const double mismatch = space_.measure(coef_ - model_.coef());
     const double travelled = (coef_ - centre_).cwiseAbs2().dot(model_.diagonal()) / reach_;
     if (steps_ > 0 && (mismatch <= 0.1 * travelled || stuck_ || steps_ == 50)) {
-      reach_ = std::min(reach_ * (steps_ <= 3 ? 30 : 4), kLongestReach);
-      centre_ = coef_;
-      steps_ = 0;
-      ++rounds_;
-      respond(correlation_);
+      recentre(steps_ <= 3 ? 30 : 4);
       space_.measure(coef_ - model_.coef());
     }
     ++steps_;
@@ -190,8 +186,26 @@ class DualNewton {
 
   Index rounds() const { return rounds_; }
 
+  // Lengthens the proximal steps at once. Returns false if they restrain nothing, or if the longest gain
+  // nothing.
+  bool loosen(bool gaining) {
+    // The proximal term outweighs the penalty's own curvature where the response is near its largest.
+    const bool restrained = (response_.cwiseProduct(model_.diagonal()).array() > reach_ / 2).any();
+    if (!restrained || (reach_ >= kLongestReach && !gaining)) return false;
+    recentre(1e3);
+    return true;
+  }
+
  private:
-  static constexpr double kLongestReach = 1e13;
+  static constexpr double kLongestReach = 1e15;
+
+  void recentre(double growth) {
+    reach_ = std::min(reach_ * growth, kLongestReach);
+    centre_ = coef_;
+    steps_ = 0;
+    ++rounds_;
+    respond(correlation_);
+  }
 
   void respond(const Vector& correlation) {
     const Index size = count(correlation);
@@ -256,18 +270,25 @@ double minimize_curved(Quadratic& model, const Penalty& penalty, Budget& budget,
   DualNewton newton(model, penalty, *space);
   Vector best = start;
   double decrease = 0;
+  bool certified = false;
+  Index extra_steps = 0;
   for (Index last_gain = 0; budget.left() && newton.rounds() < last_gain + 6;) {
     const Vector coef = newton.advance(), correlation = pull - model.times(coef - start);
     const double penalty_now = penalty.total(columns, coef);
     const double fall = (pull + correlation).dot(coef - start) / 2 + penalty_before - penalty_now;
     const double noise = 1e-14 * (std::abs(decrease) + penalty_before);
     const bool better = fall >= decrease - noise;
-    if (fall > decrease + noise) last_gain = newton.rounds();
-    if (better) best = coef;
+    const bool gained = fall > decrease + noise, holds = better && done(coef, correlation);
+    if (gained) last_gain = newton.rounds();
+    if (holds || gained || (better && !certified)) {
+      best = coef;
+      certified = holds;
+    }
     decrease = std::max(decrease, fall);
     budget.spend(best);
     model.coordinates().design().team().poll();
-    if (better && done(coef, correlation)) break;
+    // A tiny gradient can hide a large gain in the directions that the proximal term holds back.
+    if (certified && (++extra_steps > 12 || !newton.loosen(gained))) break;
   }
   model.set_all(best);
   return decrease;
