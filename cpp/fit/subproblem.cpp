@@ -53,7 +53,7 @@ Subproblem::Outcome Subproblem::solve_quadratic(const Penalty& penalty, double t
   point_.coef = model_.quadratic().coef();
   point_.correlation = correlation;
   evaluated_ = false;
-  if (!model_.has_gram() || penalty.shape() == Shape::kCurved) return {};
+  if (!model_.has_gram() || penalty.shape() == Shape::kCurved) return {.settled = budget.left()};
   const double objective = point_.loss.value + penalty.total(coordinates_.columns(), point_.coef);
   const double noise = square(4 * certifier_->blur(coordinates_.columns(), point_.coef));
   const bool idle = decrease <= std::max(1e-3 * tol, kEpsilon) * objective + noise;
@@ -91,7 +91,7 @@ Subproblem::Outcome Subproblem::newton(const Penalty& penalty, double tol, bool 
     budget.spend(point_.coef);
     if (may_separate && separates(penalty, before)) return {.separable = true};
   }
-  return {};
+  return {.settled = decrease <= kEpsilon * last};
 }
 
 // Returns the fall that the model promised.
