@@ -165,8 +165,8 @@ class SubsetSearch final : public LocalSearch {
     const auto size = work(count(eligible_)), rows = work(pool_.design().rows());
     const double left = most_cycles_ - cycles_;
     double enumeration = 4 * size * rows;
-    for (double k = 1; k + 1 <= budget_ / cheapest_ && k < size && enumeration < 1e30; ++k)
-      enumeration *= (size - k + 1) / k;
+    for (Index k = 1; work(k + 1) <= budget_ / cheapest_ && k < count(eligible_) && enumeration < 1e30; ++k)
+      enumeration *= (size - work(k - 1)) / work(k);
     if (size * rows > 2e7) return 0;
     if (size <= 50 || enumeration < left / 50) return left;
     return size < rows && size * size * rows < left / 50 ? left / 50 : 0;

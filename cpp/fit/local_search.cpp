@@ -4,6 +4,7 @@
 
 namespace proxfit {
 
+// NOLINTNEXTLINE(bugprone-random-generator-seed): fits must be repeatable
 LocalSearch::LocalSearch(Pool& pool, Power& penalty)
     : pool_(pool), penalty_(penalty), thresholds_(pool.design().cols()) {
   penalty.set_strength(1);

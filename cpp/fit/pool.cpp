@@ -76,9 +76,10 @@ void Pool::gather(IndexList wanted) {
   model().anchor(anchor_, pull_, point_.residual);
 }
 
-void Pool::place(Vector coef) {  // by value, since it may be the model's own
+void Pool::place(const Vector& coef) {
+  const Vector target = coef.head(count(coef));  // `coef` may be the model's own
   if (gram_) gram_->anchor(anchor_, pull_, {});
-  model().set_all(coef);
+  model().set_all(target);
 }
 
 double Pool::loss() {

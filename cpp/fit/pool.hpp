@@ -38,7 +38,7 @@ class Pool {
   Quadratic& model() { return gram_ ? static_cast<Quadratic&>(*gram_) : *by_columns_; }
   GramModel* gram() { return gram_ ? &*gram_ : nullptr; }
   // Moves the model, free of the rounding that its earlier moves have left.
-  void place(Vector coef);
+  void place(const Vector& coef);
   // At the model's point.
   double loss();
   Coefficients coef() { return nonzeros(columns(), model().coef()); }

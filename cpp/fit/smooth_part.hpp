@@ -25,7 +25,8 @@ class SmoothPart {
   // Promises that gradients serve only proximal steps on this convex penalty; see StepPass.
   void foresee(const Penalty& penalty, double step);
   // The value, and the gradient unless that is null.
-  double evaluate(const Vector& coef, Vector* gradient);
+  // A `rough` value may have lost its digits to cancellation.
+  double evaluate(const Vector& coef, Vector* gradient, bool rough = false);
   // The same from the data itself, free of a Gram matrix's rounding. Returns Z' residual.
   Vector evaluate_exactly(const Vector& coef, LossPoint& point) const;
   // The gradient's Lipschitz constant in the coefficients times `scales` (empty for ones).

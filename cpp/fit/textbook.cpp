@@ -65,7 +65,7 @@ class Textbook {
     Composite problem;
     if (penalty_.terms().scales.size() > 0) problem.scales = penalty_.terms().scales(columns_);
     problem.smooth = [this, decay](const Vector& coef, Vector* gradient) {
-      const double value = smooth_.evaluate(coef, gradient);
+      const double value = smooth_.evaluate(coef, gradient, !settings_.backtrack);
       if (!decay) return value;
       for (Index i = 0; gradient != nullptr && i < count(coef); ++i)
         (*gradient)[i] += separable_->slopes(columns_[i], coef[i]).low;
