@@ -5,6 +5,7 @@ import re
 from html.parser import HTMLParser
 
 import dask.array as da
+import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
@@ -91,6 +92,8 @@ def test_the_data_ranks_columns_whatever_their_units():
     X[:, 0] *= 1e6
     model = proxfit.Ridge(standardize=True).fit(X, y)
     assert (model.summary().rows[-1][0], model.summary(X).rows[1][0]) == ("x0", "x0")
+    frame = dd.from_pandas(pd.DataFrame(X), npartitions=3)
+    assert model.summary(frame).rows == model.summary(X).rows
 
 
 def test_classes_get_a_column_each():

@@ -9,6 +9,7 @@ from sklearn.base import is_classifier
 
 from proxfit._engine.fit_freedom import along_path
 from proxfit._inputs.arrays import is_sparse
+from proxfit._inputs.data import zero_target
 from proxfit._inputs.scalars import check_count
 from proxfit._report.fitted import (
     as_fitted,
@@ -16,7 +17,6 @@ from proxfit._report.fitted import (
     error_name,
     leaves_one_out,
     names_of,
-    no_target,
     problem_of,
     scale_of,
     setting,
@@ -128,7 +128,7 @@ def _measure_freedom(model: Any, coefs: Array, X: ArrayLike, sample_weight: Arra
     """Set `df_` on the copy from the training data, unless the fit had it exactly."""
     if np.all(getattr(model, "df_exact_", True)):
         return
-    data, columns, settings, _ = problem_of(model, X, no_target(X), sample_weight, None)
+    data, columns, settings, _ = problem_of(model, X, zero_target(X), sample_weight, None)
     scale = scale_of(model)
     lams = scale.lams(np.broadcast_to(np.ravel(setting(model, "alpha")), len(coefs)), data.total_weight)
     model.df_, model.df_exact_ = along_path(data, scale.penalty, lams, coefs, columns, settings)

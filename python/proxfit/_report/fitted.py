@@ -10,7 +10,7 @@ from sklearn.utils.validation import check_is_fitted
 from proxfit._engine.run import column_variances
 from proxfit._estimators.base import Problem
 from proxfit._estimators.elastic_net import SparseRegressor
-from proxfit._inputs.data import check_data
+from proxfit._inputs.data import check_data, zero_target
 from proxfit._inputs.options import Settings
 from proxfit._selection.scales import RIDGE, Scale, elastic_net_scale, half_mean_scale, logistic_scale
 from proxfit._types import Array, ArrayLike
@@ -86,14 +86,9 @@ def check_same_columns(
 
 def deviations(X: ArrayLike, sample_weight: ArrayLike, names: list[Any] | None, count: int) -> Array:
     """The sd of each column. X must have the columns of the fit."""
-    data = check_data(X, no_target(X), sample_weight=sample_weight)
+    data = check_data(X, zero_target(X), sample_weight=sample_weight)
     check_same_columns(data.names, data.n_columns, names, count)
     return np.sqrt(column_variances(data, Settings()))
-
-
-def no_target(X: ArrayLike) -> Array:
-    """A y for questions that concern X alone."""
-    return np.zeros(np.shape(X)[:1])
 
 
 def leaves_one_out(model: Any) -> bool:
