@@ -125,6 +125,14 @@ def test_huge_margins_and_vanishing_weights(rng):
     assert_as_in_memory(LogisticRegression(), X, BINARY, offset=800.0 * (np.arange(120) % 40 == 0), rtol=1e-6)
 
 
+@pytest.mark.parametrize("size", [1e4, 1e7, 1e10])
+def test_a_far_outlier_is_not_taken_for_separation(size):
+    expected = LogisticRegression(C=np.inf).fit(X, BINARY)
+    table, y = np.vstack([X, size * expected.coef_]), np.append(BINARY, 1)
+    fitted = LogisticRegression(C=np.inf).fit(in_blocks(table, (60, 61)), y)
+    assert_allclose(fitted.coef_, expected.coef_, atol=1e-6)
+
+
 def test_steps_that_overshoot_are_searched(rng):
     # Nearly separable powers, where Newton's model is blind to the rows that stop its step.
     for _ in range(3):

@@ -77,8 +77,8 @@ def expand(data: Data, probe: Probe) -> Expansion:
 
 def losses_along(data: Data, probe: Probe, lengths: Array) -> Array:
     """The mean loss at the point plus each multiple of the one direction."""
-    linear, move = _predictors(data, probe)
-    return np.array([_softmax(data, linear + length * move)[0] for length in lengths]) / data.total_weight
+    (linear, move), weight = _predictors(data, probe), data.total_weight
+    return np.array([_softmax(data, linear + length * move)[0] / weight for length in lengths])
 
 
 def merge_expansions(parts: list[Expansion]) -> Expansion:

@@ -161,7 +161,7 @@ class Newton:
 
     def _solve(self, at: Expansion, lam: float, aim: float, *, keep_model: bool) -> _Outcome:
         tol, objective = self._settings.tol, self._objective(at, lam)
-        gap, proof, steps, last_bound = objective, 0, 0, np.inf
+        gap, proof, steps, last_bound, suspect = objective, 0, 0, np.inf, False
         while steps < min(self._settings.max_iter, _MOST_STEPS):
             target, step, decrease, bound, proof = self._propose(at, lam, objective, aim)
             if not step.coef.any() and np.abs(step.levels).max() < 1e-9:
@@ -174,9 +174,13 @@ class Newton:
             free = self._unpenalized(lam, target, step)
             probe = Probe(target, self._origin, self._far, (step, *free), keep_model or not last)
             there = self._source.expand(probe)
-            # Once the objective has levelled off, the step's other parts are small but may never vanish.
-            slack = 1e-4 if decrease <= tol * objective and there.reaches[0] > _SHORT else 1e-9
-            if (there.losses[1:] < slack * there.gains[1:]).any():
+            # Rounding may keep a separating step from ever being clean. But one far outlier makes any step look
+            # nearly so, which therefore counts only once the fit can go no further.
+            nearly = there.reaches[0] > _SHORT and (there.losses[1:] < 1e-4 * there.gains[1:]).any()
+            suspect |= bool(nearly)
+            if (there.losses[1:] < 1e-13 * there.gains[1:]).any() or (
+                nearly and 0 < decrease <= _ROUNDING * objective
+            ):
                 objective = self._objective(there, lam)
                 return _Outcome(there, objective, objective, steps, proof, SEPARABLE)
             if there.reaches[0] <= _SHORT:
@@ -200,7 +204,7 @@ class Newton:
         if gap <= max(tol, _ROUNDING) * objective:
             proof = proof if gap + _ROUNDING * objective <= tol * objective else _BACKWARD_ERROR
             return _Outcome(at, objective, gap + _ROUNDING * objective, steps, proof, CONVERGED)
-        status = OUT_OF_ITERATIONS if steps == self._settings.max_iter else STALLED
+        status = OUT_OF_ITERATIONS if steps == self._settings.max_iter else SEPARABLE if suspect else STALLED
         return _Outcome(at, objective, min(gap, objective), steps, 0, status)
 
     def _propose(self, at: Expansion, lam: float, objective: float, aim: float) -> _Proposal:
