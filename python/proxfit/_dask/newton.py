@@ -160,52 +160,59 @@ class Newton:
         return min(options, key=lambda at: self._objective(at, lam))
 
     def _solve(self, at: Expansion, lam: float, aim: float, *, keep_model: bool) -> _Outcome:
-        tol, objective = self._settings.tol, self._objective(at, lam)
-        gap, proof, steps, last_bound, suspect = objective, 0, 0, np.inf, False
-        while steps < min(self._settings.max_iter, _MOST_STEPS):
+        tol, objective = max(self._settings.tol, _ROUNDING), self._objective(at, lam)
+        gap, proof, steps, last_bound = objective, 0, 0, np.inf
+        idle = 0  # long steps in a row that promised nothing beyond rounding
+        suspect = False  # whether a long step since the last short one nearly separated the classes
+        while steps < min(self._settings.max_iter, _MOST_STEPS) and idle < 3:
+            if not at.digests:
+                at = self._source.expand(Probe(at.point, self._origin, self._far))
             target, step, decrease, bound, proof = self._propose(at, lam, objective, aim)
             if not step.coef.any() and np.abs(step.levels).max() < 1e-9:
-                gap = bound
+                gap, suspect = bound, False
                 break
             steps += 1
             if self._settings.monitor is not None:
                 self._settings.monitor(self._finished)  # which stops this fold if another has failed
             last = bound <= max(aim, _ROUNDING) * objective
-            free = self._unpenalized(lam, target, step)
-            probe = Probe(target, self._origin, self._far, (step, *free), keep_model or not last)
-            there = self._source.expand(probe)
-            # Rounding may keep a separating step from ever being clean. But one far outlier makes any step look
-            # nearly so, which therefore counts only once the fit can go no further.
-            nearly = there.reaches[0] > _SHORT and (there.losses[1:] < 1e-4 * there.gains[1:]).any()
-            suspect |= bool(nearly)
-            if (there.losses[1:] < 1e-13 * there.gains[1:]).any() or (
-                nearly and 0 < decrease <= _ROUNDING * objective
-            ):
-                objective = self._objective(there, lam)
-                return _Outcome(there, objective, objective, steps, proof, SEPARABLE)
-            if there.reaches[0] <= _SHORT:
+            directions = step, *self._unpenalized(lam, target, step)
+            there = self._source.expand(
+                Probe(target, self._origin, self._far, directions, keep_model or not last)
+            )
+            reached, reach = self._objective(there, lam), there.reaches[0]
+            if (there.losses[1:] < 1e-13 * there.gains[1:]).any():
+                return _Outcome(there, reached, reached, steps, 0, SEPARABLE)
+            if reach <= _SHORT:
                 # A floor on a probability can turn it negative in the dual point, which then has to shrink a little.
-                gap = bound + at.floored * 8 * LEAST_OWN * there.reaches[0] * objective
-                at, objective = there, self._objective(there, lam)
+                gap = bound + at.floored * 8 * LEAST_OWN * reach * objective
+                at, objective, idle, suspect = there, reached, 0, False
                 if (last and gap <= tol * objective) or (bound > last_bound / 2 and not at.floored):
                     break
                 last_bound = bound
-            elif decrease <= _ROUNDING * objective and bound <= max(tol, _ROUNDING) * objective:
-                gap, proof = bound, _BACKWARD_ERROR  # only rows whose loss is lost in rounding still move
-                break
-            else:
-                descends = self._objective(there, lam) <= objective - 1e-4 * max(decrease, 0)
-                if (better := there if descends else self._search(at, step, there.reaches[0], lam)) is None:
+                continue
+            # Rounding may keep a separating step from ever being clean. But one far outlier makes any step look
+            # nearly so, which therefore counts only once the fit can go no further.
+            suspect |= bool((there.losses[1:] < 1e-4 * there.gains[1:]).any())
+            if decrease <= _ROUNDING * objective and bound <= tol * objective:
+                # Only rows whose loss is lost in rounding still move.
+                gap, proof, idle = bound, _BACKWARD_ERROR, idle + 1
+                if reached > objective + bound + _ROUNDING * objective:
                     break
-                at, objective = better, self._objective(better, lam)
-                gap, last_bound = objective, np.inf
-            if not at.digests:
-                at = self._source.expand(Probe(at.point, self._origin, self._far))
-        if gap <= max(tol, _ROUNDING) * objective:
-            proof = proof if gap + _ROUNDING * objective <= tol * objective else _BACKWARD_ERROR
-            return _Outcome(at, objective, gap + _ROUNDING * objective, steps, proof, CONVERGED)
-        status = OUT_OF_ITERATIONS if steps == self._settings.max_iter else SEPARABLE if suspect else STALLED
-        return _Outcome(at, objective, min(gap, objective), steps, 0, status)
+                at, objective = there, reached
+                continue
+            descends = reached <= objective - 1e-4 * max(decrease, 0)
+            if (better := there if descends else self._search(at, step, reach, lam)) is None:
+                break
+            at, objective, idle, last_bound = better, self._objective(better, lam), 0, np.inf
+            gap = objective
+        if suspect and steps < self._settings.max_iter:
+            return _Outcome(at, objective, objective, steps, 0, SEPARABLE)
+        if gap > tol * objective:
+            status = OUT_OF_ITERATIONS if steps == self._settings.max_iter else STALLED
+            return _Outcome(at, objective, min(gap, objective), steps, 0, status)
+        gap += _ROUNDING * objective
+        proof = proof if gap <= self._settings.tol * objective else _BACKWARD_ERROR
+        return _Outcome(at, objective, gap, steps, proof, CONVERGED)
 
     def _propose(self, at: Expansion, lam: float, objective: float, aim: float) -> _Proposal:
         # Rounding would send the coefficients far along a direction that changes nothing, so the first class stays.
