@@ -10,20 +10,22 @@ void Design::regress(VectorView coefs, VectorView target, const Vector& weights,
 }
 
 IndexList typical_rows(const Vector& weights) {
-  constexpr Index kDraws = 8, kRun = 64;
+  constexpr Index kDraws = 8, kRun = 16;
   const double share = weights.sum() / kDraws;
   IndexList rows;
   double passed = 0;
-  const auto next_mark = [&] { return (work(count(rows)) + 0.5) * share; };
+  rows.reserve(kDraws);
+  double mark = share / 2;
   for (Index begin = 0; begin < count(weights) && count(rows) < kDraws; begin += kRun) {
     const Index end = std::min(begin + kRun, count(weights));
-    if (const double after = passed + weights.segment(begin, end - begin).sum(); after < next_mark()) {
+    if (const double after = passed + (end - begin == kRun ? weights.segment<kRun>(begin).sum() : kInfinity);
+        after < mark) {
       passed = after;
       continue;
     }
     for (Index i = begin; i < end; ++i) {
       passed += weights[i];
-      while (count(rows) < kDraws && weights[i] > 0 && passed >= next_mark()) rows.push_back(i);
+      for (; passed >= mark && weights[i] > 0 && count(rows) < kDraws; mark += share) rows.push_back(i);
     }
   }
   return rows;

@@ -85,6 +85,13 @@ Certificate Certifier::certify(const Penalty& penalty, Indices all_columns, cons
   return {objective, gap, Proof::kDualityGap, false};
 }
 
+void Certifier::accept_exact_fit(Indices columns, const Vector& coef, Certificate& certificate) const {
+  const double noise =
+      std::clamp(rounding_ * blur(columns, coef), 1e-10 * response_size_, 1e-7 * response_size_);
+  if (certificate.objective <= square(noise))
+    certificate = {certificate.objective, certificate.objective, Proof::kBackwardError, true};
+}
+
 void attach(const Certificate& certificate, Status otherwise, Fit& fit) {
   fit.objective = certificate.objective;
   fit.gap = certificate.gap;

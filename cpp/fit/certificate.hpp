@@ -32,6 +32,9 @@ class Certifier {
   Certificate certify(const Penalty& penalty, Indices columns, const Vector& coef, const Vector& correlation,
                       const LossValue& loss, double tol, bool allow_rounding = true) const;
 
+  // No objective is negative, so one that rounding alone could explain is as good as any.
+  void accept_exact_fit(Indices columns, const Vector& coef, Certificate& certificate) const;
+
  private:
   double max_curvature_, response_size_, rounding_;
   Vector norms_;

@@ -105,26 +105,50 @@ double LocalModel::minimize(const Point& from, bool evaluated, const Penalty& pe
   } else {
     gram_->anchor(from.coef, from.correlation, {});
   }
-  const double length = std::sqrt(2 * from.loss.value);
-  decrease += active_set_->minimize(penalty, 4 * kEpsilon * length, budget);
-  if (!loss_->quadratic() || !evaluated) return decrease;
+  const double length = std::sqrt(2 * from.loss.value) + certifier_->blur(coordinates_->columns(), from.coef);
+  const Vector origin = gram_->coef();
+  const double gain = active_set_->minimize(penalty, 4 * kEpsilon * length, budget);
+  undone_ = false;
+  if (!loss_->quadratic()) return decrease + gain;
+  const double moved = (gram_->coef() - origin).cwiseAbs().dot(gram_->diagonal().cwiseSqrt());
+  if (moved <= (well_conditioned() ? 1e4 : 1) * length) return decrease + gain;
+  if (evaluated) return refine(from, penalty, length, budget);
+  if (!(moved <= 1e4 * length)) undo(from.coef, from.correlation);
+  return decrease + gain;
+}
 
-  // A Gram matrix blurs the correlations in proportion to the move, which ill-conditioning makes huge.
-  // Carrying the move over to the residual and solving again shrinks it, until columns that should enter
-  // show.
-  Matrix residual;
-  Vector anchor = from.coef;
-  for (int round = 0, idle = 0; round < 50 && idle < 3 && budget.left() && !well_conditioned(); ++round) {
-    const Vector move = gram_->coef() - anchor;
-    anchor = gram_->coef();
-    if (move.cwiseAbs().dot(gram_->diagonal().cwiseSqrt()) <= length) break;
-    residual = (round == 0 ? from.loss.residual : residual) - hessian_->move(*coordinates_, move).weighed;
-    gram_->anchor(anchor, coordinates_->correlate(residual), {});
-    const double gain = active_set_->minimize(penalty, 4 * kEpsilon * length, budget);
+// A Gram matrix blurs the correlations in proportion to the move, which ill-conditioning makes huge. Each
+// move is carried over to the residual, which checks it, and the next solve is sharper.
+double LocalModel::refine(const Point& from, const Penalty& penalty, double length, Budget& budget) {
+  const IndexList& columns = coordinates_->columns();
+  Point anchor = from;
+  double decrease = 0;
+  for (int round = 0, idle = 0;; ++round) {
+    const Vector step = gram_->coef() - anchor.coef;
+    const Hessian::Move move = hessian_->move(*coordinates_, step);
+    const double gain = anchor.loss.residual.col(0).dot(move.linear.col(0)) - move.energy / 2 +
+                        penalty.total(columns, anchor.coef) - penalty.total(columns, gram_->coef());
+    if (!(gain >= -1e-10 * (square(length) + penalty.total(columns, anchor.coef)))) {
+      undo(anchor.coef, anchor.correlation);
+      return decrease;
+    }
     decrease += gain;
     idle += gain <= 1e-12 * from.loss.value ? 1 : 0;
+    const bool short_step = step.cwiseAbs().dot(gram_->diagonal().cwiseSqrt()) <= length;
+    if (short_step || idle == 3 || round == 50 || !budget.left()) return decrease;
+    anchor.coef = gram_->coef();
+    anchor.loss.residual -= move.weighed;
+    anchor.correlation = coordinates_->correlate(anchor.loss.residual);
+    gram_->anchor(anchor.coef, anchor.correlation, {});
+    active_set_->minimize(penalty, 4 * kEpsilon * length, budget);
   }
-  return decrease;
+}
+
+// The factor may be to blame, so it goes too.
+void LocalModel::undo(const Vector& coef, const Vector& correlation) {
+  gram_->anchor(coef, correlation, {});
+  active_set_.emplace(*gram_);
+  undone_ = true;
 }
 
 Certificate LocalModel::certify(const Point& from, const Penalty& penalty, const Vector& coef,

@@ -28,8 +28,9 @@ class LocalModel {
 
   bool built() const { return gram_ || columns_; }
   bool has_gram() const { return gram_.has_value(); }
-  bool well_conditioned() const { return active_set_->well_conditioned(); }
-  bool blurred() const { return active_set_->blurred(); }
+  bool well_conditioned() const { return !undone_ && active_set_->well_conditioned(); }
+  // Whether rounding cut the last solve short.
+  bool blurred() const { return undone_ || active_set_->blurred(); }
   std::optional<double> freedom(const Penalty& penalty) {
     return active_set_ ? active_set_->freedom(penalty) : std::nullopt;
   }
@@ -60,6 +61,8 @@ class LocalModel {
  private:
   Certificate certify(const Point& from, const Penalty& penalty, const Vector& coef,
                       const Vector& correlation, double tol) const;
+  double refine(const Point& from, const Penalty& penalty, double length, Budget& budget);
+  void undo(const Vector& coef, const Vector& correlation);
   double descend_by_columns(const Point& from, const Penalty& penalty, Goal goal, Budget& budget);
 
   const Coordinates* coordinates_;
@@ -70,7 +73,7 @@ class LocalModel {
   std::optional<ActiveSet> active_set_;
   std::optional<ColumnModel> columns_;
   std::vector<std::pair<Vector, Vector>> secants_;  // the updates that gram_ has had
-  bool slow_by_columns_ = false, precise_ = false;
+  bool slow_by_columns_ = false, precise_ = false, undone_ = false;
 };
 
 // The value of a quadratic loss, or of any loss's model, after a move.

@@ -211,7 +211,9 @@ class PathSolver {
     const bool wanting = incomplete && (task.rough || task.outcome.exact || !screen_->conclusive());
     if (!last_round && (was_rough || wanting)) return false;
 
-    const Certificate certificate = certify(task, b, coef, violators);
+    Certificate certificate = certify(task, b, coef, violators);
+    if (last_round && !certificate.holds && loss_.quadratic())
+      certifier_->accept_exact_fit(coef.ids, coef.values, certificate);
     if (!last_round && !certificate.holds) {
       task.idle_rounds += incomplete || certificate.objective < (1 - 1e-7) * task.least_objective ? 0 : 1;
       task.least_objective = std::min(task.least_objective, certificate.objective);

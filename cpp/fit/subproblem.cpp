@@ -53,11 +53,14 @@ Subproblem::Outcome Subproblem::solve_quadratic(const Penalty& penalty, double t
   point_.coef = model_.quadratic().coef();
   point_.correlation = correlation;
   evaluated_ = false;
-  if (!model_.has_gram() || penalty.shape() == Shape::kCurved) return {.settled = budget.left()};
+  if (!model_.has_gram()) return {.settled = budget.left()};
   const double objective = point_.loss.value + penalty.total(coordinates_.columns(), point_.coef);
   const double noise = square(4 * certifier_->blur(coordinates_.columns(), point_.coef));
   const bool idle = decrease <= std::max(1e-3 * tol, kEpsilon) * objective + noise;
-  return {.exact = true, .settled = (idle && !model_.blurred()) || model_.well_conditioned()};
+  if (penalty.shape() == Shape::kCurved) return {.settled = idle};
+  // One solve is accurate if conditioning is good, unless what is left is dwarfed by what it removed.
+  const bool accurate = model_.well_conditioned() && objective > 1e-10 * decrease;
+  return {.exact = true, .settled = (idle && !model_.blurred()) || accurate};
 }
 
 Subproblem::Outcome Subproblem::newton(const Penalty& penalty, double tol, bool rough, Budget& budget) {

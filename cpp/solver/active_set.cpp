@@ -126,8 +126,10 @@ std::vector<ActiveSet::Member> ActiveSet::align(const std::vector<Member>& free)
 
 // Returns those of `added` that were left out because they seem to depend on the members.
 std::vector<ActiveSet::Member> ActiveSet::append(const std::vector<Member>& added) {
+  if (added.empty()) return {};
   // After a doubtful pivot, errors grow enough that each new row needs its own check.
-  if (added.empty() || least_pivot() < kDoubtfulPivot) return added;
+  double least = least_pivot();
+  if (least < kDoubtfulPivot) return added;
   const Index known = count(members_);
   members_.insert(members_.end(), added.begin(), added.end());
   const GramModel::View gram = model_->matrix();
@@ -141,7 +143,15 @@ std::vector<ActiveSet::Member> ActiveSet::append(const std::vector<Member>& adde
   }
   for (Index i = known; i < count(members_); ++i)
     floors[i - known] = kDoubtfulPivot * (lower(i, i) += members_[i].curvature);
-  const IndexList aside = factor_.factor(floors, model_->coordinates().design().team());
+  IndexList aside = factor_.factor(floors, model_->coordinates().design().team());
+  // A small pivot magnifies the rounding in those after it.
+  for (Index row = known; row < count(members_); ++row) {
+    if (std::isinf(lower(row, row))) continue;
+    const double pivot = square(lower(row, row)) * kDoubtfulPivot / floors[row - known];
+    if (pivot * least < 1e-12) aside.push_back(row);
+    least = std::min(least, pivot);
+  }
+  std::ranges::sort(aside);
   std::vector<Member> dependent;
   for (const Index row : aside) dependent.push_back(members_[row]);
   for (Index k = count(aside) - 1; k >= 0; --k) remove(aside[k]);
@@ -189,7 +199,7 @@ ActiveSet::Pivot ActiveSet::measure_pivot(const Member& member, Vector& row, Vec
       penalized += members_[k].curvature * square(direction[k]);
     }
     const Hessian::Move seen = model_->hessian().move(coordinates, move);
-    const double floor = square(8 * kEpsilon * magnitude());
+    const double floor = square(256 * kEpsilon * magnitude());
     if (seen.energy + penalized <= floor || round == 8) return {seen.energy + penalized, false};
     const Vector slope = coordinates.correlate(seen.weighed);
     Vector error(size);

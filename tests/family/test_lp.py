@@ -356,3 +356,12 @@ def test_wild_trial_moves_leave_no_rounding_behind(seed):
     result = solve(X, y, LpBall(Lp(1, 0.95).value(penalized.coef), 0.95))
     assert result.converged
     assert result.objective == pytest.approx(np.sum((X @ result.coef - y) ** 2))
+
+
+def test_a_tiny_gradient_hides_no_gain():
+    x = np.linspace(0, 10, 100)
+    X, y = x[:, None] ** np.arange(1, 11), np.sin(x)
+    ridge = proxfit.ridge(X, y, 1e-6, fit_intercept=True)
+    assert solve(X, y, Lp(1e-6, 2 + 1e-9), fit_intercept=True).objective == pytest.approx(
+        ridge.objective, rel=1e-5
+    )
