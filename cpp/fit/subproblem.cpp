@@ -166,6 +166,23 @@ double Subproblem::search_line(const Penalty& penalty, const Vector& target) {
   return length;
 }
 
+// About how large each row is, but no less than the median. Without it, the gain of one huge row would make
+// the harm to all others pass for rounding.
+Vector Subproblem::row_sizes() const {
+  const IndexList& columns = coordinates_.distinct_columns();
+  const Matrix mixes = Matrix::NullaryExpr(count(columns), 3, [&](Index k, Index mix) {
+    const double norm = certifier_->norms()[columns[k]];
+    return norm > 0 ? std::sin(work(k + 1, k + 2 + mix)) / norm : 0;
+  });
+  Matrix mixed(coordinates_.design().rows(), mixes.cols());
+  coordinates_.design().multiply(columns, mixes, mixed);
+  const Vector sizes = mixed.cwiseAbs().rowwise().sum();
+  Vector sorted = sizes;
+  std::nth_element(sorted.begin(), sorted.begin() + count(sorted) / 2, sorted.end());
+  const double median = sorted[count(sorted) / 2];
+  return sizes.cwiseMax(median > 0 ? median : sizes.maxCoeff());
+}
+
 // Whether the unpenalized part of the coefficients, or of their last step, can grow for ever to the loss's
 // gain.
 bool Subproblem::separates(const Penalty& penalty, const Point& before) const {
@@ -175,7 +192,8 @@ bool Subproblem::separates(const Penalty& penalty, const Point& before) const {
       if ((direction[i] > 0 ? domain.high : domain.low) != 0) direction[i] = 0;
     }
     if (direction.isZero(0)) return false;
-    return loss_->recedes(coordinates_.multiply(direction).rowwise() + intercept.transpose());
+    const Matrix move = coordinates_.multiply(direction).rowwise() + intercept.transpose();
+    return loss_->recedes(move) && loss_->recedes(row_sizes().cwiseInverse().asDiagonal() * move);
   };
   return recedes(point_.coef, intercept()) ||
          recedes(point_.coef - before.coef, intercept() - before.loss.intercept);

@@ -41,6 +41,7 @@ class Subproblem {
   double newton_step(const Penalty& penalty, Goal goal, bool rough, double previous);
   double search_line(const Penalty& penalty, const Vector& target);
   bool separates(const Penalty& penalty, const Point& before) const;
+  Vector row_sizes() const;
   bool refresh_due() const;
 
   const Loss* loss_;

@@ -32,8 +32,9 @@ void WorkingSet::advance(Batch& checked, std::span<Task> next) {
   IndexList kept = first_indices(coordinates().size()), added;
   if (!everything_) {
     score(checked, next.back().strength, moves_on);
-    added = choose(checked, checked.coefs(Eigen::placeholders::all, sources).cwiseAbs().rowwise().sum(), next,
-                   kept);
+    Vector support = Vector::Zero(coordinates().size());
+    for (const Index b : sources) support += checked.coefs.col(b).cwiseAbs();
+    added = choose(checked, support, next, kept);
   } else if (!complete()) {
     added = first_indices(count(place_of_));
     std::erase_if(added, [&](Index id) { return place(id) >= 0; });

@@ -198,7 +198,7 @@ ActiveSet::Pivot ActiveSet::measure_pivot(const Member& member, Vector& row, Vec
 
       penalized += members_[k].curvature * square(direction[k]);
     }
-    const Hessian::Move seen = model_->hessian().move(coordinates, move);
+    const Hessian::Move seen = model_->hessian().move(coordinates, move, 2);
     const double floor = square(256 * kEpsilon * magnitude());
     if (seen.energy + penalized <= floor || round == 8) return {seen.energy + penalized, false};
     const Vector slope = coordinates.correlate(seen.weighed);

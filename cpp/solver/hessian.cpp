@@ -42,11 +42,11 @@ Matrix Hessian::weigh(const Matrix& linear) const {
   return weighed;
 }
 
-Hessian::Move Hessian::move(const Coordinates& coordinates, const Vector& direction) const {
+Hessian::Move Hessian::move(const Coordinates& coordinates, const Vector& direction, int centrings) const {
   Matrix linear = coordinates.multiply(direction);
   // What all outputs share has no effect, and would only cancel.
   if (coupled()) linear.colwise() -= Vector(linear.col(0));
-  if (centred()) {
+  for (int round = 0; centred() && round < centrings; ++round) {
     Vector sums = weigh(linear).colwise().sum();
     whiten(sums);
     linear.rowwise() += intercept_change(sums).transpose();

@@ -31,7 +31,8 @@ class Hessian {
     Matrix linear, weighed;  // the intercept's response included
     double energy;           // d' H d, without cancellation
   };
-  Move move(const Coordinates& coordinates, const Vector& direction) const;
+  // A second round of centring matters only where the move is all but null.
+  Move move(const Coordinates& coordinates, const Vector& direction, int centrings = 1) const;
 
  private:
   Curvature rows_;
