@@ -70,3 +70,13 @@ def test_a_fit_beyond_reach_is_never_called_right(degree, lam):
     assert fit.converged == (not caught)
     assert missed / (1 + missed) <= fit.gap / fit.objective + 1e-9
     assert fit.n_iter < 20_000
+
+
+@pytest.mark.parametrize("size", [1e6, 1e10])
+def test_a_huge_row_on_the_right_side_changes_nothing(size, rng):
+    X = rng.standard_normal((120, 5))
+    y = X[:, 0] + rng.standard_normal(120) > 0
+    options = {"penalty": proxfit.penalties.L2(0), "loss": "logistic", "fit_intercept": True}
+    plain = proxfit.solve(X, y, **options)
+    extended = proxfit.solve(np.vstack([X, size * plain.coef]), np.append(y, True), **options)
+    np.testing.assert_allclose(extended.coef, plain.coef, rtol=1e-5)

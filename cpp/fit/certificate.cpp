@@ -81,7 +81,8 @@ Certificate Certifier::certify(const Penalty& penalty, Indices all_columns, cons
   }
   const double least = std::max(tol, 16 * kEpsilon) * objective;
   const double nearby_gap = duality_gap(penalty, columns, coef, nearby, loss, least);
-  if (nearby_gap <= least) return {objective, std::min(nearby_gap + doubt, gap), Proof::kBackwardError, true};
+  if (nearby_gap <= least)
+    return {objective, std::min(nearby_gap + doubt, gap), Proof::kBackwardError, true, gap};
   return {objective, gap, Proof::kDualityGap, false};
 }
 

@@ -13,7 +13,8 @@ struct Certificate {
   double objective;
   double gap;  // bounds objective minus the optimum
   Proof proof;
-  bool holds;  // within the tolerance that was asked for
+  bool holds;              // within the tolerance that was asked for
+  double plain_gap = gap;  // without any allowance for rounding
 };
 
 class Certifier {

@@ -68,23 +68,31 @@ Subproblem::Outcome Subproblem::newton(const Penalty& penalty, double tol, bool 
     const Interval domain = penalty.dual_domain(j);
     return domain.low == 0 || domain.high == 0;
   });
+  bool settled = false;
   double decrease = kInfinity, best_gap = kInfinity, first = 0, last = kInfinity;
   for (Index steps = 0, idle = 0; budget.left(); ++steps) {
     const Certificate certificate = certifier_->certify(penalty, coordinates_.columns(), point_.coef,
                                                         point_.correlation, point_.loss, tol);
     const double objective = certificate.objective;
     if (steps == 0) first = objective;
-    const bool settled = decrease <= std::max(1e-3 * tol, kEpsilon) * objective;
+    // Only a true Newton step shows that nothing is left to gain, and backward error may rest on that.
+    const bool small = decrease <= std::max(1e-3 * tol, kEpsilon) * objective;
+
+    settled = small && (true_step_ || certificate.plain_gap <= 1e-9 * objective);
     const bool moving = certificate.gap < 0.9 * best_gap || objective < last * (1 - 8 * kEpsilon);
     idle = moving ? 0 : idle + 1;
+
     const bool finished =
         (certificate.holds && (certificate.proof == Proof::kDualityGap || settled)) || idle > 6;
-    if ((tol > 0 && finished) || (rough && decrease <= kRoughShare * (first - objective))) return {};
+    if ((tol > 0 && finished) || (rough && decrease <= kRoughShare * (first - objective)))
+      return {.settled = settled};
     best_gap = std::min(best_gap, certificate.gap);
     last = std::min(last, objective);
 
-    if (steps == 30 || idle == 2) model_.require_precision();
-    if (idle > 1) wasted_steps_ = kInfinity;
+    const bool confirm = small && certificate.holds;
+    if (steps == 30 || idle == 2 || confirm) model_.require_precision();
+    if (idle > 1 || confirm) wasted_steps_ = kInfinity;
+    if (confirm) damping_ = 0;
     // The model is solved only as far as it can be trusted.
     const double trust = std::clamp(std::sqrt(decrease / objective) / 10, 1e-5, 0.01);
     const Goal goal{std::max(0.5 * tol, 1e-3 * certificate.gap / objective), trust};
@@ -94,18 +102,20 @@ Subproblem::Outcome Subproblem::newton(const Penalty& penalty, double tol, bool 
     budget.spend(point_.coef);
     if (may_separate && separates(penalty, before)) return {.separable = true};
   }
-  return {.settled = decrease <= kEpsilon * last};
+  return {.settled = settled};
 }
 
 // Returns the fall that the model promised.
 double Subproblem::newton_step(const Penalty& penalty, Goal goal, bool rough, double previous) {
-  if (!model_.has_gram() || refresh_due()) {
+  const bool fresh = !model_.has_gram() || refresh_due();
+  if (fresh) {
     model_.drop();
     model_.build(point_.loss, damping_, model_.prefers_gram(penalty, rough));
     wasted_steps_ = 0;
   }
   Budget inner{.limit = 2000 + (model_.has_gram() ? 10 * coordinates_.size() : 0), .observe = {}};
   const double decrease = model_.minimize(point_, true, penalty, goal, inner);
+  true_step_ = fresh && damping_ == 0 && inner.left();
   const double length = search_line(penalty, model_.quadratic().coef());
   if (length < 0.5) {
     if (model_.lessons() == 0) damping_ = std::clamp(4 * damping_, 0.1, 1.0);
