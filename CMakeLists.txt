@@ -34,10 +34,12 @@ set(PROXFIT_ISAS "${every_isa}" CACHE STRING "Instruction sets to build: baselin
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS cpp/*.cpp)
 list(FILTER sources EXCLUDE REGEX "bindings/cpu.cpp$")
 
-# Headers take most of the time to compile: Eigen's are precompiled, and pybind11's are read once for all bindings.
-set(bindings ${sources})
-list(FILTER bindings INCLUDE REGEX "cpp/bindings/[^/]*$")
-set_source_files_properties(${bindings} PROPERTIES UNITY_GROUP bindings)
+# Headers and their templates take most of the time to compile, so each folder is one unit.
+foreach(source IN LISTS sources)
+  get_filename_component(folder "${source}" DIRECTORY)
+  get_filename_component(folder "${folder}" NAME)
+  set_source_files_properties("${source}" PROPERTIES UNITY_GROUP ${folder})
+endforeach()
 
 set(PROXFIT_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined or thread")
 if(PROXFIT_SANITIZE)

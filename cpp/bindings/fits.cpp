@@ -2,10 +2,10 @@
 #include <map>
 
 #include "bindings/convert.hpp"
-#include "fit/nonconvex.hpp"
-#include "fit/path.hpp"
-#include "fit/ridge.hpp"
-#include "fit/textbook.hpp"
+#include "fit/nonconvex/nonconvex.hpp"
+#include "fit/path/path.hpp"
+#include "fit/ridge/ridge.hpp"
+#include "fit/textbook/textbook.hpp"
 #include "penalty/elastic_net.hpp"
 #include "solver/proximal_gradient.hpp"
 

@@ -1,7 +1,7 @@
 // Leave-one-out residuals and degrees of freedom.
 #include "bindings/convert.hpp"
-#include "fit/held_out.hpp"
-#include "fit/ridge_loo.hpp"
+#include "fit/leave_one_out/held_out.hpp"
+#include "fit/leave_one_out/ridge.hpp"
 
 namespace proxfit::bindings {
 namespace {
@@ -22,18 +22,18 @@ Matrix centred_targets(const Job& job) {
   return targets;
 }
 
-py::array fill_ridge_loo(const py::object& data, const py::object& settings, const py::object& penalties,
+py::tuple fill_ridge_loo(const py::object& data, const py::object& settings, const py::object& penalties,
                          const py::object& lacking, const py::object& lams, Residuals out) {
   Job job(data, settings);
   const RidgeData ridge{job.design(), job.weights(), job.centre(), to_vector(penalties)};
   const Vector left_out = to_vector(lacking), strengths = to_vector(lams);
   auto table = by_row(out);
-  Matrix multipliers;
+  WholeFits whole;
   {
     const py::gil_scoped_release released;
-    multipliers = ridge_loo(ridge, centred_targets(job), left_out, strengths, table);
+    whole = ridge_loo(ridge, centred_targets(job), left_out, strengths, table);
   }
-  return from_matrix(multipliers);
+  return py::make_tuple(from_matrix(whole.values), whole.dual, from_vector(whole.freedom));
 }
 
 py::array ridge_traces(const py::object& data, const py::object& settings, const py::object& penalties,

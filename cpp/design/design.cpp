@@ -25,7 +25,10 @@ IndexList typical_rows(const Vector& weights) {
     }
     for (Index i = begin; i < end; ++i) {
       passed += weights[i];
-      for (; passed >= mark && weights[i] > 0 && count(rows) < kDraws; mark += share) rows.push_back(i);
+      while (passed >= mark && weights[i] > 0 && count(rows) < kDraws) {
+        rows.push_back(i);
+        mark += share;
+      }
     }
   }
   return rows;

@@ -58,7 +58,7 @@ struct Source {
 Vector magnifications(const Cholesky<double>& cholesky, const Vector& norms) {
   constexpr Index kProbes = 4;
   Vector sums = Vector::Zero(count(norms));
-  std::minstd_rand random;  // NOLINT(cert-msc*): the same probes each time keep results reproducible
+  std::minstd_rand random;  // NOLINT(*-seed,cert-*): fixed probes keep results reproducible
   for (Index probe = 0; probe < kProbes; ++probe) {
     Vector x = norms;
     for (double& value : x) value *= 3.5 * (work(random()) / work(std::minstd_rand::max()) - 0.5);

@@ -10,10 +10,10 @@
 namespace proxfit {
 
 struct Certificate {
-  double objective;
-  double gap;  // bounds objective minus the optimum
-  Proof proof;
-  bool holds;              // within the tolerance that was asked for
+  double objective = 0;
+  double gap = 0;  // bounds objective minus the optimum
+  Proof proof = Proof::kDualityGap;
+  bool holds = false;      // within the tolerance that was asked for
   double plain_gap = gap;  // without any allowance for rounding
 };
 

@@ -18,7 +18,7 @@ class Rotations {
     sweeps_.push_back({first, first});
   }
   void add(double cosine, double sine) {
-    angles_.push_back({cosine, sine});
+    angles_.emplace_back(cosine, sine);
     ++sweeps_.back().last;
   }
 

@@ -59,7 +59,7 @@ class MultinomialLoss final : public Loss {
       best = std::max(best, direction(i, label(i)) - direction.row(i).minCoeff());
       worst = std::min(worst, direction(i, label(i)) - direction.row(i).maxCoeff());
     }
-    return best > 1e-6 * direction.lpNorm<Eigen::Infinity>() && worst >= -1e-9 * best;
+    return best > 0 && worst >= -1e-9 * best;
   }
 
  private:

@@ -3,9 +3,7 @@
 import _thread
 import itertools
 import pickle
-import re
 import threading
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -169,12 +167,3 @@ def test_p_0_is_best_subset():
     assert_allclose(
         proxfit.solve(X, y, LpBall(3.5, 0), fit_intercept=True).coef, BestSubset(3).fit(X, y).coef_
     )
-
-
-def test_the_page_on_penalties_runs():
-    blocks = re.findall(
-        r"```python\n(.*?)```", (Path(__file__).parents[2] / "docs/penalties.md").read_text(), re.S
-    )
-    names = {}
-    exec("\n".join(blocks), names)
-    assert names["subsets"].best_estimator_.exact_

@@ -132,7 +132,9 @@ def digest_if_tall(data: Data, settings: Settings, n_fits: int) -> Data:
     widest = 400 if fits == 1 else 1200 if rows < 8 * width else 2000
     if rows < 4 * width or width > widest or rows * width * fits < 1e5:
         return data
-    return Digest.of(data, settings).as_data(data)
+    digest = Digest.of(data, settings)
+    # Its rounding is added to the gap, which must still meet tol.
+    return digest.as_data(data) if 4 * digest.distortion <= settings.tol or settings.tol == 0 else data
 
 
 def column_variances(data: Data, settings: Settings) -> Array:

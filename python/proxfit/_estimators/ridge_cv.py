@@ -14,6 +14,7 @@ from proxfit._estimators.search import Request, Search, targets
 from proxfit._inputs.scalars import check_choice, check_flag
 from proxfit._selection.cross_validation import CrossValidation, LeaveOneOut
 from proxfit._selection.curves import Curves
+from proxfit._selection.leave_one_out import WholeFits
 from proxfit._selection.scales import RIDGE
 from proxfit._types import Array
 
@@ -97,10 +98,13 @@ class RidgeCV(MultiOutputMixin, Regressor, Search):
             self.best_score_ += 1
         if store:
             self.cv_results_ = self._results(problem, request, curves).astype(problem.dtype, copy=False)
-        if isinstance(evaluate, LeaveOneOut):
-            start = evaluate.starts.at(self.alpha_, data, columns)
-            problem = problem._replace(settings=replace(settings, start=start))
-        self._keep(problem, solve_ridge(problem, self.alpha_), RIDGE.divisor(problem.data.total_weight))
+        whole = evaluate.whole_fits if isinstance(evaluate, LeaveOneOut) else WholeFits()
+        start = whole.start(self.alpha_, data, columns, settings)
+        fits = solve_ridge(problem._replace(settings=replace(settings, start=start)), self.alpha_)
+        for t, alpha in enumerate(np.broadcast_to(self.alpha_, len(fits.freedoms)).tolist()):
+            if alpha in whole.freedom:
+                fits.freedoms[t] = whole.freedom[alpha], True
+        self._keep(problem, fits, RIDGE.divisor(problem.data.total_weight))
 
     def _note_choices(self, curves: Curves, each: bool) -> None:
         choices = []

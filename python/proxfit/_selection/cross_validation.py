@@ -14,7 +14,7 @@ from proxfit._inputs.data import Data
 from proxfit._inputs.options import Columns, Settings
 from proxfit._selection.curves import Curves, is_ridge
 from proxfit._selection.folds import Folds
-from proxfit._selection.leave_one_out import RidgeStarts, elastic_net_loo, left_out_weights, ridge_loo
+from proxfit._selection.leave_one_out import WholeFits, elastic_net_loo, left_out_weights, ridge_loo
 from proxfit._selection.losses import mean_losses, target_variances
 from proxfit._selection.relaxed import refit_supports
 from proxfit._selection.scales import RIDGE, Scale
@@ -164,7 +164,7 @@ class LeaveOneOut:
     verbose: bool = False
 
     def __post_init__(self) -> None:
-        self.starts = RidgeStarts()
+        self.whole_fits = WholeFits()
         # A row stands for `copies` folds, each of which lacks the weight `lacking`.
         weights, self._lacking = self.data.weights, left_out_weights(self.data)
         self._weights = self._lacking if weights is None else weights
@@ -193,7 +193,7 @@ class LeaveOneOut:
 
     def _residuals(self, scale: Scale, strengths: Array) -> Array:
         if scale is RIDGE:
-            return ridge_loo(self.data, strengths, self.columns, self.settings, self.starts)
+            return ridge_loo(self.data, strengths, self.columns, self.settings, self.whole_fits)
         assert isinstance(scale.penalty, Mixture)
         return elastic_net_loo(
             self.data, scale.penalty, strengths, self.columns, self.settings, approximate=self.approximate

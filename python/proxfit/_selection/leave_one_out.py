@@ -22,24 +22,29 @@ from proxfit.penalties import L1, L2, ElasticNet
 _LARGEST_GRAM = 20_000  # 3.2 GB
 
 
-class RidgeStarts:
-    """The fits to all rows that come with leave-one-out on wide data. They spare the final fit its Gram matrix."""
+class WholeFits:
+    """What ridge leave-one-out learns of the fits to all rows. It spares the final fit its Gram matrix."""
 
     def __init__(self) -> None:
-        self._multipliers: dict[float, Array] = {}
+        self.freedom: dict[float, float] = {}  # by lam
+        self._values: dict[float, Array] = {}
+        self._dual = False
 
-    def add(self, lams: Array, multipliers: Array) -> None:
-        by_lam = multipliers.reshape(len(multipliers), -1, len(lams)).transpose(2, 0, 1)
-        self._multipliers.update(zip(lams.tolist(), by_lam, strict=True))
+    def add(self, lams: Array, values: Array, dual: bool, freedom: Array) -> None:
+        self.freedom.update(zip(lams.tolist(), freedom.tolist(), strict=True))
+        if values.size > 0:
+            self._values.update(zip(lams.tolist(), values.T, strict=True))
+        self._dual = dual
 
-    def at(self, lam: float | Array, data: Data, columns: Columns) -> Array | None:
+    def start(self, lam: float | Array, data: Data, columns: Columns, settings: Settings) -> Array | None:
         """A value for `Settings.start`, if there is one for this lam."""
-        multipliers = self._multipliers.get(float(lam)) if np.ndim(lam) == 0 else None
-        if multipliers is None or multipliers.shape != (len(data.y), 1) or data.X.shape[1] <= len(data.y):
+        values = self._values.get(float(lam)) if np.ndim(lam) == 0 and columns.lower is None else None
+        if values is None or not self._dual:
+            return values
+        if len(values) != len(data.y) or not isinstance(data.X, np.ndarray):
             return None
-        if not isinstance(data.X, np.ndarray) or columns.lower is not None:
-            return None
-        start: Array = np.einsum("i,ij->j", multipliers[:, 0], data.X)
+        transposed = Data(data.X.T, np.zeros(data.n_columns))
+        start = core.multiply(transposed, settings, np.arange(len(values)), values[:, None])[:, 0]
         return (
             start
             if columns.factors is None
@@ -48,10 +53,10 @@ class RidgeStarts:
 
 
 def ridge_loo(
-    data: Data, lams: Array, columns: Columns, settings: Settings, starts: RidgeStarts | None = None
+    data: Data, lams: Array, columns: Columns, settings: Settings, whole: WholeFits | None = None
 ) -> Array:
     """Held-out residuals of ridge regression, of shape (n, *y.shape[1:], n_lams)."""
-    return _Folds(data, L2(1), lams, columns, settings, False, starts).residuals(approximate=False)
+    return _Folds(data, L2(1), lams, columns, settings, False, whole).residuals(approximate=False)
 
 
 def elastic_net_loo(
@@ -82,7 +87,7 @@ class _Folds:
     columns: Columns
     settings: Settings
     per_weight: bool  # whether the lams are multiplied by a fold's training weight
-    starts: RidgeStarts | None = None
+    whole: WholeFits | None = None
 
     def residuals(self, *, approximate: bool) -> Array:
         data, lacking = self.data, left_out_weights(self.data)
@@ -125,9 +130,9 @@ class _Folds:
                 f"Leave-one-out would need matrices of {size**2 * 8e-9:.1f} GB each for X of shape "
                 f"{data.X.shape}. Use a number of folds, as in cv=5."
             )
-        multipliers = core.fill_ridge_loo(data, self.settings, diagonal, lacking, lams, out)
-        if self.starts is not None and multipliers.size > 0:
-            self.starts.add(lams, multipliers)
+        found = core.fill_ridge_loo(data, self.settings, diagonal, lacking, lams, out)
+        if self.whole is not None:
+            self.whole.add(lams, *found)
 
     def _fill_from_full_fit(
         self, lams: Array, lacking: Array, ratios: Array, approximate: bool, out: Array

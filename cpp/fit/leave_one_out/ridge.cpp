@@ -1,0 +1,256 @@
+// The held-out residual is r / (1 - share * h), where h is the row's leverage and `share` the part of it that
+// the fold lacks. Both r and 1 - h are split into their value at lam = 0 and lam times a rest. Nothing then
+// cancels for a row that least squares fits exactly, and lam = 0 gives the limit.
+#include "fit/leave_one_out/ridge.hpp"
+
+#include <cmath>
+
+#include "linalg/householder.hpp"
+#include "linalg/product.hpp"
+#include "linalg/simd.hpp"
+
+namespace proxfit {
+namespace {
+
+using Eigen::placeholders::all;
+
+constexpr double kHighLeverage = 1e-2;  // where 1 - h is less, it is not found by subtraction
+constexpr double kUnknown = 1e-12;      // where 1 - h is less but not zero, rounding hides it
+
+bool is_tall(const RidgeData& data) { return data.design.rows() > data.design.cols() + 1; }
+
+// 1 / (eigenvalue + lam), or 0 in the null space.
+Matrix resolvents(const Vector& eigenvalues, const Vector& lams) {
+  return Matrix::NullaryExpr(count(eigenvalues), count(lams), [&](Index k, Index l) {
+    return eigenvalues[k] > 0 ? 1 / (eigenvalues[k] + lams[l]) : 0;
+  });
+}
+
+// For some rows, one in each row of these: r = residuals + lam * residual_rests, 1 - h = slack + lam *
+// slack_rests. Residuals are times the root of the row's weight.
+struct Split {
+  Vector slack;
+  Matrix residuals, slack_rests, residual_rests;
+  Vector penalized_mass;  // the squared norm of the row of B
+
+  Split(const MatrixView& basis, const Tridiagonal& t, const Matrix& components, const Vector& lams,
+        Team& team);
+};
+
+// The diagonal of B inverse(T + lam I) B' needs no eigenvectors: it is the squared norm of inverse(L) b,
+// weighted by the inverse pivots.
+Matrix inverse_diagonals(const MatrixView& basis, const std::vector<ShiftedFactor>& factors, Team& team) {
+  constexpr Index kRows = 4 * simd::kLanes<double>;
+  using Rows = Eigen::Array<double, kRows, 1>;
+  Matrix out(basis.rows(), count(factors));
+  team.run_blocks(basis.rows(), kRows, work(basis.size(), count(factors)) / 4, [&](Index begin, Index end) {
+    Eigen::Array<double, kRows, Eigen::Dynamic> panel;
+    panel.setZero(kRows, basis.cols());
+    panel.topRows(end - begin) = basis.middleRows(begin, end - begin);
+    for (Index l = 0; l < count(factors); ++l) {
+      Rows solved = Rows::Zero(), sum = Rows::Zero();
+      for (Index k = 0; k < basis.cols(); ++k) {
+        solved = panel.col(k) - factors[l].multipliers[k] * solved;
+        sum += factors[l].inverse_pivots[k] * solved * solved;
+      }
+      out.col(l).segment(begin, end - begin) = Rows(sum).head(end - begin);
+    }
+  });
+  return out;
+}
+
+// `components` is B' times the weighted targets. The parts at lam = 0 cover only the null space within B.
+Split::Split(const MatrixView& basis, const Tridiagonal& t, const Matrix& components, const Vector& lams,
+             Team& team)
+    : slack(Vector::Zero(basis.rows())), penalized_mass(Vector::Zero(basis.rows())) {
+  const Tridiagonal regular = t.without_null_space();
+  IndexList null;
+  for (Index k = 0; k < t.size(); ++k) {
+    penalized_mass += basis.col(k).cwiseAbs2();
+    if (regular.diagonal[k] < kInfinity) continue;
+    null.push_back(k);
+    slack += basis.col(k).cwiseAbs2();
+  }
+  residuals = product(Matrix(basis(all, null)), Matrix(components(null, all)), team);
+  std::vector<ShiftedFactor> factors;
+  for (const double lam : lams) factors.emplace_back(regular, lam);
+  slack_rests = inverse_diagonals(basis, factors, team);
+  Matrix solved(t.size(), components.cols() * count(lams));
+  team.run(solved.cols(), work(8, solved.size()), [&](Index k) {
+    solved.col(k) = components.col(k / count(lams));
+    factors[k % count(lams)].solve(solved.col(k));
+  });
+  residual_rests = product(basis, solved, team);
+}
+
+class LeaveOneOut {
+ public:
+  LeaveOneOut(const RidgeData& data, Matrix targets, const Vector& lacking, const Vector& lams,
+              const MatrixSlot& out)
+      : data_(data),
+        team_(data.team()),
+        lams_(lams),
+        roots_(data.weights.cwiseSqrt()),
+        shares_(lacking.cwiseQuotient(data.weights)),
+        targets_(std::move(targets)),
+        out_(out) {}
+
+  WholeFits wide() {
+    const RowSpectrum spectrum = row_spectrum(data_, lams_.minCoeff(), Detail::kTridiagonal);
+    const Matrix weighted = targets_.transpose() * roots_.asDiagonal();
+    const Matrix components = product(weighted, spectrum.penalized(), team_).transpose();
+    const Split split(spectrum.penalized(), spectrum.t, components, lams_, team_);
+    write(first_indices(count(roots_)), split, 1e-20);
+    const Vector shrinkage = split.slack_rests.colwise().sum().transpose().cwiseProduct(lams_);
+    const double rank = work(count(roots_)) - (data_.centre ? 1 : 0) - split.slack.sum();
+    return {targets_.cols() == 1 ? Matrix(roots_.asDiagonal() * split.residual_rests) : Matrix(), true,
+            (rank - shrinkage.array()).max(0)};
+  }
+
+  WholeFits tall() {
+    const TallSpectrum tall(data_);
+    const RowSpectrum spectrum = tall.of_rows(lams_.minCoeff(), Detail::kEigenvectors);
+    to_basis_ = tall.coefficients(spectrum.basis).transpose();
+    mean_in_basis_ = product(to_basis_, tall.digest().means, team_);
+    Matrix correlations(data_.design.cols(), targets_.cols());
+    data_.design.correlate(data_.design.all(), Matrix(data_.weights.asDiagonal() * targets_), correlations);
+    components_ = product(to_basis_, correlations, team_);
+    write_every_row(spectrum.t.diagonal);
+
+    IndexList high = first_indices(count(roots_));
+    std::erase_if(high, [&](Index i) { return slack_[i] >= kHighLeverage; });
+    const double noise = std::min(square(8 * std::max(tall.digest().distortion, 16 * kEpsilon)), 1e-20);
+    for (Index first = 0; first < count(high); first += 32) {
+      const IndexList rows(high.begin() + first, high.begin() + std::min(first + 32, count(high)));
+      write(rows, split_high_rows(rows, spectrum.t), noise);
+    }
+    return whole_fits(spectrum.t.diagonal);
+  }
+
+ private:
+  WholeFits whole_fits(const Vector& eigenvalues) const {
+    Matrix shares = Matrix::Ones(components_.rows(), count(lams_));
+    shares.bottomRows(count(eigenvalues)) = eigenvalues.asDiagonal() * resolvents(eigenvalues, lams_);
+    const Matrix shrunken = components_.col(0).asDiagonal() * shares;
+    return {targets_.cols() == 1 ? product(to_basis_.transpose(), shrunken, team_) : Matrix(), false,
+            shares.colwise().sum()};
+  }
+  double intercept_leverage() const { return data_.centre ? 1 / data_.weights.sum() : 0; }
+
+  // The rows from `first` on in the orthonormal basis, a column each, before weighting.
+  void read_basis(Index first, MatrixSlot rows) const {
+    data_.design.multiply_rows(first, to_basis_, rows);
+    rows.colwise() -= mean_in_basis_;
+  }
+
+  void write_every_row(const Vector& eigenvalues) {
+    const Index width = targets_.cols(), penalized = count(eigenvalues), lams = count(lams_);
+    // The shares lam / (eigenvalue + lam) are smooth in lam, so they have a low rank to rounding level.
+    const Matrix shrinkage = lams_.asDiagonal() * resolvents(eigenvalues, lams_).transpose();
+    const Householder compression(shrinkage, 4 * kEpsilon, team_);
+    const Matrix to_modes = compression.reduced();
+    const Index modes = to_modes.rows();
+    Matrix from_modes = Matrix::Identity(lams, modes);
+    compression.apply_q(from_modes, team_);
+    // For each target: the modes of the shrunken fit, and then the least-squares fit.
+    Matrix to_fits = Matrix::Zero((modes + 1) * width, components_.rows());
+    for (Index t = 0; t < width; ++t) {
+      to_fits.middleRows(t * (modes + 1), modes).rightCols(penalized) =
+          to_modes * components_.col(t).tail(penalized).asDiagonal();
+      to_fits.row(t * (modes + 1) + modes) = components_.col(t);
+    }
+    slack_.resize(count(roots_));
+    const double intercept = intercept_leverage();
+    const double cycles = work(count(roots_), to_basis_.size() + 8 * out_.rows()) / 8;
+    team_.run_blocks(count(roots_), 192, cycles, [&](Index begin, Index end) {
+      Matrix rows(to_basis_.rows(), end - begin);
+      read_basis(begin, rows);
+      const Matrix fits = product(to_fits, rows, team_);
+      rows = rows.cwiseAbs2();
+      Matrix inflation = product(from_modes, product(to_modes, rows.bottomRows(penalized), team_), team_);
+      for (Index i = begin; i < end; ++i) {
+        const double weight = data_.weights[i];
+        slack_[i] = 1 - weight * (intercept + rows.col(i - begin).sum());
+        auto column = inflation.col(i - begin).array();
+        column = (1 - shares_[i] + shares_[i] * slack_[i] + shares_[i] * weight * column).inverse();
+      }
+      for (Index t = 0; t < width; ++t) {
+        const Matrix shrunken = product(from_modes, fits.middleRows(t * (modes + 1), modes), team_);
+        for (Index i = begin; i < end; ++i) {
+          const double residual = targets_(i, t) -= fits(t * (modes + 1) + modes, i - begin);
+          out_.col(i).segment(t * lams, lams) =
+              (shrunken.col(i - begin).array() + residual) * inflation.col(i - begin).array();
+        }
+      }
+    });
+  }
+
+  // The projection H of least squares has H H = H and H r = 0, which give 1 - h and r from the other rows.
+  Split split_high_rows(const IndexList& rows, const Tridiagonal& t) const {
+    Matrix basis(to_basis_.rows(), count(rows)), hat(count(roots_), count(rows));
+    team_.run(count(rows), work(count(rows), to_basis_.size()),
+              [&](Index s) { read_basis(rows[s], basis.col(s)); });
+    data_.design.multiply(data_.design.all(), product(to_basis_.transpose(), basis, team_), hat);
+    const Matrix weighted = roots_(rows).asDiagonal() * basis.bottomRows(t.size()).transpose();
+    Split split(weighted, t, components_.bottomRows(t.size()), lams_, team_);
+    for (Index s = 0; s < count(rows); ++s) {
+      auto column = hat.col(s);
+      column.array() += intercept_leverage() - mean_in_basis_.dot(basis.col(s));
+      column.array() *= roots_[rows[s]] * roots_.array();
+      const double leverage = std::exchange(column[rows[s]], 0);
+      split.slack[s] = column.squaredNorm() / leverage;
+      column.array() *= roots_.array();
+      for (Index k = 0; k < targets_.cols(); ++k)
+        split.residuals(s, k) = -column.dot(targets_.col(k)) / leverage;
+    }
+    return split;
+  }
+
+  // A slack of at most `noise` stands for zero.
+  void write(const IndexList& rows, const Split& split, double noise) {
+    for (Index s = 0; s < count(rows); ++s) {
+      const Index i = rows[s];
+      const bool interpolated = split.slack[s] <= noise && shares_[i] == 1;
+      for (Index k = 0; k < out_.rows(); ++k) {
+        const Index t = k / count(lams_), l = k % count(lams_);
+        double residual = split.residual_rests(s, k), slack = split.slack_rests(s, l);
+        if (!interpolated) {
+          residual = split.residuals(s, t) + lams_[l] * residual;
+          slack = 1 - shares_[i] + shares_[i] * (split.slack[s] + lams_[l] * slack);
+        }
+        const bool known = (interpolated ? split.penalized_mass[s] : slack) > kUnknown;
+        out_(k, i) = known ? residual / (slack * roots_[i]) : std::nan("");
+      }
+    }
+  }
+
+  const RidgeData& data_;
+  Team& team_;
+  const Vector& lams_;
+  Vector roots_, shares_;
+  Matrix targets_;  // centred; write_every_row leaves the residuals of least squares
+  MatrixSlot out_;
+
+  // For tall data.
+  Matrix to_basis_, components_;
+  Vector mean_in_basis_, slack_;
+};
+
+}  // namespace
+
+WholeFits ridge_loo(const RidgeData& data, Matrix targets, const Vector& lacking, const Vector& lams,
+                    MatrixSlot out) {
+  LeaveOneOut problem(data, std::move(targets), lacking, lams, out);
+  return is_tall(data) ? problem.tall() : problem.wide();
+}
+
+Vector ridge_freedom(const RidgeData& data, const Vector& lams) {
+  const RowSpectrum spectrum = is_tall(data)
+                                   ? TallSpectrum(data).of_rows(lams.minCoeff(), Detail::kEigenvalues)
+                                   : row_spectrum(data, lams.minCoeff(), Detail::kEigenvalues);
+  const Index unpenalized = spectrum.unpenalized - (data.centre && !is_tall(data) ? 1 : 0);
+  const Matrix shares = spectrum.t.diagonal.asDiagonal() * resolvents(spectrum.t.diagonal, lams);
+  return shares.colwise().sum().array() + work(unpenalized);
+}
+
+}  // namespace proxfit

@@ -1,0 +1,253 @@
+#include "fit/nonconvex/nonconvex.hpp"
+
+#include <cmath>
+
+#include "fit/nonconvex/local_search.hpp"
+#include "fit/path/path.hpp"
+#include "solver/coordinate_descent.hpp"
+
+namespace proxfit {
+namespace {
+
+constexpr Index kLargestPoolGram = 2048;
+
+// Follows local minima down from the strength at which the first coefficient enters.
+class Continuation final : public LocalSearch {
+ public:
+  Continuation(Pool& pool, Power& penalty, const Settings& settings)
+      : LocalSearch(pool, penalty), settings_(settings) {
+    pool.measure(feasible(Vector::Zero(pool.design().cols())));
+    if (pool.measured().ids.empty() && (thresholds_.array() > 0).all()) return;
+    stage(1e100);  // the unpenalized columns are fitted first
+    strength_ = kInfinity;
+  }
+
+  // The strength at which the next coefficient enters.
+  double entry_strength() const {
+    Vector ratios = scores();
+    for (const Index j : pool_.measured().ids) ratios[j] = 0;
+    return std::pow(ratios.array().isFinite().select(ratios, 0).maxCoeff(), 2 - penalty_.power());
+  }
+
+  // Where to stop next on the way down.
+  double next_stop() const {
+    return std::min(strength_, 1.5 * entry_strength()) * std::pow(0.6, 2 - penalty_.power());
+  }
+
+  void stage(double strength) {
+    set_strength(strength_ = strength);
+    pool_.gather(candidates());
+    settle(1e-4 * objective());
+    pool_.measure(pool_.coef());
+  }
+
+  // `lasso` gives the Lasso of the same weight. Unless `insist`, it is spared where it has no chance.
+  Fit fit(double strength, const std::function<Fit()>& lasso, bool insist) {
+    history_.clear();
+    rounds_ = -1;
+    record(strength);
+    while (next_stop() > 1.2 * strength && rounds_ < std::min<Index>(settings_.max_iter - 4, 80)) {
+      stage(next_stop());
+      record(strength);
+    }
+    set_strength(strength_ = strength);
+    const double pass = pool_.design().entries(pool_.design().all());
+    limit_ = cycles_ + (penalty_.power() == 0         ? 2e9 + 100 * pass
+                        : pool_.design().cols() <= 24 ? 2e7
+                                                      : 4e5 + pass);
+    std::vector<Coefficients> rivals{feasible(Vector::Zero(pool_.design().cols()))};
+    if (settings_.start.size() > 0) rivals.push_back(feasible(settings_.start));
+    if (insist) enlist(lasso(), rivals);
+    improve(candidates(), rivals);
+    if (!insist && lasso_has_a_chance()) {
+      rivals.clear();
+      enlist(lasso(), rivals);
+      if (!rivals.empty()) improve(candidates(), rivals);
+    }
+    for (Index last = std::min(settings_.max_iter, rounds_ + 200); rounds_ < last;) {
+      IndexList wanted = candidates();
+      if (penalty_.power() == 0) append(wanted, scout((limit_ - cycles_) / 2));
+      const bool covered = std::ranges::all_of(wanted, [&](Index j) { return pool_.covers(j); });
+      const double before = measured();
+      if (residual() <= 100 * precision() * before + pool_.rounding() && (covered || penalty_.power() > 0))
+        break;
+      improve(std::move(wanted), {});
+      if (measured() > before * (1 - 1e-12) && holds()) break;
+    }
+    Fit fit = conclude(measured(), residual(), settings_.tol, "cd");
+    if (fit.status != Status::kConverged && rounds_ < settings_.max_iter) fit.status = Status::kStalled;
+    fit.iterations = rounds_;
+    fit.history = std::move(history_);
+    return fit;
+  }
+
+ private:
+  static void append(IndexList& to, const IndexList& more) { to.insert(to.end(), more.begin(), more.end()); }
+
+  Coefficients feasible(Vector coef) const {
+    for (Index j = 0; j < count(coef); ++j) coef[j] = penalty_.terms().bounds(j).clamp(coef[j]);
+    return nonzeros(pool_.design().all(), coef);
+  }
+
+  IndexList candidates() const {
+    Vector ratios = scores();
+    for (const Index j : pool_.measured().ids) ratios[j] = kInfinity;
+    const Index entering = (ratios.array() > level_).count() - support();
+    // Columns far from entering serve only in swaps, which is worth a Gram matrix if that is small.
+    if (penalty_.power() > 0 && pool_.design().rows() > 500)
+      ratios = (ratios.array() > 0.5 * level_).select(ratios, 0);
+    return highest(ratios, 40 + support() / 2 + std::min(entering, 100 + 2 * support()));
+  }
+
+  ElasticNet l1() const { return {penalty_.strength() * penalty_.unit_weight(), 0, penalty_.terms()}; }
+
+  // Descent from a Lasso that is far denser and far worse costs much and seldom wins.
+  void enlist(Fit lasso, std::vector<Coefficients>& rivals) const {
+    const Coefficients& coef = lasso.coef;
+    const double value =
+        lasso.objective - l1().total(coef.ids, coef.values) + penalty_.total(coef.ids, coef.values);
+    if (count(coef.ids) <= 2 * support() + 200 || value < 1.05 * measured())
+      rivals.push_back(std::move(lasso.coef));
+  }
+
+  // The Lasso can find a support that greedy steps miss, where that is large for the number of rows.
+  // Elsewhere its descent within the pool shows whether it comes close.
+  bool lasso_has_a_chance() {
+    if (8 * support() > pool_.design().rows() && pool_.design().cols() > pool_.design().rows()) return true;
+    pool_.gather(pool_.columns());
+    const double reached = measured();
+    const ElasticNet lasso = l1();
+    const IndexList all = first_indices(count(pool_.columns()));
+    for (int round = 0; round < 30 && sweep(pool_.model(), lasso, all).decrease > 1e-5 * reached; ++round)
+      continue;
+    return objective() < 1.002 * reached;
+  }
+
+  // Descends from the measured point and from each rival, and searches on from the best.
+  void improve(IndexList wanted, const std::vector<Coefficients>& rivals) {
+    for (const Coefficients& rival : rivals) append(wanted, rival.ids);
+    pool_.gather(std::move(wanted));
+    Vector best;
+    double least = kInfinity;
+    for (Index k = 0; k <= count(rivals); ++k) {
+      if (k > 0) pool_.place(pool_.spread(rivals[k - 1]));
+      if (k > 0 && rivals[k - 1].ids.empty() && objective() > least && support() > 64) continue;
+      settle(1e-5 * objective());
+      if (objective() < least) best = pool_.model().coef();
+      least = std::min(least, objective());
+    }
+    pool_.place(best);
+    if (pool_.gram() != nullptr && cycles_ < limit_) {
+      follow_support(true);
+      if (!rivals.empty()) restart(limit_);
+      explore(count(best) <= 24 ? 24 : 4, limit_);
+    }
+    settle(precision() * objective());
+    pool_.measure(pool_.coef());
+    record(strength_);
+  }
+
+  // Of the objective. Steps on a Gram model are cheap enough to go far past the tolerance.
+  double precision() const { return settings_.tol * (pool_.gram() != nullptr ? 1e-12 : 1e-4); }
+
+  double objective() override { return pool_.loss() + penalty_.total(pool_.columns(), pool_.model().coef()); }
+  double measured() const {
+    return pool_.point().value + penalty_.total(pool_.measured().ids, pool_.measured().values);
+  }
+  bool holds() const { return residual() <= settings_.tol * measured() + pool_.rounding(); }
+
+  // Sweeps choose the support, and steps on the tangent find its values however correlated the columns are.
+  void settle(double enough) override {
+    enough += pool_.rounding() / 256;
+    Quadratic& model = pool_.model();
+    if (pool_.gram() == nullptr) {
+      Budget budget{.limit = 200, .observe = {}};
+      descend(dynamic_cast<ColumnModel&>(model), penalty_, budget,
+              [&](double gain) { return gain <= enough; });
+      if (!budget.left()) pool_.allow_gram(2 * kLargestPoolGram);  // correlation slows the sweeps
+      return;
+    }
+    const IndexList all = first_indices(count(pool_.columns()));
+    for (int round = 0; round < 200; ++round) {
+      const Sweep swept = sweep(model, penalty_, all);
+      const Index active = (model.coef().array() != 0).count();
+      cycles_ += work(active + 200, count(all)) / 2 + work(active, 600);
+      if (swept.switched * 16 > active + 16 && round < 50) continue;
+      if (swept.decrease + pool_.relax(penalty_) <= enough && swept.switched == 0) return;
+    }
+  }
+
+  // The sum of curvature * move^2 / 2, if each coefficient alone went to its best value.
+  double residual() const {
+    const auto term = [&](Index j, double t) {
+      const double curvature = pool_.curvatures()[j];
+      if (curvature == 0) return 0.0;
+      const double target = t + pool_.correlation()[j] / curvature,
+                   best = penalty_.prox(j, target, 1 / curvature);
+      // A jump to or from zero counts with what it gains, which is nothing at a tie.
+      if ((best == 0) == (t == 0)) return curvature * square(best - t) / 2;
+      const double change = curvature * (square(best - target) - square(t - target)) / 2;
+      return std::max(penalty_.value(j, t) - penalty_.value(j, best) - change, 0.0);
+    };
+    const Coefficients& coef = pool_.measured();
+    Vector excess = pool_.correlation().cwiseAbs() - level_ * thresholds_;
+    double sum = 0;
+    for (Index i = 0; i < count(coef.ids); ++i) {
+      sum += term(coef.ids[i], coef.values[i]);
+      excess[coef.ids[i]] = 0;
+    }
+    for (Index j = 0; j < count(excess); ++j) sum += excess[j] > 0 ? term(j, 0) : 0;
+    return sum;
+  }
+
+  void record(double strength) {
+    set_strength(strength);
+    ++rounds_;
+    if (settings_.history) history_.push_back({pool_.measured(), measured()});
+  }
+
+  const Settings& settings_;
+  double strength_ = kInfinity, limit_ = 0;
+  Index rounds_ = 0;
+  std::vector<Iterate> history_;
+};
+
+}  // namespace
+
+void fit_nonconvex_path(const Design& design, const Loss& loss, Power& penalty, const Vector& strengths,
+                        const Settings& settings, const Report& report) {
+  std::vector<Fit> lassos;
+  const auto lasso = [&](Index place) {
+    if (lassos.empty()) {
+      lassos.resize(strengths.size());
+      ElasticNet l1(penalty.unit_weight(), 0, penalty.terms());
+      fit_path(design, loss, l1, strengths, {.tol = 1e-6, .max_iter = 100000, .start = {}},
+               [&](Index at, Fit fit) { lassos[at] = std::move(fit); });
+    }
+    return std::move(lassos[place]);
+  };
+  const bool insist = count(strengths) > 1 || design.entries(design.all()) < 3e5;
+  Pool pool(design, loss, penalty.terms(),
+            penalty.power() == 0 ? kLargestPoolGram
+            : design.sparse()    ? 200
+                                 : 400);
+  Continuation search(pool, penalty, settings);
+  for (Index place = 0; place < count(strengths); ++place) {
+    const double strength = strengths[place];
+    report(place, strength == 0 ? lasso(place) : search.fit(strength, [&] { return lasso(place); }, insist));
+  }
+}
+
+double nonconvex_entry_strength(const Design& design, const Loss& loss, Power& penalty) {
+  Pool pool(design, loss, penalty.terms(), kLargestPoolGram);
+  return Continuation(pool, penalty, {}).entry_strength() * (1 + 1e-12);
+}
+
+void follow_continuation(Pool& pool, Power& penalty, const std::function<bool()>& proceed) {
+  const Settings settings;
+  Continuation continuation(pool, penalty, settings);
+  for (int stages = 0; proceed() && stages < 200 && continuation.next_stop() > 0; ++stages)
+    continuation.stage(continuation.next_stop());
+}
+
+}  // namespace proxfit

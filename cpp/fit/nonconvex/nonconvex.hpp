@@ -1,0 +1,27 @@
+// The squared loss with |t|^p for p < 1, as a penalty or as a constraint. The fits are local minima unless
+// they carry the proof kExhaustive.
+#pragma once
+
+#include "fit/nonconvex/pool.hpp"
+
+namespace proxfit {
+
+// The penalty at decreasing strengths. No fit is worse than zero, the start, or the Lasso of the same weight.
+void fit_nonconvex_path(const Design& design, const Loss& loss, Power& penalty, const Vector& strengths,
+                        const Settings& settings, const Report& report);
+
+// The least strength at which no penalized coefficient gains by leaving zero alone.
+double nonconvex_entry_strength(const Design& design, const Loss& loss, Power& penalty);
+
+// Measures the pool at local minima of falling strengths, from the null fit on, while `proceed` allows.
+void follow_continuation(Pool& pool, Power& penalty, const std::function<bool()>& proceed);
+
+// Subject to penalty <= budget, for 0 < p < 1. Bounds may only exclude columns.
+Fit fit_nonconvex_ball(const Design& design, const Loss& loss, Power& penalty, double budget,
+                       const Settings& settings);
+
+// The same for p = 0. Each unit of max_iter allows about 1e5 cycles of search.
+Fit fit_best_subset(const Design& design, const Loss& loss, Power& penalty, double budget,
+                    const Settings& settings);
+
+}  // namespace proxfit

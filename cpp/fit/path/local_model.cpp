@@ -1,0 +1,208 @@
+#include "fit/path/local_model.hpp"
+
+#include <cmath>
+
+#include "solver/coordinate_descent.hpp"
+#include "solver/dual_newton.hpp"
+#include "solver/newton_cg.hpp"
+
+namespace proxfit {
+namespace {
+
+constexpr Index kLargestModelGram = 8192;  // 512 MB
+
+}  // namespace
+
+LossValue value_after(const Point& from, const Vector& coef, const Vector& correlation) {
+  const double fall = (from.correlation + correlation).dot(coef - from.coef) / 2;
+  return {std::max(from.loss.value - fall, 0.0), std::max(from.loss.shrink_cost - fall, 0.0)};
+}
+
+double LocalModel::gram_cost() const {
+  const Design& design = coordinates_->design();
+  const auto size = work(coordinates_->size()), rows = work(design.rows()), outputs = work(loss_->outputs());
+  // In rough cycle counts.
+  const double entries = design.entries(coordinates_->distinct_columns());
+  const double pairs = square(entries) / rows * outputs * (outputs + 1) / 2;
+  const double gram =
+      design.sparse() ? pairs + 6 * entries * square(outputs) : pairs / 80 + entries * square(outputs) * 0.7;
+  const double products =
+      entries * (design.sparse() ? 2 : 0.25) * (1 + outputs / 4) + 12 * rows * outputs + 3000;
+  return (gram + size * size * size / 150 + 3 * square(size)) / (products + (gram_ ? square(size) : 0));
+}
+
+// A Gram model is exact and does not mind correlation, so it has the benefit of the doubt.
+bool LocalModel::prefers_gram(bool smooth, bool rough) const {
+  const Design& design = coordinates_->design();
+  const auto size = work(coordinates_->size());
+  if (size > kLargestModelGram) return false;
+  if (!smooth && size < work(2, design.rows()) && !design.contiguous(coordinates_->columns())) return true;
+  if (rough && size > 2500) return false;
+  if (slow_by_columns_) return true;
+  if (rough && !gram_ && loss_->quadratic() && !design.sparse() && gram_cost() > 8) return false;
+  if (size <= 256) return true;
+  if (smooth) return gram_cost() < 150;
+  const double entries = design.entries(coordinates_->columns());
+  return square(size) < entries * (design.sparse() ? (loss_->quadratic() ? 20 : 4) : 4);
+}
+
+bool LocalModel::prefers_gram(const Penalty& penalty, bool rough) const {
+  if (penalty.shape() != Shape::kCurved) return prefers_gram(penalty.smooth(), rough);
+  // Its Newton steps can solve in the rows instead.
+  const Index rows = coordinates_->design().rows() * loss_->outputs(), size = coordinates_->size();
+  return size <= (loss_->outputs() == 1 ? std::max<Index>(rows * 3 / 2, 32) : 2048) &&
+         prefers_gram(true, false);
+}
+
+void LocalModel::drop() {
+  secants_.clear();
+  active_set_.reset();
+  gram_.reset();
+  columns_.reset();
+}
+
+void LocalModel::build(const LossPoint& at, double damping, bool gram) {
+  drop();
+  const Design& design = coordinates_->design();
+  if (!hessian_ || !loss_->quadratic()) hessian_.emplace(*loss_, at, design.team(), damping);
+  if (!gram) {
+    columns_.emplace(*coordinates_, *hessian_);
+    return;
+  }
+  const auto norms = certifier_->norms().array();
+  const bool coarse = !loss_->quadratic() && !precise_ && !design.sparse() &&
+                      work(design.rows(), coordinates_->size(), coordinates_->size()) > 3e6 &&
+                      (norms < 1e12 && (norms > 1e-8 || norms == 0)).all();
+  gram_.emplace(*coordinates_, *hessian_, coarse);
+  active_set_.emplace(*gram_);
+}
+
+void LocalModel::follow(const IndexList& kept) {
+  // New columns would not agree with an updated Gram matrix.
+  if (!secants_.empty()) active_set_.emplace(*gram_);
+  for (const auto& [up, down] : std::exchange(secants_, {})) gram_->update(down, up);
+  gram_->follow(kept);
+  active_set_->follow(kept);
+}
+
+double LocalModel::minimize(const Point& from, bool evaluated, const Penalty& penalty, Goal goal,
+                            Budget& budget) {
+  if (penalty.shape() == Shape::kCurved) {
+    if (gram_ || evaluated) quadratic().anchor(from.coef, from.correlation, from.loss.residual);
+    return minimize_curved(quadratic(), penalty, budget, [&](const Vector& coef, const Vector& correlation) {
+      return certify(from, penalty, coef, correlation, goal.tol).holds;
+    });
+  }
+  double decrease = 0;
+  if (columns_) {
+    if (evaluated) columns_->anchor(from.coef, from.correlation, from.loss.residual);
+    decrease = descend_by_columns(from, penalty, goal, budget);
+    if (!slow_by_columns_ || !prefers_gram(false, false)) return decrease;
+    const Vector reached = columns_->coef(), correlation = columns_->correlations();
+    columns_.reset();
+    active_set_.emplace(gram_.emplace(*coordinates_, *hessian_, false));
+    gram_->anchor(reached, correlation, {});
+  } else {
+    gram_->anchor(from.coef, from.correlation, {});
+  }
+  const double length = std::sqrt(2 * from.loss.value) + certifier_->blur(coordinates_->columns(), from.coef);
+  const Vector origin = gram_->coef();
+  const double gain = active_set_->minimize(penalty, 4 * kEpsilon * length, budget);
+  undone_ = false;
+  if (!loss_->quadratic()) return decrease + gain;
+  const double moved = (gram_->coef() - origin).cwiseAbs().dot(gram_->diagonal().cwiseSqrt());
+  if (moved <= (well_conditioned() ? 1e4 : 1) * length) return decrease + gain;
+  if (evaluated) return refine(from, penalty, length, budget);
+  if (!(moved <= 1e4 * length)) undo(from.coef, from.correlation);
+  return decrease + gain;
+}
+
+// A Gram matrix blurs the correlations in proportion to the move, which ill-conditioning makes huge. Each
+// move is carried over to the residual, which checks it, and the next solve is sharper.
+double LocalModel::refine(const Point& from, const Penalty& penalty, double length, Budget& budget) {
+  const IndexList& columns = coordinates_->columns();
+  Point anchor = from;
+  double decrease = 0;
+  for (int round = 0, idle = 0;; ++round) {
+    const Vector step = gram_->coef() - anchor.coef;
+    const Hessian::Move move = hessian_->move(*coordinates_, step);
+    const double penalty_before = penalty.total(columns, anchor.coef);
+    const double slope = anchor.loss.residual.col(0).dot(move.linear.col(0)) + penalty_before -
+                         penalty.total(columns, gram_->coef());
+    // An inaccurate factor can overshoot. The move is then cut back to the minimum along it.
+    const double noise = 1e-14 * (square(length) + penalty_before);
+    const double share = slope + noise >= 0.6 * move.energy ? 1 : slope / move.energy;
+    if (!(share > 1e-3)) {
+      undo(anchor.coef, anchor.correlation);
+      return decrease;
+    }
+    const double gain = std::max(share * (slope - share * move.energy / 2), 0.0);
+    decrease += gain;
+    idle += gain <= 1e-12 * from.loss.value ? 1 : 0;
+    anchor.coef = share == 1 ? gram_->coef() : Vector(anchor.coef + share * step);
+    anchor.loss.residual -= share * move.weighed;
+    anchor.correlation = coordinates_->correlate(anchor.loss.residual);
+    gram_->anchor(anchor.coef, anchor.correlation, {});
+    const bool short_step = step.cwiseAbs().dot(gram_->diagonal().cwiseSqrt()) <= length;
+    if ((short_step && share == 1) || idle == 3 || round == 50 || !budget.left()) return decrease;
+    active_set_->minimize(penalty, 4 * kEpsilon * length, budget);
+  }
+}
+
+// The factor may be to blame, so it goes too.
+void LocalModel::undo(const Vector& coef, const Vector& correlation) {
+  gram_->anchor(coef, correlation, {});
+  active_set_.emplace(*gram_);
+  undone_ = true;
+}
+
+Certificate LocalModel::certify(const Point& from, const Penalty& penalty, const Vector& coef,
+                                const Vector& correlation, double tol) const {
+  return certifier_->certify(penalty, coordinates_->columns(), coef, correlation,
+                             value_after(from, coef, correlation), tol);
+}
+
+double LocalModel::descend_by_columns(const Point& from, const Penalty& penalty, Goal goal, Budget& budget) {
+  ColumnModel& model = *columns_;
+  // Iterating gives way to a Gram matrix once it has cost more than one would.
+  const double patience = coordinates_->size() <= kLargestModelGram ? 60 + 2 * gram_cost() : kInfinity;
+  const Index first = budget.used;
+  double total = 0, check_below = kInfinity;
+  const auto done = [&](double gain, const std::function<Vector()>& coef,
+                        const std::function<Vector()>& correlation) {
+    total += gain;
+    slow_by_columns_ = work(budget.used - first) > patience;
+    if (slow_by_columns_ || gain <= goal.share * total) return true;
+    // The gap falls no faster than the gains do, and those are far cheaper to watch.
+    if (gain > check_below) return false;
+    const Certificate certificate = certify(from, penalty, coef(), correlation(), goal.tol);
+    check_below = gain / std::clamp(0.1 * certificate.gap / (goal.tol * certificate.objective), 0.1, 100.0);
+    return certificate.holds;
+  };
+  if (penalty.smooth()) {
+    Face face(model, penalty);
+    const Vector step =
+        face.solve(face.pull(), budget, [&](double gain, const Vector& x, const Vector& left) {
+          return !done(gain, [&] { return model.coef() + x; }, [&] { return face.correlation(x, left); });
+        });
+    model.try_move(model.coef() + step, kInfinity);
+  } else {
+    descend(model, penalty, budget, [&](double gain) {
+      return done(gain, [&] { return model.coef(); }, [&] { return model.correlations(); });
+    });
+  }
+  return total;
+}
+
+void LocalModel::learn(const Point& before, const Point& after) {
+  const Vector step = after.coef - before.coef, seen = before.correlation - after.correlation;
+  const Vector expected = gram_->times(step);
+  const double seen_energy = seen.dot(step), expected_energy = expected.dot(step);
+  if (!(seen_energy > 0.1 * expected_energy && expected_energy > 1e-20 * after.loss.value)) return;
+  const auto& [up, down] =
+      secants_.emplace_back(seen / std::sqrt(seen_energy), expected / std::sqrt(expected_energy));
+  gram_->update(up, down);
+  active_set_->update(up, down);
+}
+
+}  // namespace proxfit

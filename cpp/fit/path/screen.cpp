@@ -1,0 +1,203 @@
+#include "fit/path/screen.hpp"
+
+#include <cmath>
+
+namespace proxfit {
+namespace {
+
+constexpr double kUnpenalized = 1e300;  // stands for the inverse of a zero threshold
+
+double inverse_strength(double strength) { return std::min(1 / strength, kUnpenalized); }
+
+}  // namespace
+
+Screen::Screen(const Design& design, const Loss& loss, const Penalty& penalty, const Vector& norms)
+    : design_(&design),
+      weights_(&loss.weights()),
+      outputs_(loss.outputs()),
+      norms_(&norms),
+      all_up_(design.cols()),
+      all_down_(design.cols()),
+      row_of_(design.cols()) {
+  const Index distinct = penalty.terms().uniform() ? 1 : design.cols();
+  for (Index j = 0; j < distinct; ++j) {
+    const Interval thresholds = penalty.slopes(j, 0);
+    all_up_[j] = std::min(1 / std::abs(thresholds.high), kUnpenalized);
+    all_down_[j] = -std::min(1 / std::abs(thresholds.low), kUnpenalized);
+  }
+  all_up_.tail(design.cols() - distinct) = all_up_[0];
+  all_down_.tail(design.cols() - distinct) = all_down_[0];
+  // By Cauchy-Schwarz on the stored rows, |z' r| <= norm * sqrt(entries) * max |r| / sqrt(w).
+  if (design.sparse()) reach_ = design.column_entries().sqrt() * norms.array() * all_up_.max(-all_down_);
+}
+
+void Screen::choose(IndexList columns) {
+  columns_ = std::move(columns);
+  for (Index row = 0; row < count(columns_); ++row) row_of_[columns_[row]] = row;
+  inverse_up_ = all_up_(columns_);
+  inverse_down_ = all_down_(columns_);
+}
+
+void Screen::assume(const Matrix& correlation) {
+  choose(first_indices(design_->cols()));
+  table_.table(correlation.rows(), correlation.cols()) = correlation;
+}
+
+void Screen::use_sketch() {
+  // The sketch's error grows with the root of the number of rows, and single precision has a short range.
+  const auto norms = norms_->array();
+  if (design_->rows() <= 20000 && (norms < 1e25 && (norms > 1e-25 || norms == 0)).all())
+    sketch_ = design_->sketch();
+}
+
+void Screen::measure(const Coordinates& working, MatrixView residuals, const Vector& strengths,
+                     bool complete) {
+  conclusive_ = true;
+  sketched_ = sketch_ && !complete && measure_by_sketch(working, residuals, strengths);
+  if (sketched_) return;
+  // The margin keeps in view the columns that the next batch may need.
+  if (reach_.size() > 0) skip_short_columns(working, residuals, complete ? 0 : 0.8 * strengths.minCoeff());
+  design_->correlate(columns_, residuals, table_.table(count(columns_), residuals.cols()));
+}
+
+void Screen::skip_short_columns(const Coordinates& working, const MatrixView& residuals, double weakest) {
+  const Eigen::ArrayXd scales = weights_->array().max(1e-300).rsqrt();
+  double largest = 0;
+  for (Index b = 0; b < residuals.cols(); ++b)
+    largest = std::max(largest, (residuals.col(b).array().abs() * scales).maxCoeff());
+  const double least = weakest / largest;
+  std::vector<char> needed(design_->cols());
+  for (const Index j : working.distinct_columns()) needed[j] = 1;
+  IndexList columns = std::move(columns_);
+  columns.resize(design_->cols());
+  Index chosen = 0;
+  for (Index j = 0; j < design_->cols(); ++j) {
+    columns[chosen] = j;
+    chosen += needed[j] | static_cast<int>(!(reach_[j] <= least));
+  }
+  columns.resize(chosen);
+  choose(std::move(columns));
+}
+
+// Returns false if a pass over X itself is the better way.
+bool Screen::measure_by_sketch(const Coordinates& working, const MatrixView& residuals,
+                               const Vector& strengths) {
+  const Index size = design_->cols();
+  if (count(working.distinct_columns()) * 3 > size) return false;
+  auto table = table_.table(size, residuals.cols());
+  sketch_->correlate(residuals, table);
+  Eigen::ArrayXd spread = sketch_->errors() * inverse_up_.max(-inverse_down_),
+                 nearest = Eigen::ArrayXd::Zero(size);
+  if (!spread.allFinite()) return false;
+
+  for (Index b = 0; b < count(strengths); ++b) {
+    for (Index k = 0; k < outputs_; ++k) {
+      const double length = residuals.col(b * outputs_ + k).norm();
+      nearest = nearest.max((ratio(measured(b, k)) + length * spread) * inverse_strength(strengths[b]));
+    }
+  }
+  IndexList exact = working.distinct_columns();
+  nearest(exact) = 0;
+  for (Index j = 0; j < size; ++j) {
+    if (nearest[j] > 1 - 1e-9) exact.push_back(j);
+  }
+  if (count(exact) > count(working.distinct_columns()) * 5 / 4 + 64) {
+    // Exact values would be wasted on points that are sure to fail.
+    spread(working.distinct_columns()) = kInfinity;
+    conclusive_ = false;
+    for (Index b = 0; b < count(strengths); ++b) {
+      const double length = residuals.col(b * outputs_).norm();
+      conclusive_ |= !(ratio(measured(b, 0)) > 1.001 * strengths[b] + length * spread).any();
+    }
+    if (!conclusive_) exact.resize(working.distinct_columns().size());
+    if (count(exact) * 3 > size) return false;
+  }
+  design_->keep_close(exact);
+  Matrix values(count(exact), residuals.cols());
+  design_->correlate(exact, residuals, values);
+  table(exact, Eigen::placeholders::all) = values;
+  return true;
+}
+
+double Screen::correlation(Index id, Index point) const {
+  return outputs_ == 1 ? measured(point, 0)[row_of_[id]]
+                       : measured(point, id % outputs_)[row_of_[id / outputs_]];
+}
+
+Vector Screen::correlations(const IndexList& ids, Index point) const {
+  return Vector::NullaryExpr(count(ids), [&](Index i) { return correlation(ids[i], point); });
+}
+
+IndexList Screen::violators(Index point, double strength) const {
+  constexpr Index kRun = 32;  // most runs hold none, which vector instructions show quickly
+  strength *= 1 - 4 * kEpsilon;
+  IndexList ids;
+  for (Index k = 0; k < outputs_; ++k) {
+    const auto ratios = ratio(measured(point, k));
+    for (Index begin = 0; begin < count(columns_); begin += kRun) {
+      const Index end = std::min(begin + kRun, count(columns_));
+      if (end - begin == kRun && ratios.segment<kRun>(begin).maxCoeff() <= strength) continue;
+      for (Index row = begin; row < end; ++row) {
+        if (ratios[row] > strength) ids.push_back(columns_[row] * outputs_ + k);
+      }
+    }
+  }
+  return ids;
+}
+
+double Screen::entry_strength(Index point, const IndexList& nonzero) const {
+  Eigen::ArrayXXd ratios(count(columns_), outputs_);
+  for (Index k = 0; k < outputs_; ++k) {
+    ratios.col(k) = (inverse_up_.max(-inverse_down_) < kUnpenalized).select(ratio(measured(point, k)), 0);
+  }
+  for (const Index id : nonzero) ratios(row_of_[id / outputs_], id % outputs_) = 0;
+  return ratios.size() > 0 ? ratios.maxCoeff() : 0;
+}
+
+void Screen::clear_scores() { scores_.setZero(count(columns_), outputs_); }
+
+void Screen::score(Index point, double strength) {
+  for (Index k = 0; k < outputs_; ++k) {
+    scores_.col(k) = scores_.col(k).max(ratio(measured(point, k)) * inverse_strength(strength));
+  }
+}
+
+void Screen::score_trend(Index earlier, double earlier_strength, Index later, double later_strength,
+                         double target) {
+  const double stride = (target - later_strength) / (later_strength - earlier_strength);
+  for (Index k = 0; k < outputs_; ++k) {
+    const auto expected = measured(later, k) + stride * (measured(later, k) - measured(earlier, k));
+    scores_.col(k) = scores_.col(k).max(ratio(expected) * inverse_strength(target));
+  }
+}
+
+IndexList Screen::best(const Coordinates& working, double margin, Index limit) const {
+  Eigen::ArrayXXd outside = scores_;
+  for (Index i = 0; i < working.size(); ++i) outside(row_of_[working.columns()[i]], working.output(i)) = 0;
+  IndexList ids;
+  std::vector<std::pair<double, Index>> ranked;
+  for (Index k = 0; k < outputs_; ++k) {
+    for (Index row = 0; row < count(columns_); ++row) {
+      if (!(outside(row, k) > margin)) continue;
+      const Index j = columns_[row];
+      const double inverse = std::max(inverse_up_[row], -inverse_down_[row]);
+      if (inverse == kUnpenalized && inverse_up_[row] == -inverse_down_[row]) {
+        ids.push_back(j * outputs_ + k);
+        continue;
+      }
+      // The distance past the threshold, in units of the column's norm, tells how much entering would gain.
+      const double score =
+          inverse == kUnpenalized ? std::abs(measured(0, k)[row]) : (outside(row, k) - 1) / inverse;
+      ranked.emplace_back(-score / (*norms_)[j], j * outputs_ + k);
+    }
+  }
+  if (count(ranked) > limit) {
+    std::ranges::nth_element(ranked, ranked.begin() + limit);
+    ranked.resize(limit);
+  }
+  for (const auto& entry : ranked) ids.push_back(entry.second);
+  std::ranges::sort(ids);
+  return ids;
+}
+
+}  // namespace proxfit

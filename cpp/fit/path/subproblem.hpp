@@ -1,0 +1,61 @@
+// The problem restricted to a working set. A quadratic loss takes one solve of its model; any other takes
+// proximal Newton steps, each of which is such a solve.
+#pragma once
+
+#include "fit/path/local_model.hpp"
+
+namespace proxfit {
+
+class Subproblem {
+ public:
+  Subproblem(const Design& design, const Loss& loss, const Certifier& certifier);
+  Subproblem(const Subproblem&) = delete;
+  Subproblem& operator=(const Subproblem&) = delete;
+
+  const Coordinates& coordinates() const { return coordinates_; }
+  const Vector& coef() const { return point_.coef; }
+  const Vector& intercept() const { return point_.loss.intercept; }
+
+  // Keeps the coordinates at the increasing places `kept`, and appends the ids `added`. Call start_at next.
+  // A `rough` working set is far from complete: it is solved only loosely, and builds no costly model.
+  void select(const IndexList& kept, const IndexList& added, bool rough);
+  void start_at(Point point);
+  // Whether select() would update the model, which makes dropping coordinates cost something.
+  bool keeps_model() const { return model_.has_gram(); }
+
+  // At the last solution of a quadratic loss, if the model has a factor.
+  std::optional<double> freedom(const Penalty& penalty) { return model_.freedom(penalty); }
+
+  struct Outcome {
+    bool exact = false;  // solved to rounding level, whatever the tolerance
+
+    bool settled = true;     // solving again from the true gradient would gain nothing
+    bool separable = false;  // there is no minimum
+  };
+  // Continues from the last point until the restricted gap is within `tol` of the objective.
+  Outcome solve(const Penalty& penalty, double tol, bool rough, Budget& budget);
+
+ private:
+  Outcome solve_quadratic(const Penalty& penalty, double tol, bool rough, Budget& budget);
+  Outcome newton(const Penalty& penalty, double tol, bool rough, Budget& budget);
+  double newton_step(const Penalty& penalty, Goal goal, bool rough, double previous);
+  double search_line(const Penalty& penalty, const Vector& target);
+  bool separates(const Penalty& penalty, const Point& before, bool flat) const;
+  void ask_for_true_step();
+  Vector row_sizes() const;
+  bool refresh_due() const;
+
+  const Loss* loss_;
+  const Certifier* certifier_;
+  Coordinates coordinates_;
+  LocalModel model_;
+  Point point_;
+  bool evaluated_ = true;  // whether point_.loss.residual is current
+
+  Matrix linear_;            // Z coef, for Newton steps
+  double wasted_steps_ = 0;  // Newton steps that a fresh Hessian would have saved
+  bool true_step_ = false;   // whether the last step used the undamped Hessian at its own start
+  double damping_ = 0;       // rises when Newton steps are too long
+};
+
+}  // namespace proxfit

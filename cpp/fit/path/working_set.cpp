@@ -1,0 +1,95 @@
+#include "fit/path/working_set.hpp"
+
+#include <cmath>
+
+namespace proxfit {
+namespace {
+
+// The shares of its threshold at which a coordinate joins the set, and at which an idle one leaves.
+constexpr double kJoinAt = 0.95, kLeaveAt = 0.9;
+
+}  // namespace
+
+WorkingSet::WorkingSet(Subproblem& subproblem, Screen& screen, const IndexList& ids, bool everything)
+    : subproblem_(&subproblem),
+      screen_(&screen),
+      everything_(everything),
+      place_of_(coordinates().design().cols() * coordinates().outputs(), -1) {
+  select({}, ids, false);
+}
+
+void WorkingSet::select(const IndexList& kept, const IndexList& added, bool rough) {
+  for (const Index id : coordinates().ids()) place_of_[id] = -1;
+  subproblem_->select(kept, added, rough);
+  for (Index i = 0; i < coordinates().size(); ++i) place_of_[coordinates().ids()[i]] = i;
+}
+
+void WorkingSet::advance(Batch& checked, std::span<Task> next) {
+  const bool moves_on = count(checked.failed) < count(next);
+  IndexList sources = checked.failed;  // the points that the next batch starts from
+  if (moves_on && (sources.empty() || sources.back() != checked.last())) sources.push_back(checked.last());
+
+  IndexList kept = first_indices(coordinates().size()), added;
+  if (!everything_) {
+    score(checked, next.back().strength, moves_on);
+    Vector support = Vector::Zero(coordinates().size());
+    for (const Index b : sources) support += checked.coefs.col(b).cwiseAbs();
+    added = choose(checked, support, next, kept);
+  } else if (!complete()) {
+    added = first_indices(count(place_of_));
+    std::erase_if(added, [&](Index id) { return place(id) >= 0; });
+  }
+  select(kept, added, next[0].rough);
+
+  const Coordinates newcomers(coordinates().design(), coordinates().outputs(), added);
+  for (Index k = 0; k < count(sources); ++k) {
+    Vector coef = Vector::Zero(coordinates().size());
+    coef.head(count(kept)) = checked.coefs(kept, sources[k]);
+    LossPoint& loss = checked.losses[sources[k]];
+    Vector correlation = screen_->correlations(coordinates().ids(), sources[k]);
+    if (screen_->estimates()) correlation.tail(count(added)) = newcomers.correlate(loss.residual);
+    next[k].start = {std::move(coef), std::move(correlation), std::move(loss)};
+  }
+}
+
+// Scores for the failed points and, if the path moves on, for the strengths down to `target`.
+void WorkingSet::score(const Batch& checked, double target, bool moves_on) {
+  const Vector& strengths = checked.strengths;
+  const Index last = checked.last(), earlier = std::max<Index>(last - 3, 0);
+  screen_->clear_scores();
+  for (const Index b : checked.failed) screen_->score(b, strengths[b]);
+  if (!moves_on) return;
+  if (strengths.size() == 0) return screen_->score(last, target);
+  if (strengths[earlier] > strengths[last] && strengths[last] < 3 * target) {
+    screen_->score(last, strengths[last]);
+    screen_->score_trend(earlier, strengths[earlier], last, strengths[last], target);
+  } else {
+    // Over a long jump, the correlations fall nearly as the thresholds do.
+    screen_->score(last, std::max(target, 0.8 * strengths[last]));
+  }
+}
+
+// Returns the ids to add, and takes the idle places out of `kept`. `support` is non-zero where a start is.
+IndexList WorkingSet::choose(const Batch& checked, const Vector& support, std::span<Task> next,
+                             IndexList& kept) const {
+  const Design& design = coordinates().design();
+  const Index outputs = coordinates().outputs();
+  // The set at most doubles, but may grow by as much as makes its Gram matrix cost about a pass over X.
+  const auto affordable =
+      std::min(static_cast<Index>(std::sqrt(work(4, design.cols(), outputs))), 16 + design.rows() / 2);
+  const Index limit = std::max<Index>((support.array() != 0).count(), outputs * affordable);
+  const bool retry = count(next) == 1 && count(checked.failed) == 1 && checked.last() == 0;
+  IndexList added =
+      screen_->best(coordinates(), kJoinAt, retry ? std::min(limit, 3 * checked.outside + 8) : limit);
+  if (count(added) >= limit && count(next) == 1) next[0].rough = true;
+
+  // Without new coordinates, nothing is dropped either: the model stays as it is.
+  const auto idle = [&](Index i) {
+    return support[i] == 0 && screen_->score_of(coordinates().ids()[i]) < kLeaveAt;
+  };
+  const Index worth_dropping = subproblem_->keeps_model() ? count(kept) / 5 : 0;
+  if (!added.empty() && std::ranges::count_if(kept, idle) > worth_dropping) std::erase_if(kept, idle);
+  return added;
+}
+
+}  // namespace proxfit

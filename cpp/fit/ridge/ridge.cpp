@@ -1,0 +1,160 @@
+// Tries methods from the cheapest to the most accurate. Each passes on the fits that it could not finish.
+#include "fit/ridge/ridge.hpp"
+
+#include <cmath>
+#include <map>
+
+#include "fit/ridge/iterative.hpp"
+#include "fit/ridge/refinement.hpp"
+
+namespace proxfit {
+namespace {
+
+constexpr Index kLargestSparseGram = 12000;  // 1.2 GB
+constexpr double kLargestDenseCopy = 5e7;    // values; 400 MB
+constexpr Index kShortestSpectralPath = 8;   // a spectrum costs about as much as this many Cholesky factors
+
+class RidgeSolver {
+ public:
+  using Tasks = std::vector<RidgeTask>;  // in order of their targets
+
+  RidgeSolver(const RidgeRefinement::Problem& problem, RidgeChoice choice, const Report& report)
+      : problem_(problem),
+        system_(problem.system),
+        design_(system_.data().design),
+        choice_(choice),
+        report_(report),
+        entries_(design_.entries(design_.all())),
+        shorter_(work(std::min(design_.rows(), design_.cols()))),
+        longer_(work(std::max(design_.rows(), design_.cols()))) {}
+
+  void solve(Tasks tasks, Index lams) {
+    const bool fits = !design_.sparse() || shorter_ <= kLargestSparseGram;
+    if (choice_ == RidgeChoice::kIterative || (choice_ == RidgeChoice::kAuto && !fits))
+      return iterate_to_the_end(tasks);
+    if (!fits) {
+      throw std::invalid_argument("solver='cholesky' would need a dense matrix of " +
+                                  std::to_string(std::lround(square(shorter_) * 8e-6)) +
+                                  " MB for this sparse X; use solver='auto'");
+    }
+    if (choice_ == RidgeChoice::kAuto && problem_.settings.start.size() > 0 && lams == 1)
+      attempt({[](RidgeSteps& /*steps*/) {}, "start", false, RidgeInverse::Kind::kNone}, tasks, false);
+    if (choice_ == RidgeChoice::kAuto && !tasks.empty()) try_iterating(tasks, lams);
+    if (choice_ == RidgeChoice::kAuto && count(tasks) >= kShortestSpectralPath * problem_.targets.cols()) {
+      const auto [weakest, strongest] = std::ranges::minmax(tasks, {}, &RidgeTask::lam);
+      attempt(system_.spectral(weakest.lam, strongest.lam), tasks, false);
+    }
+    std::map<double, Tasks> by_lam;
+    for (const RidgeTask& task : tasks) by_lam[task.lam].push_back(task);
+    for (auto& [lam, same] : by_lam) factor(lam, same, lams == 1);
+  }
+
+ private:
+  void factor(double lam, Tasks& tasks, bool only_lam) {
+    if (only_lam && !design_.sparse() && shorter_ > work(96 + 12 * count(tasks)) && entries_ > 1e5)
+      attempt(system_.cholesky<float>(lam), tasks, false);
+    if (!tasks.empty()) attempt(system_.cholesky<double>(lam), tasks, false);
+    if (!tasks.empty() && shorter_ * shorter_ * longer_ > 3e6)
+      attempt(system_.spectral(lam, lam), tasks, false);
+    if (tasks.empty()) return;
+    if (design_.sparse() && system_.wide() && shorter_ * longer_ > kLargestDenseCopy)
+      return iterate_to_the_end(tasks);
+    attempt(system_.orthogonal(lam), tasks, true);
+  }
+
+  void iterate_to_the_end(Tasks& tasks) {
+    attempt(iterative_inverse(system_, {problem_.settings.tol, problem_.settings.max_iter, false}), tasks,
+            true);
+  }
+
+  // Conjugate gradients get as many steps as would pay for the factors. Costs are in entries read.
+  void try_iterating(Tasks& tasks, Index lams) {
+    const double weakest = std::ranges::min(tasks, {}, &RidgeTask::lam).lam, size = shorter_;
+    const double gram =
+        design_.sparse() ? square(entries_) / longer_ + 8 * entries_ : entries_ * (size / 96 + 1);
+    const double factors =
+        work(std::min<Index>(lams, 3 * kShortestSpectralPath)) * (size / 200 + 2) * square(size);
+    const double step = design_.sparse() ? 3 * entries_ + (12 + work(lams)) * size : entries_;
+    const double affordable = (gram + factors) / (step * work(problem_.targets.cols()));
+    if (weakest == 0 ||
+        (design_.sparse() ? affordable < 60 : entries_ < 4e6 || affordable < 1.3 * fewest_steps()))
+      return;
+    const Index limit = std::min(problem_.settings.max_iter, static_cast<Index>(affordable));
+    attempt(iterative_inverse(system_, {problem_.settings.tol, limit, true}), tasks, false);
+  }
+
+  // For dense data of independent entries, each step cuts the squared error by the ratio of the sides.
+  double fewest_steps() const { return std::log(1e-14) / std::log(std::min(shorter_ / longer_, 0.6)) + 1; }
+
+  // Reports the fits that succeed, or all of them if this is the `last` method, and leaves the others.
+  void attempt(const RidgeInverse& inverse, Tasks& tasks, bool last) {
+    if (!inverse.apply) return;
+    // The tables of a batch stay well below the size of a large X.
+    const auto room = static_cast<Index>(std::max(entries_ / 24, 2e6) / (shorter_ + longer_));
+    const Index batch = blocks_of(count(tasks), blocks_of(count(tasks), std::clamp<Index>(room, 16, 256)));
+    Tasks left;
+    std::optional<Freedom> freedom;  // the same for all targets
+    for (Index first = 0; first < count(tasks); first += batch) {
+      const auto some = std::span(tasks).subspan(first, std::min(batch, count(tasks) - first));
+      if (count(left) >= batch && inverse.kind == RidgeInverse::Kind::kIterative) {
+        left.insert(left.end(), some.begin(), some.end());
+        continue;
+      }
+      RidgeRefinement refinement(problem_, some, inverse);
+      for (Index k = 0; k < count(some); ++k) {
+        if (last || refinement.succeeded(k)) {
+          if (problem_.settings.freedom && inverse.freedom && !freedom)
+            freedom = {inverse.freedom(), inverse.kind == RidgeInverse::Kind::kFine};
+          Fit fit = refinement.take(k);
+          fit.freedom = freedom.value_or(Freedom());
+          report_(some[k].place, std::move(fit));
+        } else {
+          left.push_back(some[k]);
+        }
+      }
+      design_.team().poll();
+    }
+    tasks = std::move(left);
+  }
+
+  const RidgeRefinement::Problem& problem_;
+  RidgeSystem& system_;
+  const Design& design_;
+  RidgeChoice choice_;
+  const Report& report_;
+  double entries_, shorter_, longer_;
+};
+
+}  // namespace
+
+void fit_ridge(const Design& design, Matrix targets, const Vector& weights, bool fit_intercept,
+               ElasticNet& penalty, const Vector& strengths, RidgeChoice choice, const Settings& settings,
+               const Report& report) {
+  const Index width = targets.cols();
+  Vector levels = Vector::Zero(width);
+  const IndexList typical = typical_rows(weights);
+  for (Index t = 0; fit_intercept && t < width; ++t) {
+    levels[t] = typical_value(typical, [&](Index i) { return targets(i, t); });
+    targets.col(t).array() -= levels[t];
+  }
+  Vector first_target = targets.col(0);
+  if (fit_intercept) first_target.array() -= weights.dot(first_target) / weights.sum();
+
+  // F leaves out the penalty's own weight, so that a weight of zero still gives the solution of least norm.
+  const ColumnTerms& terms = penalty.terms();
+  Vector diagonal =
+      Vector::NullaryExpr(design.cols(), [&](Index j) { return terms.factor(j) * square(terms.scale(j)); });
+  penalty.set_strength(1);
+  const double unit = penalty.l2(0) / diagonal[0];
+  RidgeSystem system({design, weights, fit_intercept, std::move(diagonal)}, std::move(first_target));
+
+  RidgeSolver::Tasks tasks;
+  for (Index t = 0; t < width; ++t) {
+    for (Index s = 0; s < count(strengths); ++s)
+      tasks.push_back({s * width + t, t, strengths[s], strengths[s] * unit});
+  }
+  const RidgeRefinement::Problem problem{system, targets, levels, penalty, settings};
+  RidgeSolver(problem, choice, report).solve(std::move(tasks), count(strengths));
+}
+
+}  // namespace proxfit

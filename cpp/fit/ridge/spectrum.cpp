@@ -1,0 +1,214 @@
+#include "fit/ridge/spectrum.hpp"
+
+#include <cmath>
+
+#include "fit/fit.hpp"
+#include "linalg/householder.hpp"
+#include "linalg/product.hpp"
+#include "runtime/buffer.hpp"
+
+namespace proxfit {
+namespace {
+
+using Eigen::placeholders::all;
+
+// Eigenvalues below this share of the largest have lost too many digits in a Gram matrix.
+constexpr double kDoubtful = 1e-6;
+// What is left of a column after projection counts as nothing below this share of it.
+constexpr double kVanished = 1e-12;
+
+// A = Q2' diag(roots) Z inverse(sqrt(F)), where Q = [Q1, Q2] is orthogonal and Q1 spans P.
+class PenalizedRows {
+ public:
+  explicit PenalizedRows(const RidgeData& data)
+      : data_(&data),
+        roots_(data.weights.cwiseSqrt()),
+        scales_((data.penalties.array() > 0).select(data.penalties.cwiseSqrt().cwiseInverse(), 0)),
+        q_(unpenalized_columns(), kVanished, data.team()) {}
+
+  Team& team() const { return data_->team(); }
+  Index unpenalized() const { return q_.rank(); }
+  Index size() const { return count(roots_) - unpenalized(); }
+
+  // Leaves the lower triangle of A A' in the bottom right corner. Returns the size of what it came from.
+  double gram(MatrixSlot out) const {
+    const Index rows = out.rows();
+    team().run_blocks(rows, 64, work(out.size()),
+                      [&](Index a, Index b) { out.middleCols(a, b - a).setZero(); });
+    data_->design.add_outer_gram(scales_, out);
+    for (Index j = 0; j < rows; ++j)
+      out.col(j).tail(rows - j).array() *= roots_[j] * roots_.tail(rows - j).array();
+    if (!(out.diagonal().array() < 1e290).all()) throw UnusableValues();
+    const double largest = out.diagonal().maxCoeff();
+    q_.transform_symmetric(out, team());
+    return largest;
+  }
+
+  // x <- Q x
+  void unproject(MatrixSlot x) const { q_.apply_q(x, team()); }
+
+  Matrix transposed_times(const Matrix& u) const {
+    Matrix by_row = Matrix::Zero(count(roots_), u.cols()), by_column(count(scales_), u.cols());
+    by_row.bottomRows(size()) = u;
+    unproject(by_row);
+    by_row.array().colwise() *= roots_.array();
+    data_->design.correlate(data_->design.all(), by_row, by_column);
+    by_column.array().colwise() *= scales_.array();
+    return by_column;
+  }
+
+  Matrix times(const Matrix& v) const {
+    Matrix by_row(count(roots_), v.cols());
+    data_->design.multiply(data_->design.all(), Matrix(scales_.asDiagonal() * v), by_row);
+    by_row.array().colwise() *= roots_.array();
+    q_.apply_q_transposed(by_row, team());
+    return by_row.bottomRows(size());
+  }
+
+  // By column of A: the size below which an entry of A'u, for a unit u, is rounding.
+  Vector noise() const {
+    const ColumnMoments moments(data_->design, data_->weights, data_->weights);
+    const Vector stored = kEpsilon * roots_.norm() * data_->design.shift().cwiseAbs();
+    return (kVanished * moments.squares.cwiseSqrt() + stored).cwiseProduct(scales_);
+  }
+
+ private:
+  Matrix unpenalized_columns() const {
+    const Index first = data_->centre ? 1 : 0;
+    Matrix columns = Matrix::Zero(count(roots_), first + (scales_.array() == 0).count());
+    if (data_->centre) columns.col(0) = roots_.normalized();
+    for (Index j = 0, k = first; j < count(scales_); ++j) {
+      if (scales_[j] != 0) continue;
+      data_->design.add(j, 1, roots_.data(), columns.col(k).data());
+      const double stored = kEpsilon / kVanished * roots_.norm() * std::abs(data_->design.shift()[j]);
+      if (const double norm = columns.col(k).norm(); norm > 0) columns.col(k) /= norm + stored;
+      ++k;
+    }
+    return columns;
+  }
+
+  const RidgeData* data_;
+  Vector roots_, scales_;
+  Householder q_;
+};
+
+RowSpectrum decompose(const PenalizedRows& rows, double weakest, Detail detail, const Vector* noise,
+                      int level);
+
+// Recomputes the eigenpairs below `limit` from the data: A' times their vectors is a smaller problem of the
+// same kind, once it is made orthogonal to the rest.
+void recompute_small(const PenalizedRows& rows, double limit, double weakest, const Vector& noise, int level,
+                     MatrixSlot vectors, Vector& values) {
+  Team& team = rows.team();
+  IndexList small, large;
+  for (Index k = 0; k < count(values); ++k) (values[k] < limit ? small : large).push_back(k);
+  if (small.empty()) return;
+  const Matrix trusted = vectors(all, large);
+  Matrix doubted = vectors(all, small), rest = rows.transposed_times(doubted);
+  const auto vanished = [&] { return ((rest.array().abs().colwise() - noise.array()) <= 0).all(); };
+  for (int round = 0; round < 2 && !large.empty() && (round == 0 || !vanished()); ++round) {
+    Matrix shares = product(trusted.transpose(), rows.times(rest), team);
+    shares.array().colwise() /= values(large).array();
+    const Matrix excess = product(trusted, shares, team);
+    rest -= rows.transposed_times(excess);
+    doubted -= excess;
+  }
+  vectors(all, small) = doubted;
+  values(small).setZero();
+  if (vanished() || level == 16) return;
+
+  const auto design =
+      make_design(DenseMatrix<double>{rest.data(), rest.cols(), rest.rows(), rest.rows(), 1}, nullptr, team);
+  const Vector ones = Vector::Ones(rest.cols());
+  const RidgeData data{*design, ones, false, Vector::Ones(rest.rows())};
+  const RowSpectrum inner = decompose(PenalizedRows(data), weakest, Detail::kEigenvectors, &noise, level + 1);
+  vectors(all, small) = product(doubted, inner.basis, team);
+  values(small) = inner.t.diagonal;
+}
+
+RowSpectrum decompose(const PenalizedRows& rows, double weakest, Detail detail, const Vector* noise,
+                      int level) {
+  Team& team = rows.team();
+  const Index size = rows.size(), first = rows.unpenalized(), total = first + size;
+  Buffer<double> memory;
+  auto gram = memory.table(round_up(total, 8) | 8, total).topRows(total);
+  const double largest = rows.gram(gram);
+  const Tridiagonalization reduction(gram.bottomRightCorner(size, size), team);
+  RowSpectrum spectrum{{}, first, reduction.result()};
+  const double limit = std::max(kDoubtful * std::max(largest, spectrum.t.bound()), 1e-300);
+  const bool accurate = ShiftedFactor(spectrum.t, weakest - limit).positive();
+  if (accurate && detail == Detail::kEigenvalues) {
+    Matrix nothing(0, size);
+    spectrum.t.diagonalize(nothing, team);
+    return spectrum;
+  }
+  spectrum.basis.resize(total, total);
+  spectrum.basis.topRows(first).setIdentity();
+  spectrum.basis.leftCols(first).setIdentity();
+  auto vectors = spectrum.basis.bottomRightCorner(size, size);
+  reduction.write_basis(vectors);
+  if (!accurate || detail == Detail::kEigenvectors) spectrum.t.diagonalize(vectors, team);
+  if (!accurate) {
+    recompute_small(rows, limit, weakest, noise != nullptr ? *noise : rows.noise(), level, vectors,
+                    spectrum.t.diagonal);
+  }
+  rows.unproject(spectrum.basis);
+  return spectrum;
+}
+
+}  // namespace
+
+RowSpectrum row_spectrum(const RidgeData& data, double weakest, Detail detail) {
+  return decompose(PenalizedRows(data), weakest, detail, nullptr, 0);
+}
+
+TallSpectrum::TallSpectrum(const RidgeData& data)
+    : data_(&data),
+      digest_(proxfit::digest(data.design, Matrix(data.design.rows(), 0), data.weights, data.centre,
+                              data.design.shift(), 1e-5)) {
+  if (!digest_.factor.allFinite()) throw UnusableValues();
+}
+
+RowSpectrum TallSpectrum::of_rows(double weakest, Detail detail) const {
+  const Matrix& r = digest_.factor;
+  if (r.rows() == 0) return {{}, 0, {}};
+  const auto design =
+      make_design(DenseMatrix<double>{r.data(), r.rows(), r.cols(), 1, r.rows()}, nullptr, data_->team());
+  const Vector ones = Vector::Ones(r.rows()), none = Vector::Zero(r.cols());  // the rows are independent
+  const RidgeData rows{*design, ones, false, data_->penalties};
+  return decompose(PenalizedRows(rows), weakest, detail, &none, 0);
+}
+
+Matrix TallSpectrum::coefficients(const Matrix& basis) const {
+  Matrix solved = basis;
+  solve_upper(digest_.factor(all, digest_.pivots), solved, data_->team());
+  Matrix coefs = Matrix::Zero(digest_.factor.cols(), basis.cols());
+  coefs(digest_.pivots, all) = solved;
+  return coefs;
+}
+
+void TallSpectrum::minimize_penalty(Matrix& coefs) const {
+  Team& team = data_->team();
+  const Vector norms = digest_.factor.colwise().norm();
+  IndexList dependent = first_indices(count(norms));
+  for (const Index j : digest_.pivots) dependent[j] = -1;
+  std::erase_if(dependent, [&](Index j) { return j < 0 || norms[j] == 0; });
+  if (dependent.empty()) return;
+  Matrix null = coefficients(digest_.factor(all, dependent));
+  for (Index s = 0; s < null.cols(); ++s) {
+    null(dependent[s], s) = -1;
+    // Rounding must not tie in a tiny column, whose large coefficient would then steer the others.
+    const Vector parts = null.col(s).cwiseAbs().cwiseProduct(norms);
+    null.col(s) = (parts.array() > 1e-14 * parts.maxCoeff()).select(null.col(s), 0);
+  }
+  const Householder normal(data_->penalties.cwiseSqrt().asDiagonal() * null, 0, team);
+  const Matrix weighted = null.transpose() * data_->penalties.asDiagonal();
+  for (int round = 0; round < 2; ++round) {
+    Matrix shares = product(weighted, coefs, team);
+    team.run(shares.cols(), work(shares.size(), shares.rows()),
+             [&](Index k) { shares.col(k) = normal.solve_normal(shares.col(k)); });
+    add_product(-1, null, shares, coefs, team);
+  }
+}
+
+}  // namespace proxfit

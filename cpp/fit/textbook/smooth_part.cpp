@@ -1,0 +1,108 @@
+#include "fit/textbook/smooth_part.hpp"
+
+#include "linalg/lanczos.hpp"
+
+namespace proxfit {
+
+SmoothPart::SmoothPart(const Design& design, const Loss& loss, Index iterations)
+    : loss_(&loss), all_(design, loss.outputs(), first_indices(design.cols() * loss.outputs())) {
+  loss.evaluate(Matrix::Zero(design.rows(), loss.outputs()), zero_);
+  ColumnMoments moments(design, zero_.residual.col(0), loss.weights());
+  correlation_at_zero_ = std::move(moments.correlation);
+  sums_ = std::move(moments.sums);
+  certifier_.emplace(loss, moments.squares.cwiseSqrt());
+  if (!loss.quadratic()) return;
+  const auto w = loss.weights().array();
+  target_ = (w > 0).select(zero_.residual.col(0).array() / (2 * w), 0);
+  hessian_.emplace(loss, zero_, design.team());
+  const double entries = design.entries(design.all()), size = work(design.cols());
+  constexpr double kOverhead = 1e4;  // of two passes over a small X, in entries
+  const double passes_to_build = design.sparse() ? entries / work(design.rows()) : size / 32;
+  const double saving = 1 - square(size) / (entries * (design.sparse() ? 4 : 1) + kOverhead);
+  if (saving * work(iterations) > passes_to_build) gram_.emplace(all_, *hessian_, false);
+}
+
+Vector SmoothPart::spreads() const {
+  const Vector squares = certifier_->norms().cwiseAbs2();
+  return loss_->fit_intercept() ? Vector(squares - sums_.cwiseAbs2() / loss_->weights().sum()) : squares;
+}
+
+// The weighted sum of squares of target - Z coef about its mean, and the correlation of that residual. `pull`
+// becomes the residual as a LossPoint holds it.
+double SmoothPart::regress(const Vector& coef, const Vector& target, Vector& correlation,
+                           Matrix& pull) const {
+  const Vector& weights = loss_->weights();
+  Vector residual(count(target));
+  correlation.resize(count(coef));
+  all_.design().regress(coef, target, weights, residual, correlation);
+  const double mean = loss_->fit_intercept() ? weights.dot(residual) / weights.sum() : 0;
+  correlation -= mean * sums_;
+  pull = 2 * weights.array() * (residual.array() - mean);
+  return (weights.array() * (residual.array() - mean).square()).sum();
+}
+
+double SmoothPart::evaluate(const Vector& coef, Vector* gradient, bool rough) {
+  if (gram_) {
+    const bool small_and_full = count(coef) <= 256 && (coef.array() != 0).count() * 2 > count(coef);
+    const Vector image = small_and_full ? Vector(gram_->matrix() * coef) : gram_->times(coef);
+    if (gradient != nullptr) *gradient = image - correlation_at_zero_;
+    const double value = zero_.value - coef.dot(correlation_at_zero_ - image / 2);
+    if (rough || value > 1e-4 * zero_.value) return value;  // otherwise too much has cancelled
+    gradient = nullptr;
+  }
+  const bool planned = gradient != nullptr && pass_;
+  if (planned) pass_->plan(coef);
+  // One pass by rows beats two, unless columns serve better.
+  const bool by_columns = planned ? pass_->by_columns() : (coef.array() != 0).count() * 16 <= count(coef);
+  double value = 0;
+  if (gradient != nullptr && loss_->quadratic() && !by_columns) {
+    value = regress(coef, target_, *gradient, point_.residual);
+    *gradient *= -2;
+  } else {
+    loss_->evaluate(planned ? pass_->multiply(coef) : all_.multiply(coef), point_);
+    value = point_.value;
+    if (planned) {
+      pass_->differentiate(coef, point_.residual, *gradient);
+    } else if (gradient != nullptr) {
+      *gradient = -all_.correlate(point_.residual);
+    }
+  }
+  if (planned) pass_->review(coef, point_.residual, *gradient);
+  return value;
+}
+
+void SmoothPart::foresee(const Penalty& penalty, double step) {
+  const Design& design = all_.design();
+  if (!gram_ && loss_->outputs() == 1 && design.entries(design.all()) > 2e4)
+    pass_.emplace(design, loss_->weights(), certifier_->norms(), penalty, step);
+}
+
+Vector SmoothPart::evaluate_exactly(const Vector& coef, LossPoint& point) const {
+  loss_->evaluate(all_.multiply(coef), point);
+  return all_.correlate(point.residual);
+}
+
+double SmoothPart::lipschitz(const Vector& scales) const {
+  const Design& design = all_.design();
+  const Vector inverse = scales.size() > 0 ? Vector(scales.cwiseInverse()) : Vector::Ones(design.cols());
+  const Vector nothing = Vector::Zero(design.rows());
+  const auto times = [&](const Vector& v) -> Vector {
+    design.team().poll();
+    if (gram_) return inverse.cwiseProduct(gram_->times(inverse.cwiseProduct(v)));
+    Vector correlation;
+    Matrix pull;
+    regress(inverse.cwiseProduct(v), nothing, correlation, pull);
+    return -loss_->max_curvature() * inverse.cwiseProduct(correlation);
+  };
+  return largest_eigenvalue(times, design.cols());
+}
+
+Quadratic& SmoothPart::model_at(const Vector& coef) {
+  if (!gram_) all_.design().keep_close(all_.columns());
+  Quadratic& model = gram_ ? static_cast<Quadratic&>(*gram_) : columns_.emplace(all_, *hessian_);
+  const Vector correlation = evaluate_exactly(coef, point_);
+  model.anchor(coef, correlation, point_.residual);
+  return model;
+}
+
+}  // namespace proxfit

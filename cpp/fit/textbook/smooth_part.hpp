@@ -1,0 +1,52 @@
+// The loss as a function of all the coefficients, evaluated by the cheapest exact route.
+#pragma once
+
+#include <optional>
+
+#include "fit/certificate.hpp"
+#include "fit/textbook/step_pass.hpp"
+#include "solver/quadratic.hpp"
+
+namespace proxfit {
+
+class SmoothPart {
+ public:
+  // `iterations` is about how many gradients will be asked for.
+  SmoothPart(const Design& design, const Loss& loss, Index iterations);
+  SmoothPart(const SmoothPart&) = delete;
+  SmoothPart& operator=(const SmoothPart&) = delete;
+
+  const Coordinates& coordinates() const { return all_; }
+  const Certifier& certifier() const { return *certifier_; }
+
+  // The sum of squares of each column, about its mean if there is an intercept.
+  Vector spreads() const;
+
+  // Promises that gradients serve only proximal steps on this convex penalty; see StepPass.
+  void foresee(const Penalty& penalty, double step);
+  // The value, and the gradient unless that is null.
+  // A `rough` value may have lost its digits to cancellation.
+  double evaluate(const Vector& coef, Vector* gradient, bool rough = false);
+  // The same from the data itself, free of a Gram matrix's rounding. Returns Z' residual.
+  Vector evaluate_exactly(const Vector& coef, LossPoint& point) const;
+  // The gradient's Lipschitz constant in the coefficients times `scales` (empty for ones).
+  double lipschitz(const Vector& scales) const;
+
+  // For a quadratic loss: the loss itself as a model, placed at `coef`.
+  Quadratic& model_at(const Vector& coef);
+
+ private:
+  double regress(const Vector& coef, const Vector& target, Vector& correlation, Matrix& pull) const;
+
+  const Loss* loss_;
+  Coordinates all_;
+  LossPoint zero_, point_;
+  Vector correlation_at_zero_, sums_, target_;
+  std::optional<Certifier> certifier_;
+  std::optional<Hessian> hessian_;
+  std::optional<GramModel> gram_;
+  std::optional<ColumnModel> columns_;
+  std::optional<StepPass> pass_;
+};
+
+}  // namespace proxfit

@@ -1,0 +1,197 @@
+#include "fit/textbook/textbook.hpp"
+
+#include <array>
+#include <cmath>
+#include <sstream>
+
+#include "fit/path/path.hpp"
+#include "fit/textbook/smooth_part.hpp"
+#include "solver/coordinate_descent.hpp"
+#include "solver/proximal_gradient.hpp"
+
+namespace proxfit {
+namespace {
+
+constexpr Index kCheckEvery = 10;
+
+class Textbook {
+ public:
+  Textbook(const Design& design, const Loss& loss, ProximalPenalty& penalty, double strength,
+           const Settings& settings)
+      : design_(design),
+        loss_(loss),
+        penalty_(penalty),
+        separable_(dynamic_cast<Penalty*>(&penalty)),
+        convex_(separable_ != nullptr && separable_->shape() != Shape::kNonconvex),
+        strength_(strength),
+        settings_(settings),
+        smooth_(design, loss, settings.tol > 0 ? std::min<Index>(settings.max_iter, 200) : settings.max_iter),
+        columns_(smooth_.coordinates().columns()) {
+    penalty.set_strength(strength);
+  }
+
+  Fit run(Recurrence recurrence) {
+    Vector start = settings_.start.size() > 0 ? settings_.start : Vector::Zero(count(columns_));
+    for (Index i = 0; i < count(start); ++i) start[i] = penalty_.terms().bounds(columns_[i]).clamp(start[i]);
+    if (recurrence == Recurrence::kCoordinateDescent) {
+      if (!convex_) step_ = default_step(false);
+      Quadratic& model = smooth_.model_at(start);
+      return iterate(model.coef(), [&] { sweep(model, *separable_, smooth_.coordinates().ids()); });
+    }
+    const bool decay = recurrence == Recurrence::kWeightDecay;
+    step_ = settings_.step > 0 ? settings_.step : default_step(decay);
+    if (convex_ && !decay)
+      smooth_.foresee(*separable_,
+                      recurrence == Recurrence::kProximalGradient && !settings_.backtrack ? step_ : 0);
+    ProximalGradient descent(composite(decay), start, recurrence == Recurrence::kFista, settings_.backtrack);
+    return iterate(descent.x(), [&] { step_ = descent.advance(step_); });
+  }
+
+ private:
+  double default_step(bool decay) const {
+    const ColumnTerms& terms = penalty_.terms();
+    const Vector spreads = smooth_.spreads();
+    double steepest = 0, decay_rate = 0;
+    for (Index j = 0; j < design_.cols(); ++j) {
+      steepest = std::max(steepest, loss_.max_curvature() * spreads[j] / square(terms.scale(j)));
+      if (decay) decay_rate = std::max(decay_rate, separable_->curvature(j, 0) / square(terms.scale(j)));
+    }
+    // Backtracking starts from a step that is too long, if anything.
+    const double constant = (settings_.backtrack ? steepest : smooth_.lipschitz(terms.scales)) + decay_rate;
+    return constant > 0 ? 1 / constant : 1;
+  }
+
+  Composite composite(bool decay) {
+    Composite problem;
+    if (penalty_.terms().scales.size() > 0) problem.scales = penalty_.terms().scales(columns_);
+    problem.smooth = [this, decay](const Vector& coef, Vector* gradient) {
+      const double value = smooth_.evaluate(coef, gradient, !settings_.backtrack);
+      if (!decay) return value;
+      for (Index i = 0; gradient != nullptr && i < count(coef); ++i)
+        (*gradient)[i] += separable_->slopes(columns_[i], coef[i]).low;
+      return settings_.backtrack ? value + penalty_.total(columns_, coef) : value;
+    };
+    problem.prox = [this, decay](Vector& coef, double step) {
+      if (!decay) penalty_.prox_all(columns_, coef, step);
+    };
+    return problem;
+  }
+
+  double objective(const Vector& coef) {
+    return smooth_.evaluate(coef, nullptr) + penalty_.total(columns_, coef);
+  }
+
+  // `advance` changes `coef` in place.
+  Fit iterate(const Vector& coef, const std::function<void()>& advance) {
+    Fit fit;
+    const double initial = smooth_.evaluate(coef, nullptr) + std::abs(penalty_.total(columns_, coef));
+    if (settings_.tol > 0 && convex_) bound_by_another_solver(fit);
+    for (;; ++fit.iterations) {
+      if (settings_.history)
+        fit.history.push_back({nonzeros(smooth_.coordinates().ids(), coef), objective(coef)});
+      if (fit.iterations == settings_.max_iter) break;
+      if (fit.iterations % kCheckEvery == 0 && fit.iterations > 0) {
+        design_.team().poll();
+        if (!coef.allFinite()) diverged();
+        if (settings_.tol > 0 && seems_converged(coef, initial) && conclude(coef, fit)) return fit;
+      }
+      advance();
+    }
+    if (!coef.allFinite() || (!conclude(coef, fit) && settings_.step > 0 && !(fit.objective <= 2 * initial)))
+      diverged();
+    return fit;
+  }
+
+  // The residual of an iterate is no dual point while unpenalized coefficients are off their optimum. The
+  // default solver then supplies the lower bound.
+  void bound_by_another_solver(Fit& fit) {
+    const auto unpenalized = [&](Index j) {
+      return separable_->dual_domain(j).low == 0 || separable_->dual_domain(j).high == 0;
+    };
+    if (std::ranges::none_of(design_.all(), unpenalized)) return;
+    const Settings exact{.tol = std::min(settings_.tol, 1e-6) / 100, .max_iter = 100000, .start = {}};
+    fit_path(design_, loss_, *separable_, Vector::Constant(1, strength_), exact,
+             [&](Index /*place*/, const Fit& best) {
+               lower_bound_ = best.objective - best.gap;
+               bounded_ = true;
+               if (best.status == Status::kSeparable) fit.status = best.status;
+             });
+    penalty_.set_strength(strength_);
+  }
+
+  // The gap that a linear model of the objective gives, if the optimum is no further off than zero is.
+  Certificate certify_fixed_point(const Vector& coef, const Vector& correlation, double loss) const {
+    const Vector& by_column = penalty_.terms().scales;
+    const Vector scales = by_column.size() > 0 ? Vector(by_column(columns_)) : Vector::Ones(count(coef));
+    Vector next = coef + step_ * correlation.cwiseQuotient(scales.cwiseAbs2());
+    penalty_.prox_all(columns_, next, step_);
+    const double moved = (next - coef).cwiseProduct(scales).norm();
+    const double size = std::max(next.cwiseProduct(scales).norm(), coef.cwiseProduct(scales).norm());
+    const double penalty = penalty_.total(columns_, coef), gap = moved * size / step_;
+    const bool holds = gap <= settings_.tol * (loss + std::abs(penalty)) || moved <= 4 * kEpsilon * size;
+    return {loss + penalty, gap, Proof::kFixedPoint, holds && std::isfinite(penalty)};
+  }
+
+  Certificate certify(const Vector& coef, const Vector& correlation, const LossValue& loss) const {
+    if (!convex_) return certify_fixed_point(coef, correlation, loss.value);
+    Certificate certificate =
+        smooth_.certifier().certify(*separable_, columns_, coef, correlation, loss, settings_.tol);
+    // A first-order method can pass for converged by backward error while it is still well above the optimum.
+    if (certificate.proof == Proof::kBackwardError && bounded_)
+      certificate.gap = std::max(certificate.gap, certificate.objective - lower_bound_);
+    if (certificate.holds) return certificate;
+    certificate.gap = std::clamp(certificate.objective - lower_bound_, 0.0, certificate.gap);
+    certificate.holds = certificate.gap <= settings_.tol * certificate.objective;
+    return certificate;
+  }
+
+  bool seems_converged(const Vector& coef, double initial) {
+    Vector gradient;
+    const double value = smooth_.evaluate(coef, &gradient);
+    if (settings_.step > 0 && !(value <= 1e12 * initial)) diverged();
+    return certify(coef, -gradient, {value, loss_.quadratic() ? value : 0}).holds;
+  }
+
+  bool conclude(const Vector& coef, Fit& fit) const {
+    LossPoint point;
+    const Vector correlation = smooth_.evaluate_exactly(coef, point);
+    const Certificate certificate = certify(coef, correlation, point);
+    const bool separable = fit.status == Status::kSeparable;
+    attach(certificate, Status::kOutOfIterations, fit);
+    if (separable) fit.status = Status::kSeparable;
+    fit.coef = nonzeros(smooth_.coordinates().ids(), coef);
+    fit.intercept = unshift(design_, fit.coef, point.intercept);
+    return certificate.holds;
+  }
+
+  [[noreturn]] void diverged() const {
+    std::ostringstream message;
+    message << "step=" << step_ << " makes the iteration diverge. Use a step of at most "
+            << 1 / smooth_.lipschitz(penalty_.terms().scales) << " (1 / L), or leave step unset.";
+    throw std::invalid_argument(message.str());
+  }
+
+  const Design& design_;
+  const Loss& loss_;
+  ProximalPenalty& penalty_;
+  Penalty* separable_;  // the same, or null
+  bool convex_;
+  double strength_;
+  const Settings& settings_;
+  SmoothPart smooth_;
+  const IndexList& columns_;
+  double step_ = 0, lower_bound_ = 0;
+  bool bounded_ = false;  // whether lower_bound_ comes from the default solver
+};
+
+}  // namespace
+
+Fit fit_textbook(const Design& design, const Loss& loss, ProximalPenalty& penalty, double strength,
+                 Recurrence recurrence, const Settings& settings) {
+  constexpr std::array kNames{"pgd", "fista", "gd", "cd"};
+  Fit fit = Textbook(design, loss, penalty, strength, settings).run(recurrence);
+  fit.solver = kNames[static_cast<std::size_t>(recurrence)];
+  return fit;
+}
+
+}  // namespace proxfit
