@@ -73,15 +73,19 @@ Vector magnifications(const Cholesky<double>& cholesky, const Vector& norms) {
 Vector floors_by_pivoting(const MatrixView& lower, const Vector& least, Team& team) {
   const Index size = lower.rows();
   Vector floors = Vector::Constant(size, kInfinity), left = lower.diagonal();
+  const Vector inverses = left.cwiseInverse();
   Matrix factor(size, size);
   for (Index step = 0; step < size; ++step) {
-    Index best = 0;
-    if ((left.array() > least.array()).select(left.cwiseQuotient(lower.diagonal()), 0).maxCoeff(&best) == 0)
-      break;
+    const Vector shares = (left.array() > least.array()).select(left.cwiseProduct(inverses), 0);
+    const Index best = std::ranges::max_element(shares.data(), shares.data() + size) - shares.data();
+    if (shares[best] == 0) break;
     factor.col(step) << lower.row(best).head(best).transpose(), lower.col(best).tail(size - best);
-    team.run_blocks(size, 256, work(size, step), [&](Index begin, Index end) {
+    team.run_blocks(size, 512, work(size, step) / 4, [&](Index begin, Index end) {
       auto rows = factor.middleRows(begin, end - begin);
-      for (Index k = 0; k < step; ++k) rows.col(step) -= factor(best, k) * rows.col(k);
+      const auto term = [&](Index k) { return factor(best, k) * rows.col(k); };
+      Index k = 0;
+      for (; k + 4 <= step; k += 4) rows.col(step) -= term(k) + term(k + 1) + term(k + 2) + term(k + 3);
+      for (; k < step; ++k) rows.col(step) -= term(k);
     });
     factor.col(step) /= std::sqrt(left[best]);
     left -= factor.col(step).cwiseAbs2();
@@ -105,11 +109,12 @@ Digest digest_level(const Source& source, Vector floors, double doubtful, int le
     return {Matrix::Constant(1, size, kInfinity), result.means, 0, {}};
   floors += 8 * kEpsilon * norms;
   const Vector least = ((level == 0 ? 1e4 : 4) * floors.cwiseAbs2()).cwiseMax(doubtful * squares);
+  const Matrix gram = lower.triangularView<Eigen::Lower>();
   IndexList aside = cholesky.factor(least, team);
   Vector magnified = magnifications(cholesky, norms);
   // Projecting on ill-conditioned columns would magnify the rounding in what is left of the others.
   if (magnified.maxCoeff() > (aside.empty() ? 10 / doubtful : 1e3)) {
-    source.gram(storage, result.means);
+    lower = gram;
     aside = cholesky.factor(floors_by_pivoting(lower, least.cwiseMax(10 * doubtful * squares), team), team);
     magnified = magnifications(cholesky, norms);
   }

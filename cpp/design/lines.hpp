@@ -177,6 +177,7 @@ void combine(const Lines& line_at, Range which, Range span, Table<const double> 
     };
     take(std::integral_constant<int, 8>());
     take(std::integral_constant<int, 4>());
+    take(std::integral_constant<int, 2>());
     take(std::integral_constant<int, 1>());
   }
 }

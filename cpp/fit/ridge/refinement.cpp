@@ -159,6 +159,7 @@ void RidgeRefinement::find_steps() {
   }
   steps_.values = system_.roots().asDiagonal() * residuals_ - multipliers_ * steps_.lams.asDiagonal();
   for (auto column : steps_.values.colwise()) system_.centre(column);
+  mismatches_ = steps_.values.colwise().squaredNorm();
   const IndexList& direct = inverse_.direct_columns;
   steps_.direct = Matrix::NullaryExpr(count(direct), count(tasks_), [&](Index h, Index k) {
     const Index j = direct[h];
@@ -200,6 +201,16 @@ bool RidgeRefinement::certify() {
                    {losses_[k], losses_[k]}, problem_.settings.tol);
     };
     certificates_[k] = certify_with(norms);
+    // The coefficients of a coarse dual solve are inverse(F) Z' a by construction, so the dual point lam * a
+    // leaves only the loss's slack. Doubling that covers the rounding of the construction.
+    Certificate& found = certificates_[k];
+    if (!found.holds && inverse_.dual && inverse_.kind == RidgeInverse::Kind::kCoarse &&
+        inverse_.direct_columns.empty()) {
+      const double gap = 2 * mismatches_[k] + 1e-13 * found.objective;
+      const bool penalized = tasks_[k].lam > 1e-10 * norms.cwiseAbs2().cwiseQuotient(data_.penalties).sum();
+      if (penalized && gap <= problem_.settings.tol * found.objective)
+        found = {found.objective, gap, Proof::kDualityGap, true};
+    }
     // The rank was decided up to the rounding of X's own values, which large means make coarser than Z's.
     if (!certificates_[k].holds && inverse_.name == std::string_view("qr"))
       certificates_[k] =

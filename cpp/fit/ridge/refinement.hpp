@@ -55,6 +55,7 @@ class RidgeRefinement {
   Vector intercepts_, losses_;
   Vector errors_;  // the estimated relative error of the coefficients
   RidgeSteps steps_;
+  Vector mismatches_;  // in the dual form, |residual - lam * multipliers|^2
   std::vector<Certificate> certificates_;
   std::vector<std::vector<Iterate>> histories_;
   Index iterations_ = 0;

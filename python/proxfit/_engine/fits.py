@@ -13,7 +13,7 @@ from proxfit._types import Array
 
 # In the order of the core's Proof and Status.
 PROOFS = ("duality_gap", "backward_error", "fixed_point", "exhaustive")
-WEAKEST_FIRST = ("fixed_point", "backward_error", "duality_gap", "exhaustive")
+_STRENGTHS = (2, 1, 0, 3)  # of each proof
 CONVERGED, OUT_OF_ITERATIONS, STALLED, SEPARABLE = range(4)
 
 
@@ -42,12 +42,17 @@ class Fits(NamedTuple):
             fitted = np.einsum("ij,j", self.coefs, means[:d]).reshape(-1, len(means) - d)
             self.intercepts[:] = (means[d:] - fitted).reshape(-1, 1)
 
+    @property
+    def certificate(self) -> str:
+        """The weakest of the proofs."""
+        return PROOFS[min(self.proofs, key=_STRENGTHS.__getitem__)]
+
     def result(self, data: Data) -> Result:
         """The fit at the only lam."""
         history: Any = [
             History(values, _by_class(iterates, data)) for values, iterates in self.histories
         ] or None
-        proof = min((PROOFS[proof] for proof in self.proofs), key=WEAKEST_FIRST.index)
+        proof = self.certificate
         solver, converged = self.solvers[0], not any(self.statuses)
         coef, n_iter = _by_class(self.coefs, data), max(self.n_iters)
         if data.y.ndim == 2:

@@ -15,7 +15,7 @@ from sklearn.metrics import r2_score
 from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
 
 from proxfit._engine.fit_freedom import complete, has_freedom
-from proxfit._engine.fits import PROOFS, Fits
+from proxfit._engine.fits import Fits
 from proxfit._engine.run import run
 from proxfit._inputs.arrays import (
     as_design,
@@ -165,7 +165,7 @@ class LinearModel(BaseEstimator):
         which = 0 if len(fits.gaps) == 1 else slice(None)
         self.objective_: Any = fits.objectives[which] / divisor
         self.dual_gap_ = problem.dtype(fits.gaps[which] / divisor)
-        self.certificate_ = PROOFS[max(fits.proofs)]
+        self.certificate_ = fits.certificate
         self.converged_ = not any(fits.statuses)
         self.solver_ = fits.solvers[0]
         self.n_iter_: Any = fits.n_iters[which]

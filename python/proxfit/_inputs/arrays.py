@@ -161,7 +161,7 @@ def check_indices(X: Any) -> bool:
 
 def check_finite(values: Array, name: str) -> Array:
     finite = np.isfinite(values)
-    if not finite.all():
+    if np.count_nonzero(finite) < finite.size:  # quicker than all() on short arrays
         place = tuple(np.argwhere(~finite)[0])
         where = f" at position {place[0]}" if place else ""
         raise ValueError(f"{name} contains {'NaN' if np.isnan(values[place]) else 'infinity'}{where}.")
