@@ -1,5 +1,7 @@
 """Fixtures for every test. Plain functions are in helpers.py."""
 
+import signal
+
 import numpy as np
 import pytest
 from scipy import linalg, sparse  # noqa: F401
@@ -9,6 +11,8 @@ pytest.register_assert_rewrite("helpers")
 
 # Idle BLAS threads spin, which makes small products very slow on a busy machine. scipy.linalg loads its own BLAS.
 threadpool_limits(1, "blas")
+# A shell starts its background jobs deaf to Ctrl-C, which some tests send.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture

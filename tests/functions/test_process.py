@@ -159,3 +159,26 @@ def test_an_unknown_instruction_set_is_refused():
 
 def test_every_public_name_exists_and_is_documented():
     assert [name for name in proxfit.__all__ if not getattr(proxfit, name).__doc__] == []
+
+
+@pytest.mark.skipif(not Path("/proc/self/status").exists(), reason="reads Linux's record of address space")
+@pytest.mark.uninstrumented
+def test_running_out_of_memory_raises_and_leaves_things_working():
+    output = run_python("""
+        import re, resource, numpy as np, proxfit
+        rng = np.random.default_rng(0)
+        X, y = rng.random((3000, 3000)), rng.random(3000)
+        model = proxfit.Ridge().fit(X[:50, :5], y[:50])
+        before, limits = model.coef_, resource.getrlimit(resource.RLIMIT_AS)
+        jobs = lambda: model.fit(X, y), lambda: proxfit.path(X, y, np.ones(5000)), lambda: proxfit.RidgeCV().fit(X, y)
+        for job in jobs:
+            used = 1024 * int(re.search(r"VmSize:\\s+(\\d+)", open("/proc/self/status").read())[1])
+            resource.setrlimit(resource.RLIMIT_AS, (used + 20 * 2**20, limits[1]))
+            try:
+                job()
+            except MemoryError:
+                print("refused")
+            resource.setrlimit(resource.RLIMIT_AS, limits)
+        print(model.coef_ is before, proxfit.ridge(X[:, :100], y, 1).converged)
+    """)
+    assert output.split() == ["refused"] * 3 + ["True"] * 2
