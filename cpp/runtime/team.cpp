@@ -4,6 +4,11 @@
 #include <system_error>
 #include <utility>
 
+#ifdef __linux__
+#include <pthread.h>
+#include <sched.h>
+#endif
+
 namespace proxfit {
 
 using namespace std::chrono_literals;
@@ -12,12 +17,24 @@ namespace {
 
 // Waits without giving up the core, which another process would keep for milliseconds. Returns ready().
 template <class Ready>
-bool spin_until(const Ready& ready) {
-  const auto patience = std::chrono::steady_clock::now() + 500us;
+bool spin_until(const Ready& ready, std::chrono::microseconds limit) {
+  const auto patience = std::chrono::steady_clock::now() + limit;
   while (!ready()) {
     if (std::chrono::steady_clock::now() > patience) return false;
   }
   return true;
+}
+
+// After a NumPy product, BLAS threads spin on the other cores. The system takes those for busy, and would
+// leave a new thread on its maker's core.
+void keep_off_this_core([[maybe_unused]] std::thread& worker) {
+#ifdef __linux__
+  cpu_set_t allowed;
+  const int core = sched_getcpu();
+  if (core < 0 || sched_getaffinity(0, sizeof allowed, &allowed) != 0 || CPU_COUNT(&allowed) < 2) return;
+  CPU_CLR(core, &allowed);
+  pthread_setaffinity_np(worker.native_handle(), sizeof allowed, &allowed);
+#endif
 }
 
 }  // namespace
@@ -47,7 +64,8 @@ bool Team::worth_sharing(double cycles) const {
 
 void Team::share(Index tasks, const std::function<void(Index)>& task) {
   try {
-    while (count(workers_) + 1 < std::min<Index>(threads_, tasks)) workers_.emplace_back([this] { serve(); });
+    while (count(workers_) + 1 < std::min<Index>(threads_, tasks))
+      keep_off_this_core(workers_.emplace_back([this] { serve(); }));
   } catch (const std::system_error&) {
     threads_ = static_cast<int>(workers_.size()) + 1;  // the system allows no more
   }
@@ -63,7 +81,7 @@ void Team::share(Index tasks, const std::function<void(Index)>& task) {
   take_tasks();
   // A worker that has not arrived by now is not waited for.
   open_ = false;
-  while (!spin_until([&] { return inside_ == 0; })) std::this_thread::yield();
+  while (!spin_until([&] { return inside_ == 0; }, 500us)) std::this_thread::yield();
   task_ = nullptr;
   failed_ = false;
   if (error_) std::rethrow_exception(std::exchange(error_, nullptr));
@@ -84,8 +102,10 @@ void Team::take_tasks() {
 void Team::serve() {
   for (Index seen = 0; !closing_;) {
     const auto ready = [&] { return round_ != seen || closing_; };
-    // Rounds follow each other faster than a sleeping thread wakes.
-    if (!spin_until(ready)) {
+    // Rounds can follow each other faster than a thread wakes. On a shared core, though, a longer spin uses
+    // up the
+    // thread's turn, and it is then stopped in the middle of a task.
+    if (!spin_until(ready, 40us)) {
       std::unique_lock lock(mutex_);
       wake_.wait(lock, ready);
     }
