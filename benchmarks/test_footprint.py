@@ -58,7 +58,8 @@ def test_peak_memory(benchmark, report, large, job, dtype, order):
     benchmark.pedantic(proxfit.solve, (X, y, penalty), {"loss": loss, "fit_intercept": True})
     added, size, gram = megabytes("VmHWM") - before, X.nbytes / 2**20, 8 * min(X.shape) ** 2 / 2**20
     report("adds {added:.1f} MiB to an X of {size:.0f} MiB", added=added, size=size)
-    assert added < size / 4 + (gram if job == "ridge" or len(X) > X.shape[1] else 0)
+    # On wide data, a working set of about n columns has a Gram matrix of the same size as ridge's.
+    assert added < size / 4 + gram
 
 
 @linux

@@ -55,8 +55,9 @@ class DenseDesign final : public Design {
     if (!by_rows_ || contiguous(columns)) return;
     // The copies and a sketch together stay under a quarter of a large X.
     const Index stride = round_up(rows(), 16) | 16;
-    const Index allowed = sketched_ ? std::max(cols() / 14, (Index{1} << 21) / stride)
-                                    : std::max(cols() / 8, (Index{1} << 22) / stride);
+    const Index allowed =
+        sketched_ ? std::max(cols() / 14, (Index{1} << 21) / stride)
+                  : std::max(cols() / (sizeof(T) == 8 ? 8 : 12), (Index{sizeof(T)} << 19) / stride);
     const Index capacity = copy_of_.empty() ? std::min(cols(), allowed) : copies_.size() / stride;
     if (count(columns) > capacity) return;
     if (copy_of_.empty()) {

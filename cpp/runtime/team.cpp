@@ -1,5 +1,6 @@
 #include "runtime/team.hpp"
 
+#include <new>
 #include <stdexcept>
 #include <system_error>
 #include <utility>
@@ -37,6 +38,14 @@ void keep_off_this_core([[maybe_unused]] std::thread& worker) {
 #endif
 }
 
+// glibc returns freed memory to the system until it has seen one large block freed, and from then on keeps up
+// to twice that much. Without this, a sparse fit can spend a third of its time faulting its scratch back
+// in.
+void let_scratch_be_reused() {
+  static std::atomic<bool> done = false;
+  if (!done.exchange(true)) ::operator delete(::operator new(31 << 20, std::nothrow));
+}
+
 }  // namespace
 
 Team::Team(int threads, std::function<void()> check) : threads_(threads), check_(std::move(check)) {}
@@ -63,6 +72,7 @@ bool Team::worth_sharing(double cycles) const {
 }
 
 void Team::share(Index tasks, const std::function<void(Index)>& task) {
+  if (workers_.empty()) let_scratch_be_reused();
   try {
     while (count(workers_) + 1 < std::min<Index>(threads_, tasks))
       keep_off_this_core(workers_.emplace_back([this] { serve(); }));

@@ -11,7 +11,7 @@ void GramModel::follow(const IndexList& kept) {
   const View old = matrix();
   Buffer<double> previous;
   if (const Index size = coordinates_->size() + 1; size > stride_) {
-    stride_ = (blocks_of(kept.empty() ? size : size + std::min<Index>(size / 2, 1024), 8) | 1) * 8;
+    stride_ = (blocks_of(kept.empty() ? size : size + std::min<Index>(size / 2, 128 + size / 8), 8) | 1) * 8;
     previous = std::exchange(memory_, Buffer<double>(stride_ * stride_));
   }
   View now = leading(count(kept));

@@ -127,14 +127,10 @@ class PathSolver {
     }
   }
 
-  // A sketch costs about two passes to make. Many violators at the start foretell many rounds.
+  // A sketch costs about four passes to make, and an eighth of X to keep, which only a path repays.
   bool repays_sketch() const {
-    if (takes_everything() || design_.sparse() || design_.cols() < 2 * design_.rows() ||
-        design_.cols() < 1000)
-      return false;
-    if (count(tasks_) > 16) return true;
-    return design_.entries(design_.all()) > 2e6 &&
-           count(screen_->violators(0, tasks_.back().strength)) > design_.cols() / 8;
+    const bool wide = design_.cols() >= std::max<Index>(2 * design_.rows(), 1000);
+    return wide && count(tasks_) > 16 && !design_.sparse() && !takes_everything();
   }
 
   // Neighbouring strengths share a working set, and a pass over X costs little more for many than for one.
