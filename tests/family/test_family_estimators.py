@@ -123,10 +123,11 @@ def test_branch_and_bound_finds_a_pair_that_is_useless_apart(columns, rng):
     assert list(np.flatnonzero(model.support_)) == [10, 20]
 
 
-def test_best_subset_of_powers():
-    x = np.linspace(0, 10, 60)
+@pytest.mark.parametrize("rows", range(50, 110, 5))
+def test_best_subset_of_powers(rows):
+    x = np.linspace(0, 10, rows)
     X, y = x[:, None] ** np.arange(1, 11), np.sin(x)
-    for k in (3, 7, 9):
+    for k in (3, 7, 8, 9):
         best = least_rss(X / np.linalg.norm(X, axis=0), y, itertools.combinations(range(10), k))
         assert BestSubset(k, fit_intercept=False).fit(X, y).objective_ == pytest.approx(best, rel=1e-6)
 

@@ -49,7 +49,9 @@ class SubsetSearch final : public LocalSearch {
 
   double room(const Position& at) const override {
     double left = limit_;
-    for (const Index i : at.tableau.members()) left -= factor(at.columns[i]);
+    // A nearly dependent column can have a coefficient and yet be no member of the tableau.
+    for (Index i = 0; i < count(at.columns); ++i)
+      left -= at.tableau.holds(i) || at.coef[i] != 0 ? factor(at.columns[i]) : 0;
     return left;
   }
 
