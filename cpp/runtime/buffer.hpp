@@ -5,10 +5,7 @@
 #include <memory>
 
 #include "linalg/types.hpp"
-
-#ifdef __linux__
-#include <sys/mman.h>
-#endif
+#include "runtime/os.hpp"
 
 namespace proxfit {
 
@@ -23,18 +20,15 @@ class Buffer {
   // Growing discards the contents.
   void reserve(Index size) {
     if (size <= size_) return;
-    constexpr std::size_t kHugePage = std::size_t{1} << 21;
+
     const std::size_t bytes = size * sizeof(T);
-    const std::size_t alignment = bytes >= kHugePage ? kHugePage : 64;
+    const std::size_t alignment = bytes >= os::kHugePage ? os::kHugePage : 64;
     const std::size_t padded = round_up(static_cast<Index>(bytes), static_cast<Index>(alignment));
     memory_.reset();
     size_ = 0;
     memory_.reset(new char[padded + alignment]);
     char* start = memory_.get() + (-reinterpret_cast<std::uintptr_t>(memory_.get()) & (alignment - 1));
-#ifdef __linux__
-    // Faulting in small pages costs several passes over the same memory.
-    if (alignment == kHugePage) madvise(start, padded, MADV_HUGEPAGE);
-#endif
+    if (alignment == os::kHugePage) os::prefer_huge_pages(start, padded);
     data_ = reinterpret_cast<T*>(start);
     size_ = size;
   }

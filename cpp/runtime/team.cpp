@@ -1,14 +1,10 @@
 #include "runtime/team.hpp"
 
-#include <new>
 #include <stdexcept>
-#include <system_error>
+
 #include <utility>
 
-#ifdef __linux__
-#include <pthread.h>
-#include <sched.h>
-#endif
+#include "runtime/os.hpp"
 
 namespace proxfit {
 
@@ -26,26 +22,6 @@ bool spin_until(const Ready& ready, std::chrono::microseconds limit) {
   return true;
 }
 
-// After a NumPy product, BLAS threads spin on the other cores. The system takes those for busy, and would
-// leave a new thread on its maker's core.
-void keep_off_this_core([[maybe_unused]] std::thread& worker) {
-#ifdef __linux__
-  cpu_set_t allowed;
-  const int core = sched_getcpu();
-  if (core < 0 || sched_getaffinity(0, sizeof allowed, &allowed) != 0 || CPU_COUNT(&allowed) < 2) return;
-  CPU_CLR(core, &allowed);
-  pthread_setaffinity_np(worker.native_handle(), sizeof allowed, &allowed);
-#endif
-}
-
-// glibc returns freed memory to the system until it has seen one large block freed, and from then on keeps up
-// to twice that much. Without this, a sparse fit can spend a third of its time faulting its scratch back
-// in.
-void let_scratch_be_reused() {
-  static std::atomic<bool> done = false;
-  if (!done.exchange(true)) ::operator delete(::operator new(31 << 20, std::nothrow));
-}
-
 }  // namespace
 
 Team::Team(int threads, std::function<void()> check) : threads_(threads), check_(std::move(check)) {}
@@ -56,7 +32,11 @@ Team::~Team() {
     closing_ = true;
   }
   wake_.notify_all();
-  for (std::thread& worker : workers_) worker.join();
+  for (Worker& worker : workers_) {
+    // One that cannot get its own core would hold up the caller for milliseconds.
+    if (!spin_until([&] { return worker.ended.load(); }, 60us)) os::move_to_this_core(worker.thread);
+    worker.thread.join();
+  }
 }
 
 void Team::poll() {
@@ -71,14 +51,38 @@ bool Team::worth_sharing(double cycles) const {
   return cycles > (workers_.empty() ? kStartCycles : kShareCycles);
 }
 
-void Team::share(Index tasks, const std::function<void(Index)>& task) {
-  if (workers_.empty()) let_scratch_be_reused();
-  try {
-    while (count(workers_) + 1 < std::min<Index>(threads_, tasks))
-      keep_off_this_core(workers_.emplace_back([this] { serve(); }));
-  } catch (const std::system_error&) {
-    threads_ = static_cast<int>(workers_.size()) + 1;  // the system allows no more
+void Team::hire(Index workers) {
+  if (workers_.empty()) os::prepare_heap();
+  while (count(workers_) < workers) {
+    Worker& worker = workers_.emplace_back();
+    try {
+      worker.thread = std::thread([this, &worker] { serve(worker); });
+    } catch (const std::exception&) {
+      workers_.pop_back();
+      threads_ = static_cast<int>(workers_.size()) + 1;  // the system allows no more
+      return;
+    }
+    // After a NumPy product, BLAS threads spin on the other cores. The system takes those for busy, and would
+    // leave a new thread on its maker's core.
+    os::keep_off_this_core(worker.thread);
   }
+}
+
+// A worker that lost its core in the middle of a task finishes on the caller's, which would only be waiting.
+void Team::wait_for(Worker& worker) {
+  const auto done = [&] { return !worker.busy; };
+  if (spin_until(done, 10us)) return;
+  for (auto before = os::time_on_core(worker.thread); !spin_until(done, 20us);) {
+    const auto now = os::time_on_core(worker.thread);
+    if (std::exchange(before, now) != now) continue;
+    os::move_to_this_core(worker.thread);
+    while (!done()) std::this_thread::yield();
+    os::keep_off_this_core(worker.thread);
+  }
+}
+
+void Team::share(Index tasks, const std::function<void(Index)>& task) {
+  hire(std::min<Index>(threads_, tasks) - 1);
   task_ = &task;
   tasks_ = tasks;
   next_ = 0;
@@ -91,7 +95,7 @@ void Team::share(Index tasks, const std::function<void(Index)>& task) {
   take_tasks();
   // A worker that has not arrived by now is not waited for.
   open_ = false;
-  while (!spin_until([&] { return inside_ == 0; }, 500us)) std::this_thread::yield();
+  for (Worker& worker : workers_) wait_for(worker);
   task_ = nullptr;
   failed_ = false;
   if (error_) std::rethrow_exception(std::exchange(error_, nullptr));
@@ -109,21 +113,20 @@ void Team::take_tasks() {
   }
 }
 
-void Team::serve() {
+void Team::serve(Worker& worker) {
   for (Index seen = 0; !closing_;) {
     const auto ready = [&] { return round_ != seen || closing_; };
-    // Rounds can follow each other faster than a thread wakes. On a shared core, though, a longer spin uses
-    // up the
-    // thread's turn, and it is then stopped in the middle of a task.
+    // Rounds can follow each other faster than a thread wakes.
     if (!spin_until(ready, 40us)) {
       std::unique_lock lock(mutex_);
       wake_.wait(lock, ready);
     }
     seen = round_;
-    ++inside_;
+    worker.busy = true;
     if (open_) take_tasks();
-    --inside_;
+    worker.busy = false;
   }
+  worker.ended = true;
 }
 
 }  // namespace proxfit

@@ -6,6 +6,7 @@
 #include <condition_variable>
 #include <exception>
 #include <functional>
+#include <list>
 #include <mutex>
 #include <thread>
 
@@ -46,23 +47,30 @@ class Team {
   static constexpr double kStartCycles = 6e5;  // repays starting the threads
   static constexpr double kShareCycles = 4e4;  // repays handing over to threads that are running
 
+  struct Worker {
+    std::thread thread;
+    std::atomic<bool> busy = false, ended = false;
+  };
+
   bool worth_sharing(double cycles) const;
+  void hire(Index workers);
+  void wait_for(Worker& worker);
   void share(Index tasks, const std::function<void(Index)>& task);
   void take_tasks();
-  void serve();
+  void serve(Worker& worker);
 
   int threads_;
   std::function<void()> check_;
   std::thread::id owner_ = std::this_thread::get_id();
   Clock::time_point last_check_ = Clock::now();
-  std::vector<std::thread> workers_;
+  std::list<Worker> workers_;
   std::mutex mutex_;
   std::condition_variable wake_;
   std::exception_ptr error_;
   const std::function<void(Index)>* task_ = nullptr;
   Index tasks_ = 0;
   std::atomic<Index> next_ = 0, round_ = 0;
-  std::atomic<int> inside_ = 0;
+
   std::atomic<bool> open_ = false, failed_ = false, closing_ = false;
 };
 

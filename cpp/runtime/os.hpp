@@ -1,0 +1,23 @@
+// Advice to the operating system. It changes only the speed, and does nothing outside Linux.
+#pragma once
+
+#include <chrono>
+#include <cstddef>
+#include <thread>
+
+namespace proxfit::os {
+
+constexpr std::size_t kHugePage = std::size_t{1} << 21;
+
+// Faulting in small pages costs several passes over the same memory.
+void prefer_huge_pages(void* start, std::size_t bytes);
+// Readies the heap for a large fit's many arrays, which would otherwise take a third of its time to fault in.
+void prepare_heap();
+
+// Confines a thread to the caller's core, or to the others that the caller may use.
+void move_to_this_core(std::thread& thread);
+void keep_off_this_core(std::thread& thread);
+// How long a thread has run; the time of day where that is not known.
+std::chrono::nanoseconds time_on_core(std::thread& thread);
+
+}  // namespace proxfit::os
