@@ -23,7 +23,7 @@ endif()
 # Two builds of Eigen cannot share a binary, so each instruction set gets a module of its own.
 set(flags_baseline "")
 set(flags_avx2 -mavx2 -mfma)
-set(flags_avx512 -mavx2 -mfma -mavx512f -mavx512dq -mavx512vl -mprefer-vector-width=512)
+set(flags_avx512 -mavx2 -mfma -mavx512f -mavx512dq -mavx512vl -mavx512bw -mavx512vnni -mprefer-vector-width=512)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64" AND NOT CMAKE_OSX_ARCHITECTURES MATCHES "arm64")
   set(every_isa baseline avx2 avx512)
 else()

@@ -175,17 +175,18 @@ class DenseDesign final : public Design {
 
   void add_gram(Indices columns, const Matrix& extra, const Vector& weights, Index known,
                 MatrixSlot out) const override {
-    gram<double>(columns, extra, weights, known, out);
+    gram<double>(columns, extra, weights, known, out, Rounding::kNone);
   }
   void add_gram(Indices columns, const Matrix& extra, const Vector& weights, Index known,
-                Eigen::Ref<MatrixOf<float>> out) const override {
-    gram<float>(columns, extra, weights, known, out);
+                Eigen::Ref<MatrixOf<float>> out, Rounding rounding) const override {
+    gram<float>(columns, extra, weights, known, out, rounding);
   }
   void add_outer_gram(const Vector& scales, MatrixSlot out) const override {
-    outer_gram<double>(scales, out);
+    outer_gram<double>(scales, out, Rounding::kNone);
   }
-  void add_outer_gram(const Vector& scales, Eigen::Ref<MatrixOf<float>> out) const override {
-    outer_gram<float>(scales, out);
+  void add_outer_gram(const Vector& scales, Eigen::Ref<MatrixOf<float>> out,
+                      Rounding rounding) const override {
+    outer_gram<float>(scales, out, rounding);
   }
 
  private:
@@ -295,7 +296,7 @@ class DenseDesign final : public Design {
 
   template <class S>
   void gram(Indices columns, const Matrix& extra, const Vector& weights, Index known,
-            Eigen::Ref<MatrixOf<S>> out) const {
+            Eigen::Ref<MatrixOf<S>> out, Rounding rounding) const {
     IndexList used(rows());
     Vector roots(rows());
     Index depth = 0;
@@ -335,16 +336,16 @@ class DenseDesign final : public Design {
         pack_column(w, [&](Index i) { return extra(i, w - width); });
       }
     };
-    add_symmetric_product<S>(depth, pack, 1, known, out, team());
+    add_symmetric_product<S>(depth, pack, 1, known, out, team(), rounding);
   }
 
   template <class S>
-  void outer_gram(const Vector& scales, Eigen::Ref<MatrixOf<S>> out) const {
+  void outer_gram(const Vector& scales, Eigen::Ref<MatrixOf<S>> out, Rounding rounding) const {
     const Packer<S> pack = [&](const PackedBlock<S>& block) {
       if (by_rows_) return lines::pack_along(row_at(), scales.data(), {block.begin, block.end}, block);
       lines::pack_across(column_at(all()), scales.data(), {block.begin, block.end}, block);
     };
-    add_symmetric_product<S>(cols(), pack, 1, 0, out, team());
+    add_symmetric_product<S>(cols(), pack, 1, 0, out, team(), rounding);
   }
 
   DenseMatrix<T> x_;

@@ -65,10 +65,11 @@ class Design {
   virtual void add_gram(Indices columns, const Matrix& extra, const Vector& weights, Index known,
                         MatrixSlot out) const = 0;
   virtual void add_gram(Indices columns, const Matrix& extra, const Vector& weights, Index known,
-                        Eigen::Ref<MatrixOf<float>> out) const = 0;
+                        Eigen::Ref<MatrixOf<float>> out, Rounding rounding) const = 0;
   // Adds the lower triangle of Z diag(scales)^2 Z'.
   virtual void add_outer_gram(const Vector& scales, MatrixSlot out) const = 0;
-  virtual void add_outer_gram(const Vector& scales, Eigen::Ref<MatrixOf<float>> out) const = 0;
+  virtual void add_outer_gram(const Vector& scales, Eigen::Ref<MatrixOf<float>> out,
+                              Rounding rounding) const = 0;
 
  protected:
   Design(Index rows, Index cols, Team& team)

@@ -162,13 +162,14 @@ class SparseDesign final : public Design {
     gram<double>(columns, extra, weights, known, out);
   }
   void add_gram(Indices columns, const Matrix& extra, const Vector& weights, Index known,
-                Eigen::Ref<MatrixOf<float>> out) const override {
+                Eigen::Ref<MatrixOf<float>> out, Rounding /*rounding*/) const override {
     gram<float>(columns, extra, weights, known, out);
   }
   void add_outer_gram(const Vector& scales, MatrixSlot out) const override {
     outer_gram<double>(scales, out);
   }
-  void add_outer_gram(const Vector& scales, Eigen::Ref<MatrixOf<float>> out) const override {
+  void add_outer_gram(const Vector& scales, Eigen::Ref<MatrixOf<float>> out,
+                      Rounding /*rounding*/) const override {
     outer_gram<float>(scales, out);
   }
 

@@ -31,11 +31,15 @@ struct PackedBlock {
 template <class S>
 using Packer = std::function<void(const PackedBlock<S>&)>;
 
+// kShort lets a product of floats round A to 16-bit integers first, where that doubles its speed. Each value
+// then moves by about 2e-4 of the typical size of those near it in its column.
+enum class Rounding : std::uint8_t { kNone, kShort };
+
 // Updates the lower triangle of `out` from row `known` down, for an A of `depth` rows. Entries above the
 // diagonal in those rows become arbitrary.
 template <class S>
 void add_symmetric_product(Index depth, const Packer<S>& pack, S sign, Index known,
-                           Eigen::Ref<MatrixOf<S>> out, Team& team);
+                           Eigen::Ref<MatrixOf<S>> out, Team& team, Rounding rounding = Rounding::kNone);
 
 // Copies the lower triangle, from row `known` down, to the upper one.
 void mirror_lower(MatrixSlot matrix, Index known = 0);

@@ -32,7 +32,7 @@ void GramModel::weighted_gram(const Vector& weights, Index known, MatrixSlot out
     Buffer<float> memory;
     auto narrow = memory.table(out.rows(), out.rows());
     narrow.setZero();
-    design.add_gram(coordinates_->distinct_columns(), ones, weights, known, narrow);
+    design.add_gram(coordinates_->distinct_columns(), ones, weights, known, narrow, Rounding::kNone);
     out.bottomRows(added) = narrow.bottomRows(added).cast<double>();
     out.diagonal().tail(added) *= 1 + 1e-5;
   } else {

@@ -145,10 +145,13 @@ void RidgeRefinement::evaluate_in_one_pass() {
   const auto target = problem_.targets.col(tasks_[0].target);
   const double share = data_.centre ? 1 / system_.total_weight() : 0;
   // With the intercept nearly out beforehand, the error of the columns' sums hardly matters.
-  const double guess = share * (data_.weights.dot(target) - sums.dot(coefs_.col(0)));
+  const double explained = share * sums.dot(coefs_.col(0));
+  const double guess = share * data_.weights.dot(target) - explained + intercept_error_;
   data_.design.regress(coefs_.col(0), (target.array() - guess).matrix(), data_.weights, residuals_.col(0),
                        correlations_.col(0));
-  correlations_.col(0) -= (share * data_.weights.dot(residuals_.col(0))) * sums;
+  const double missed = share * data_.weights.dot(residuals_.col(0));
+  correlations_.col(0) -= missed * sums;
+  intercept_error_ += missed;
   residuals_.array() += guess;
 }
 

@@ -58,6 +58,7 @@ class RidgeRefinement {
   Vector mismatches_;  // in the dual form, |residual - lam * multipliers|^2
   std::vector<Certificate> certificates_;
   std::vector<std::vector<Iterate>> histories_;
+  double intercept_error_ = 0;  // of the intercept that the columns' sums give
   Index iterations_ = 0;
   bool at_zero_ = true;
 };

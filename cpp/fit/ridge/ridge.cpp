@@ -6,6 +6,7 @@
 
 #include "fit/ridge/iterative.hpp"
 #include "fit/ridge/refinement.hpp"
+#include "linalg/integers.hpp"
 
 namespace proxfit {
 namespace {
@@ -70,8 +71,8 @@ class RidgeSolver {
   // Conjugate gradients get as many steps as would pay for the factors. Costs are in entries read.
   void try_iterating(Tasks& tasks, Index lams) {
     const double weakest = std::ranges::min(tasks, {}, &RidgeTask::lam).lam, size = shorter_;
-    const double gram =
-        design_.sparse() ? square(entries_) / longer_ + 8 * entries_ : entries_ * (size / 96 + 1);
+    const double gram = design_.sparse() ? square(entries_) / longer_ + 8 * entries_
+                                         : entries_ * (size / (simd::kFastShorts ? 192 : 96) + 1);
     const double factors =
         work(std::min<Index>(lams, 3 * kShortestSpectralPath)) * (size / 200 + 2) * square(size);
     const double step = design_.sparse() ? 3 * entries_ + (12 + work(lams)) * size : entries_;

@@ -70,6 +70,11 @@ void RidgeSystem::centre(VectorSlot values) const {
   if (data_.centre) values -= (roots_.dot(values) / total_weight_) * roots_;
 }
 
+// The time saved on the Gram matrix must pay for a pass or two more.
+Rounding RidgeSystem::rounding() const {
+  return std::min(data_.design.rows(), data_.design.cols()) >= 300 ? Rounding::kShort : Rounding::kNone;
+}
+
 // `out` has two spare rows, which take the target and a column of ones through the same pass.
 template <class S>
 void RidgeSystem::primal_gram(Eigen::Ref<MatrixOf<S>> out) {
@@ -78,8 +83,14 @@ void RidgeSystem::primal_gram(Eigen::Ref<MatrixOf<S>> out) {
   const double unit = std::max(target_.lpNorm<Eigen::Infinity>(), 1e-300);
   Matrix extra(data_.design.rows(), 2);
   extra << target_ / unit, Vector::Ones(data_.design.rows());
-  data_.design.add_gram(data_.design.all(), extra, data_.weights, 0, out);
-  const VectorOf<S> sums = out.row(size + 1).head(size);
+  if constexpr (std::is_same_v<S, float>) {
+    data_.design.add_gram(data_.design.all(), extra, data_.weights, 0, out, rounding());
+  } else {
+    data_.design.add_gram(data_.design.all(), extra, data_.weights, 0, out);
+  }
+  // Rounding may have scaled the column of ones.
+  const auto rescale = static_cast<S>(std::sqrt(total_weight_ / out(size + 1, size + 1)));
+  const VectorOf<S> sums = rescale * out.row(size + 1).head(size);
   const Vector squares = out.diagonal().head(size).template cast<double>();
   if (std::is_same_v<S, double> || (squares.array() < 1e30 && squares.array() > 1e-25).all()) {
     moments_.emplace(unit * out.row(size).head(size).template cast<double>(), sums.template cast<double>(),
@@ -96,7 +107,11 @@ void RidgeSystem::dual_gram(Eigen::Ref<MatrixOf<S>> out) {
   const Index size = data_.design.rows();
   Vector scales = data_.penalties.cwiseSqrt().cwiseInverse();
   scales(heavy_columns()).setZero();
-  data_.design.add_outer_gram(scales, out);
+  if constexpr (std::is_same_v<S, float>) {
+    data_.design.add_outer_gram(scales, out, rounding());
+  } else {
+    data_.design.add_outer_gram(scales, out);
+  }
   // Entry (i, j) becomes roots_i roots_j (K_ij - m_i - m_j + level). Adding to the level fills the null space
   // that centring leaves, which no right-hand side reaches.
   Vector means = Vector::Zero(size);

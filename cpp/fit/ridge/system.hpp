@@ -59,6 +59,7 @@ class RidgeSystem {
   RidgeInverse orthogonal(double lam);
 
  private:
+  Rounding rounding() const;
   template <class S>
   void primal_gram(Eigen::Ref<MatrixOf<S>> out);
   template <class S>
