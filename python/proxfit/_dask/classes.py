@@ -11,7 +11,7 @@ from proxfit._dask.blocks import Answer, Block, Blocks
 from proxfit._dask.expansion import Expansion, Point, Probe, expand, merge_expansions
 from proxfit._dask.newton import Newton
 from proxfit._dask.squared import Assign, fan_in
-from proxfit._engine.digest import check_room
+from proxfit._engine.digest import Digest, check_room
 from proxfit._engine.fits import Fits
 from proxfit._inputs.data import (
     Data,
@@ -130,7 +130,7 @@ class ClassSource:
     assigns: Sequence[Assign] | None = None
     name: str = "The data"
     _null: Expansion | None = field(default=None, init=False)
-    _variances: Array | None = field(default=None, init=False)
+    _even: Digest | None = field(default=None, init=False)
 
     @property
     def outputs(self) -> int:
@@ -179,14 +179,21 @@ class ClassSource:
     def settle(self, data: Data) -> Data:
         return data
 
-    def variances(self) -> Array:
-        if self._variances is None:
+    def _digest(self) -> Digest:
+        """Of the rows under their own weights, up to a constant factor."""
+        if self._even is None:
             # Without an offset, the null model gives all rows the same curvature.
-            even = self.null()
+            null = self.null()
             if "offset" in self.blocks.inputs:
-                even = self.expand(Probe(even.point), without=["offset"])
-            self._variances = even.digests[0].variances()
-        return self._variances
+                null = self.expand(Probe(null.point), without=["offset"])
+            self._even = null.digests[0]
+        return self._even
+
+    def means(self) -> Array:
+        return self._digest().means[: self.blocks.n_columns]
+
+    def variances(self) -> Array:
+        return self._digest().variances()
 
     def lam_max(self, data: Data, penalty: Any, columns: Columns, settings: Settings) -> float:
         return Newton(self, data, penalty, columns, settings).lam_max()

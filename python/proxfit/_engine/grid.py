@@ -55,33 +55,50 @@ def default_grid(
         top, usual = lam_max(data, penalty, columns, settings), 1e-3 if tall else 1e-2
     elif penalty.l2 > 0:
         # From far above the largest eigenvalue of XᵀX to far below the weakest column's own.
-        sizes = _sizes(data, columns, settings)
+        sizes, spreads = _sizes(data, columns, settings)
         top = (100 if data.loss == "squared" else 10) * sizes.sum() / penalty.l2
-        usual = 1e-5 * sizes.min() / sizes.sum() if top > 0 else 1e-3
+        usual = 1e-5 * spreads.min() / sizes.sum() if top > 0 else 1e-3
     else:
         raise ValueError("The penalty is zero, so it has no path. Give it a positive weight, as in L1(1).")
     # If nothing can enter, every lam gives the same fit.
     return (top or 1.0) * np.geomspace(1, depth or usual, count)
 
 
-def _sizes(data: Data, columns: Columns, settings: Settings) -> Array:
-    """The sum of squares of each penalized column that varies, over its factor."""
+def _sizes(data: Data, columns: Columns, settings: Settings) -> tuple[Array, Array]:
+    """The sum of squares of each penalized column that the fit can use, over its factor; and the part that varies.
+
+    They differ without an intercept, where the means set the strongest direction but not the weakest.
+    """
     variances = column_variances(data, settings)
-    sizes = data.total_weight * (variances > 0 if columns.standardize else variances)
+    squares = variances if data.fit_intercept else variances + _means(data) ** 2
+    spreads = np.where(variances > 0, variances, squares)
+    table = np.array([squares, spreads])
+    if columns.standardize:
+        table /= np.where(variances > 0, variances, 1)
     if columns.factors is not None:
-        sizes = sizes / np.where(columns.factors > 0, columns.factors, np.inf)
-    return np.asarray(sizes[sizes > 0])
+        table /= np.where(columns.factors > 0, columns.factors, np.inf)
+    sizes, spreads = data.total_weight * table[:, table[1] > 0]
+    return sizes, spreads
+
+
+def _means(data: Data) -> Array:
+    data = data.settled()
+    if data.source is not None:
+        return np.asarray(data.source.means())  # type: ignore[attr-defined]
+    if data.digest is not None:
+        return data.digest.means[: data.n_columns]
+    weights = np.ones(len(data.y)) if data.weights is None else data.weights
+    sums = np.einsum("i,ij", weights, data.X) if isinstance(data.X, np.ndarray) else weights @ data.X
+    return np.asarray(sums / data.total_weight)
 
 
 def _curved_range(data: Data, penalty: Lp, columns: Columns, settings: Settings) -> tuple[float, float]:
     """The top and the depth for p > 1. A coefficient t balances a correlation of lam p t^(p − 1)."""
-    pull, sizes = lam_max(data, L1(1), columns, settings), _sizes(data, columns, settings)
+    pull, (sizes, spreads) = lam_max(data, L1(1), columns, settings), _sizes(data, columns, settings)
     if pull == 0 or len(sizes) == 0:
         return 0, 1e-3
-    small, large = (
-        pull / (200 * np.sqrt(sizes.sum() * sizes.max())),
-        pull / np.sqrt(sizes.min() * sizes.max()),
-    )
+    small = pull / (200 * np.sqrt(sizes.sum()) * np.sqrt(sizes.max()))
+    large = pull / (np.sqrt(spreads.min()) * np.sqrt(spreads.max()))
     logs = np.log([pull, 1e-3 * pull]) - (penalty.p - 1) * np.log([small, large]) - np.log(penalty.p)
     log_top, log_bottom = np.clip(logs, [-290, -300], [300, 290])
     return np.exp(log_top) / penalty.lam, np.exp(log_bottom - log_top)
@@ -90,7 +107,8 @@ def _curved_range(data: Data, penalty: Lp, columns: Columns, settings: Settings)
 def _shrinking_multiple(data: Data, penalty: Penalty, columns: Columns, settings: Settings) -> float:
     """About the least multiple of a penalty whose prox takes 99% off the first gradient step."""
     scales = column_scales(data, columns, settings)
-    step = 1 / (2 * _sizes(data, columns, settings).sum() or 1)
+    sizes, _ = _sizes(data, Columns(columns.standardize), settings)  # unpenalized columns limit the step too
+    step = 1 / (2 * sizes.sum() or 1)
     first = replace(settings, solver="pgd", step=step, tol=0, max_iter=1, start=None)
     flat, top = FlatPenalty(penalty, data, scales), 0.0
     for coef in run(data, L1(0), np.ones(1), columns, first).coefs:
