@@ -358,3 +358,13 @@ def test_a_bad_value_that_only_a_test_set_holds_is_named(layout):
 def test_errors_name_their_cause(model, arguments, cause):
     with pytest.raises(ValueError, match=cause):
         model.fit(make_problem()[0], (ROWS < 10).astype(int), **arguments)
+
+
+@pytest.mark.parametrize("unit", [1e-100, 1e100])
+@pytest.mark.parametrize("weights", [None, np.arange(60) % 3], ids=["even", "weighted"])
+@pytest.mark.parametrize("cv", [5, "loo"])
+def test_the_standard_error_follows_the_units_of_y(cv, weights, unit):
+    X, y = make_problem(60, 5)
+    plain, scaled = (LassoCV(cv=cv, alphas=20, rule="1se").fit(X, y * u, weights) for u in (1, unit))
+    np.testing.assert_allclose(scaled.cv_error_se_ / unit**2, plain.cv_error_se_, rtol=1e-6)
+    assert scaled.alpha_ / unit == pytest.approx(plain.alpha_)

@@ -97,10 +97,7 @@ class CrossValidation:
             details[name] = table if name == "coefs" else table.swapaxes(1, 2)
         if self.relative and not np.isfinite(details["errors"]).all():
             self.relative, details["errors"] = False, details["losses"]
-        errors, k = details["errors"], len(self.folds)
-        with np.errstate(invalid="ignore"):
-            se = errors.std(axis=2, ddof=1) / np.sqrt(k) if k > 1 else np.full_like(errors[:, :, 0], np.nan)
-        return Curves(grids, errors.mean(axis=2), se, details)
+        return Curves(grids, details["errors"].mean(axis=2), _standard_error(details["errors"]), details)
 
     def _fold(
         self, k: int, scale: Scale, strengths: Array, settings: Settings
@@ -142,6 +139,15 @@ class CrossValidation:
             fields: Any = zip(*(report[2:-1] for report in self.reports), strict=True)
             objectives, gaps, *lists = (list(chain.from_iterable(values)) for values in fields)
             Fits._make([None, None, np.array(objectives), np.array(gaps), *lists, None]).warn(self.settings)
+
+
+def _standard_error(errors: Array) -> Array:
+    """Of the mean over the folds, which are the third axis."""
+    if (k := errors.shape[2]) == 1:
+        return np.full_like(errors[:, :, 0], np.nan)
+    unit = np.abs(errors).max(axis=2).clip(np.finfo(float).tiny)  # an error's square may be out of range
+    with np.errstate(invalid="ignore"):
+        return np.asarray(unit * (errors / unit[:, :, None]).std(axis=2, ddof=1) / np.sqrt(k))
 
 
 @dataclass
@@ -204,13 +210,17 @@ class LeaveOneOut:
         if not self.per_target and losses.shape[1] > 1:
             losses = losses.mean(axis=1, keepdims=True)
         total = self._weights.sum()
-        if self.data.weights is None:
-            mean = losses.sum(axis=0) / total
-            squares = np.einsum("itl,itl->tl", losses, losses) - total * mean**2
+        shares, even = self._weights / total, self.data.weights is None
+        mean = losses.sum(axis=0) / total if even else np.einsum("itl,i->tl", losses, shares)
+        # A loss's square may be out of range. Only then is a change of units worth its pass.
+        unit = np.where((mean > 1e50) | ((mean > 0) & (mean < 1e-50)), mean, 1)
+        if (unit != 1).any():
+            losses = losses / unit
+        if even:
+            variance = (np.einsum("itl,itl->tl", losses, losses) / total - (mean / unit) ** 2) / total
         else:
-            mean = np.einsum("itl,i->tl", losses, self._weights) / total
-            squares = np.einsum("itl,i->tl", np.square(losses - mean), self._weights * self._lacking)
-        return mean, np.sqrt(np.maximum(squares, 0) * self.n_folds / (self.n_folds - 1)) / total
+            variance = np.einsum("itl,i->tl", np.square(losses - mean / unit), shares * self._lacking / total)
+        return mean, unit * np.sqrt(np.maximum(variance, 0) * self.n_folds / (self.n_folds - 1))
 
     def warn(self) -> None:
         """The leave-one-out routines give their own warnings."""
