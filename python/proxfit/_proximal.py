@@ -18,6 +18,7 @@ from proxfit.penalties import Penalty
 
 Schedule = Callable[[int], float]
 _ROUNDING = 16 * math.ulp(1.0)
+_DWINDLED = 1e-6  # of a schedule's longest step
 
 
 def proximal_gradient(
@@ -70,7 +71,7 @@ def proximal_gradient(
     Warns
     -----
     sklearn.exceptions.ConvergenceWarning
-        If the steps run out before the residual meets `tol`.
+        If the steps run out, or a schedule shrinks them to nothing, before the residual meets `tol`.
     """
     first = np.array(check_finite(as_numbers(start, "start"), "start"), dtype=np.float64)
     if first.size == 0:
@@ -84,17 +85,22 @@ def proximal_gradient(
         raise ValueError("step='backtracking' needs value, the function that gradient is the gradient of.")
 
     iterates, residuals = [first.ravel()], list[float]()
-    converged = stopped = False
+    converged = stopped = stalled = False
+    longest = 0.0
 
     def proceed(x: Array, size: float, moved: float) -> float:
-        nonlocal converged, stopped
+        nonlocal converged, stopped, stalled, longest
         residuals.append(moved / size)
         if not residuals[-1] <= 1e50 * (residuals[0] or math.inf):
             raise _divergence(size)
         iterates[len(iterates) if history else 0 :] = [x]
-        converged = residuals[-1] <= tol * residuals[0] or moved <= _ROUNDING * math.sqrt(np.vdot(x, x))
+        longest, rounding = max(longest, size), _ROUNDING * math.sqrt(np.vdot(x, x))
+        # A step that has dwindled moves nothing, however far the minimum is.
+        dwindled = schedule is not None and size < _DWINDLED * longest
+        stalled = dwindled and moved <= rounding and rounding / size > tol * residuals[0]
+        converged = not stalled and (residuals[-1] <= tol * residuals[0] or moved <= rounding)
         stopped = callback is not None and _is_true(callback(problem.shaped(x)))
-        if stopped or (converged and tol > 0) or len(residuals) == max_iter:
+        if stopped or ((converged or stalled) and tol > 0) or len(residuals) == max_iter:
             return 0
         return size if schedule is None else schedule(len(residuals))
 
@@ -106,9 +112,10 @@ def proximal_gradient(
     if tol > 0 and not converged and not stopped:
         if schedule is not None and residuals and gap > 1e6 * residuals[0]:
             raise _divergence(schedule(len(residuals) - 1))
+        advice = "Raise max_iter or tol, set accelerate=True, or change step."
         warn_unconverged(
-            f"proximal_gradient did not converge in {max_iter} steps: the residual is {gap:.2g}, and tol={tol:g}. "
-            "Raise max_iter or tol, set accelerate=True, or change step."
+            f"proximal_gradient did not converge in {len(residuals)} steps: the residual is {gap:.2g}, and "
+            f"tol={tol:g}. {'step has shrunk to nothing: let it fall more slowly.' if stalled else advice}"
         )
     objectives = np.array([problem.objective(x) for x in iterates])
     course = History(objectives, np.reshape(iterates, (-1, *first.shape))) if history else None
@@ -122,6 +129,8 @@ class _Problem:
     """The caller's functions on flat vectors."""
 
     def __init__(self, gradient: Any, prox: Any, value: Any, shape: tuple[int, ...]) -> None:
+        if isinstance(prox, type):
+            raise TypeError(f"prox must be a function or a penalty, but it is the class {prox.__name__}.")
         self._gradient = _check_function(gradient, "gradient")
         self._prox = _check_function(getattr(prox, "prox", prox), "prox")
         self._penalty = getattr(prox, "value", None)
@@ -153,7 +162,7 @@ class _Problem:
         )
 
     def long_step(self, x: Array) -> float:
-        """Backtracking only shortens its step, so the first one is doubled until it is too long."""
+        """Backtracking only shortens its step, so the first one is lengthened until it is too long."""
         step, level, slope = 1.0, self.value(x), self.gradient(x)
         while step < 1e100:
             move = self.prox(x - step * slope, step) - x

@@ -180,6 +180,7 @@ def test_an_exception_reaches_the_caller_intact(name, error):
         ({"prox": lambda v, step: v * np.nan}, "prox contains NaN"),
         ({"prox": lambda v, step: None}, "prox must be an array"),
         ({"gradient": 3}, "gradient must be a function"),
+        ({"prox": L1}, "prox must be a function or a penalty"),
         ({"start": [np.inf]}, "start contains infinity"),
         ({"start": []}, "start is empty"),
     ],
@@ -187,6 +188,19 @@ def test_an_exception_reaches_the_caller_intact(name, error):
 def test_bad_arguments_are_named(change, message):
     with pytest.raises((TypeError, ValueError), match=message):
         proximal_gradient(**{"gradient": gradient, "prox": shrink, "start": ZERO, "step": STEP, **change})
+
+
+@pytest.mark.parametrize("fall", [0.5, 1e-30])
+def test_a_schedule_that_dies_out_has_not_converged(fall):
+    with pytest.warns(ConvergenceWarning, match="step has shrunk"):
+        result = proximal_gradient(gradient, None, ZERO, step=lambda k: 0.1 * STEP * fall**k)
+    assert not result.converged
+    assert value(result.coef) > 1.01 * value(np.linalg.lstsq(X, y)[0])
+
+
+def test_the_references_backtracking_ends_where_no_step_will_do():
+    with pytest.raises(ValueError, match="backtracking found no step"):
+        reference.proximal_gradient(gradient, shrink, ZERO, step="backtracking", value=lambda _: np.nan)
 
 
 def test_running_out_of_steps_warns():

@@ -23,15 +23,19 @@ def backtracking_step(evaluate: Evaluate, prox: Prox, step: float) -> Step:
     def advance(coef: Array) -> Array:
         nonlocal step
         value, gradient = evaluate(coef)
-        while True:
+        while step > 0:
             trial = prox(coef - step * gradient, step)
             move, (new_value, new_gradient) = trial - coef, evaluate(trial)
             excess, allowed = new_value - value - gradient @ move, move @ move / (2 * step)
-            if abs(excess - allowed) <= 1e-10 * value:  # rounding hides this, but not the gradients' change
+            if abs(excess - allowed) <= 1e-10 * abs(value):
+                # Rounding hides this, but not the gradients' change.
                 excess = (new_gradient - gradient) @ move / 2
             if excess <= allowed:
                 return trial
             step /= 2
+        raise ValueError(
+            "backtracking found no step: the value is not finite, or the gradient is not its own."
+        )
 
     return advance
 
