@@ -368,3 +368,8 @@ def test_the_standard_error_follows_the_units_of_y(cv, weights, unit):
     plain, scaled = (LassoCV(cv=cv, alphas=20, rule="1se").fit(X, y * u, weights) for u in (1, unit))
     np.testing.assert_allclose(scaled.cv_error_se_ / unit**2, plain.cv_error_se_, rtol=1e-6)
     assert scaled.alpha_ / unit == pytest.approx(plain.alpha_)
+
+
+def test_averaged_folds_name_their_solver():
+    X, y = make_problem(60, 5, loss="logistic")
+    assert LogisticRegressionCV(refit=False).fit(X, y).solver_ == LogisticRegression().fit(X, y).solver_

@@ -14,11 +14,12 @@ from proxfit._types import Array, ArrayLike
 from proxfit.penalties import L1, Lp, Mixture, Penalty, simplest
 
 
-def check_grid(values: ArrayLike, name: str) -> Array:
+def check_grid(values: ArrayLike, name: str, single: str = "a count") -> Array:
+    """`single` says what one value would have meant, in place of a sequence."""
     grid = np.array(as_numbers(values, name), dtype=np.float64)
     if grid.ndim != 1 or len(grid) == 0:
         raise ValueError(
-            f"{name} must be a count, or a 1D sequence with at least one value, but its shape is {grid.shape}."
+            f"{name} must be {single}, or a 1D sequence with at least one value, but its shape is {grid.shape}."
         )
     if check_finite(grid, name).min() < 0:
         raise ValueError(f"{name} must not be negative, but it holds {grid.min()}.")

@@ -61,7 +61,10 @@ class ConstrainedRegression(_Budgeted):
     positive: bool = False
 
     def _fit(self, problem: Problem) -> None:
-        lams = self._fit_ball(problem, LpBall(self.budget, self.p)).multipliers
+        ball = LpBall(self.budget, self.p)
+        if self.positive and ball.p < 1:
+            raise ValueError("positive=True sets bounds, which do not apply under a budget with p < 1.")
+        lams = self._fit_ball(problem, ball).multipliers
         self.lam_: Any = lams if lams is None or len(lams) > 1 else float(lams[0])
         self.alpha_ = None if lams is None else self.lam_ / (2 * problem.data.total_weight)
 

@@ -36,7 +36,7 @@ _PARAGRAPHS = {
         class_weight : dict or "balanced", optional
             Multiplies the weights of each class's rows. "balanced" gives every class the same total. A class that
             is left with no weight is dropped, also from `classes_`.
-        solver : {"auto", "newton", "pgd", "fista"}
+        solver : {"auto", "newton", "cd", "pgd", "fista", "gd"}
             As for `proxfit.solve`. scikit-learn's names mean "auto".
         dual, intercept_scaling, random_state
             Accepted for scikit-learn's sake, without effect: the intercept is never penalized.

@@ -28,7 +28,7 @@ _BLENDS = (0.0, 0.25, 0.5, 0.75, 1.0)
 
 
 def check_shares(values: Any, name: str) -> list[float]:
-    return [check_share(value, name) for value in check_grid(np.atleast_1d(values), name)]
+    return [check_share(value, name) for value in check_grid(np.atleast_1d(values), name, "a number")]
 
 
 @dataclass(eq=False, repr=False, kw_only=True)

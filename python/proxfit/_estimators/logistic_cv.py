@@ -114,6 +114,7 @@ class LogisticRegressionCV(Classifier, Search):
         else:
             C, ratio = self._average_folds(problem, curves)
             self.converged_ = not any(any(report.statuses) for report in evaluate.reports)
+            self.solver_ = evaluate.reports[0].solvers[0]
         self._lay_out(curves, float(C), float(ratio), ratio_axis=given is not None)
 
     def _given_grid(self) -> Array:

@@ -22,7 +22,7 @@ def solve_ridge(problem: Problem, alpha: Any) -> Fits:
     """Fit one alpha, or one for each target. Targets with the same alpha share a factorization."""
     if np.ndim(alpha) == 0:
         return problem.solve(RIDGE, check_number(alpha, "alpha"))
-    data, alphas = problem.data, check_grid(np.ravel(alpha), "alpha")
+    data, alphas = problem.data, check_grid(np.ravel(alpha), "alpha", "a number")
     if len(alphas) not in (1, n_targets := data.y[0].size):
         raise ValueError(
             f"alpha needs one value, or one for each of the {n_targets} targets, not {len(alphas)}."

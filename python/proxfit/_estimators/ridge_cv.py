@@ -70,7 +70,7 @@ class RidgeCV(MultiOutputMixin, Regressor, Search):
         store = check_flag(self.store_cv_results, "store_cv_results")
         each = check_flag(self.alpha_per_target, "alpha_per_target") and problem.data.y[0].size > 1
         data, columns, settings, _ = problem
-        grid = None if self.alphas is None else check_grid(np.atleast_1d(self.alphas), "alphas")
+        grid = None if self.alphas is None else check_grid(np.atleast_1d(self.alphas), "alphas", "a number")
         shared = [RIDGE], columns, settings
         evaluate: CrossValidation | LeaveOneOut
         if self.cv is None or (isinstance(self.cv, str) and self.cv == "loo"):

@@ -1,6 +1,7 @@
 """What the CV estimators share: scikit-learn's splitters, scorers and routing, and the record of the choice."""
 
-from collections.abc import Callable, Sequence
+import reprlib
+from collections.abc import Callable, Iterable, Sequence, Sized
 from dataclasses import dataclass
 from functools import partial
 from numbers import Integral
@@ -137,9 +138,10 @@ class Search(LinearModel):
     ) -> tuple[Folds, Callable[[int, FoldPath], Array] | None]:
         """The folds, and what judges them if there is a scorer. `judged` has the test rows' weights."""
         data, cv = problem.data, self.cv
-        if isinstance(cv, str):
+        if not _gives_folds(cv):
             raise ValueError(
-                f"{type(self).__name__} does not take cv={cv!r}. Give a count, a splitter or splits."
+                f"{type(self).__name__} does not take cv={reprlib.repr(cv)}. Give a count, a splitter or splits, "
+                "which are pairs (train, test)."
             )
         if request.split_params.get("groups") is not None and (cv is None or isinstance(cv, Integral)):
             cv = (StratifiedGroupKFold if is_classifier(self) else GroupKFold)(5 if cv is None else cv)
@@ -282,6 +284,14 @@ class Search(LinearModel):
         if is_classifier(self):
             mapping.add(caller="score", callee="score")
         return router.add(scorer=self._scorer(), method_mapping=mapping)
+
+
+def _gives_folds(cv: Any) -> bool:
+    if isinstance(cv, list | tuple):
+        return all(isinstance(split, Sized) and len(split) == 2 for split in cv)
+    return not isinstance(cv, str) and (
+        cv is None or isinstance(cv, Integral | Iterable) or hasattr(cv, "split")
+    )
 
 
 def targets(data: Data, request: Request) -> Array:

@@ -9,7 +9,7 @@ import numpy as np
 
 from proxfit._engine.fits import CONVERGED, OUT_OF_ITERATIONS, PROOFS, SEPARABLE, STALLED, Fits
 from proxfit._engine.run import _choose_method
-from proxfit._inputs.data import check_data
+from proxfit._inputs.data import check_data, is_dask
 from proxfit._inputs.options import Columns, Settings, check_columns, check_settings
 from proxfit._results import Result
 from proxfit._types import Array, ArrayLike
@@ -81,6 +81,10 @@ def solve(
     -------
     Result
     """
+    if is_dask(X, y, sample_weight, offset):
+        raise TypeError(
+            "proxfit.reference takes no Dask collections. Compute them first, or use proxfit.solve."
+        )
     data = check_data(
         X, y, loss=loss, fit_intercept=fit_intercept, sample_weight=sample_weight, offset=offset
     )
