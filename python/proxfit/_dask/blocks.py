@@ -12,7 +12,7 @@ from dask.task_spec import List, Task, TaskRef
 
 from proxfit._dask.inputs import open_inputs
 from proxfit._inputs.arrays import column_names
-from proxfit._inputs.data import Data, Source
+from proxfit._inputs.data import Data, Source, check_total_weight
 from proxfit._inputs.options import Settings
 from proxfit._inputs.scalars import check_flag
 from proxfit._types import ArrayLike
@@ -152,7 +152,7 @@ class Blocks:
                     f"{first} and {second} have inconsistent numbers of samples: {rows} and {others}."
                 )
         if totals and totals[0][1] == 0:
-            raise ValueError("X is empty: it has 0 sample(s) while a minimum of 1 is required.")
+            check_total_weight(None)
 
 
 def _is_number(value: ArrayLike) -> bool:

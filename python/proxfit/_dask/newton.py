@@ -23,7 +23,7 @@ from proxfit._engine.run import column_scales, run
 from proxfit._inputs.data import Data
 from proxfit._inputs.options import Columns, Settings
 from proxfit._types import Array
-from proxfit.penalties import L1, L2, ElasticNet, Lp
+from proxfit.penalties import L2, Lp, Mixture
 
 if TYPE_CHECKING:
     from proxfit._dask.classes import ClassSource
@@ -301,7 +301,7 @@ class Newton:
 
 
 def _check_penalty(penalty: Any) -> None:
-    if not (isinstance(penalty, L1 | L2 | ElasticNet) or (isinstance(penalty, Lp) and penalty.p >= 1)):
+    if not (isinstance(penalty, Mixture) or (isinstance(penalty, Lp) and penalty.p >= 1)):
         raise ValueError(
             f"On Dask collections a classifier takes L1, L2, ElasticNet or Lp with p ≥ 1, but not {penalty!r}."
         )

@@ -14,6 +14,7 @@ from sklearn.metrics import accuracy_score
 from proxfit._dask.blocks import IN_TASK, Block, Blocks
 from proxfit._engine.digest import Digest
 from proxfit._inputs.data import Data, check_per_row, check_total_weight, check_weights
+from proxfit._selection.losses import mean_r2
 from proxfit._types import Array, ArrayLike
 
 _NEEDED = ("coef_", "intercept_", "classes_", "n_features_in_")
@@ -40,8 +41,7 @@ def r_squared(model: Any, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike, 
     check_total_weight(None if answer is None else sum(part.weight for part in answer[1][:1]))
     assert answer is not None
     errors, totals = answer[0], np.array([part.variances()[0] * part.weight for part in answer[1]])
-    # A constant target scores 1 if it is predicted exactly, and otherwise 0, as in scikit-learn.
-    return float(np.mean(1 - np.divide(errors, totals, out=(errors != 0) * 1.0, where=totals != 0)))
+    return float(mean_r2(errors, totals))
 
 
 def accuracy(model: Any, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike, offset: ArrayLike) -> float:

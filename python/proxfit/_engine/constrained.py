@@ -3,12 +3,12 @@
 import math
 from collections.abc import Callable
 from dataclasses import replace
-from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
 
 from proxfit._engine.fits import CONVERGED, OUT_OF_ITERATIONS, PROOFS, SEPARABLE, STALLED, Fits
+from proxfit._engine.join import join_fits
 from proxfit._inputs.data import Data
 from proxfit._inputs.options import TOL, Columns, Settings
 from proxfit._native import core
@@ -46,11 +46,7 @@ def fit_ball(
         _Ball(replace(data, y=y), ball, columns, scales, replace(settings, start=start), solve).fit()
         for y, start in zip(targets, starts, strict=True)
     ]
-    *fields, multipliers = zip(*parts, strict=True)
-    joined = [
-        np.concatenate(field) if isinstance(field[0], np.ndarray) else [*chain(*field)] for field in fields
-    ]
-    return Fits._make([*joined, np.array(multipliers) if ball.p >= 1 else None])
+    return join_fits([part if ball.p >= 1 else part._replace(multipliers=None) for part in parts])
 
 
 class _Trial(NamedTuple):
@@ -114,7 +110,7 @@ class _Ball:
             for side, default in ((self.columns.lower, -np.inf), (self.columns.upper, np.inf))
         )
         fits = self.solve(self.data, L2(0), Columns(False, None, lower, upper), None, self.inner)
-        return fits._replace(multipliers=self.entry() if self.p == 1 else math.inf)
+        return fits._replace(multipliers=np.array([self.entry() if self.p == 1 else math.inf]))
 
     def unconstrained(self, near: Array | None = None) -> Fits | None:
         """A minimum of the loss, of least norm or close to the coefficients `near`, if it is within the budget."""
@@ -127,7 +123,7 @@ class _Ball:
             fits = self.solve(rest, L2(0), columns, self.scales, replace(settings, start=None))
             fits.coefs[0] += near
         inside = fits.statuses[0] == CONVERGED and self.size(fits.coefs) <= self.budget
-        return fits._replace(multipliers=0.0) if inside else None
+        return fits._replace(multipliers=np.zeros(1)) if inside else None
 
     def excess(self, log_lam: float) -> float:
         """Between −1 and 1, with the sign of size − budget; 0 where the penalized fit cannot tell them apart."""
@@ -199,5 +195,5 @@ class _Ball:
             proofs=[proof],
             statuses=[status],
             solvers=best.fits.solvers,
-            multipliers=best.lam,
+            multipliers=np.array([best.lam]),
         )

@@ -11,6 +11,7 @@ from proxfit._estimators.base import Problem
 from proxfit._estimators.docs import documented
 from proxfit._estimators.single import SingleFit
 from proxfit._inputs.scalars import check_count
+from proxfit._selection.scales import lp_strengths
 from proxfit.penalties import LpBall
 
 
@@ -66,7 +67,7 @@ class ConstrainedRegression(_Budgeted):
             raise ValueError("positive=True sets bounds, which do not apply under a budget with p < 1.")
         lams = self._fit_ball(problem, ball).multipliers
         self.lam_: Any = lams if lams is None or len(lams) > 1 else float(lams[0])
-        self.alpha_ = None if lams is None else self.lam_ / (2 * problem.data.total_weight)
+        self.alpha_ = None if lams is None else lp_strengths(self.lam_, ball.p, problem.data.total_weight)
 
 
 @documented

@@ -3,90 +3,18 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
-from numbers import Integral
 from typing import Any
 
 import numpy as np
 
-from proxfit._engine.grid import check_grid
-from proxfit._estimators.base import Problem, Regressor, one_column
+from proxfit._estimators.alpha_search import AlphaSearch
+from proxfit._estimators.base import Problem
 from proxfit._estimators.docs import documented
-from proxfit._estimators.elastic_net import (
-    ElasticNet,
-    SparseRegressor,
-    alpha_grid,
-    check_alphas,
-    elastic_net_path,
-)
-from proxfit._estimators.search import Request, Search
-from proxfit._inputs.data import Data
-from proxfit._selection.cross_validation import CrossValidation, LeaveOneOut
-from proxfit._selection.scales import Scale, check_share, elastic_net_scale
-from proxfit._types import ArrayLike
+from proxfit._estimators.elastic_net import SparseRegressor, elastic_net_path
+from proxfit._estimators.search import Request
+from proxfit._selection.scales import check_shares, elastic_net_scale
 
 _BLENDS = (0.0, 0.25, 0.5, 0.75, 1.0)
-
-
-def check_shares(values: Any, name: str) -> list[float]:
-    return [check_share(value, name) for value in check_grid(np.atleast_1d(values), name, "a number")]
-
-
-@dataclass(eq=False, repr=False, kw_only=True)
-class AlphaSearch(Regressor, Search):
-    """Chooses alpha for one target, under any penalty on the Lasso's scale."""
-
-    eps: float = 1e-3
-    alphas: Any = 100
-
-    def _read(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike, offset: ArrayLike) -> Data:
-        data = super()._read(X, one_column(y), sample_weight, offset)
-        if data.y.ndim > 1:
-            raise ValueError(
-                f"{type(self).__name__} takes one target, but y has {data.y.shape[1]}. Fit each alone."
-            )
-        return data
-
-    def _stand_in(self, problem: Problem) -> Any:
-        return ElasticNet()
-
-    def _choose_alpha(
-        self, problem: Problem, request: Request, scales: Sequence[Scale], blends: Sequence[float] = (0.0,)
-    ) -> tuple[Problem, int, int]:
-        """Set `alpha_` and the record of the search. Return what to refit, with the best scale's and blend's places."""
-        check_alphas(self.alphas, self.eps)  # before the folds take their pass
-        shared = scales, problem.columns, problem.settings
-        evaluate: CrossValidation | LeaveOneOut
-        if isinstance(self.cv, str) and self.cv in ("loo", "alo"):
-            if any(blends):
-                raise ValueError(
-                    f"relax does not combine with cv={self.cv!r}. Use folds, or cv=LeaveOneOut()."
-                )
-            pooled = self._pooled_judge(problem, request)
-            evaluate = LeaveOneOut(
-                problem.data, *shared, pooled, self.cv == "alo", verbose=bool(self.verbose)
-            )
-        else:
-            folds, judge = self._folds(problem, request)
-            problem = problem._replace(data=folds.whole)
-            evaluate = CrossValidation(folds, *shared, judge, blends, verbose=bool(self.verbose))
-        grids = np.array([alpha_grid(problem, scale, self.alphas, self.eps) for scale in scales])
-        counted = isinstance(self.alphas, Integral)
-        curves = self._curves(evaluate, grids, scales, grows=counted)
-        (s, b, i), self.alpha_min_, self.alpha_1se_ = self._choose(curves)
-        self.alpha_ = curves.strengths[s, i]
-        which = 0 if len(scales) == 1 else slice(None)
-        self.alphas_ = curves.strengths[which if counted else 0]
-        self.cv_error_, self.cv_error_se_ = curves.mean[which, b], curves.se[which, b]
-        if len(blends) > 1:
-            self.relax_error_ = curves.mean[which]
-        if isinstance(evaluate, CrossValidation):
-            losses = curves.details["losses"][:, b]
-        else:
-            losses = (curves.details["losses"] if pooled is None else curves.details["residuals"] ** 2)[
-                :, :, 0
-            ]
-        self.mse_path_ = np.squeeze(losses.swapaxes(1, 2))
-        return problem, s, b
 
 
 @dataclass(eq=False, repr=False, kw_only=True)

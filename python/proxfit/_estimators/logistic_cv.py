@@ -13,7 +13,6 @@ from sklearn.utils.metadata_routing import process_routing
 from proxfit._engine.grid import default_grid
 from proxfit._estimators.base import Problem
 from proxfit._estimators.docs import documented
-from proxfit._estimators.elastic_net_cv import check_shares
 from proxfit._estimators.logistic import Classifier, LogisticRegression, inverse_of
 from proxfit._estimators.search import Request, Search
 from proxfit._inputs.arrays import as_numbers
@@ -21,7 +20,7 @@ from proxfit._inputs.data import is_dask
 from proxfit._inputs.scalars import check_count, check_flag
 from proxfit._selection.cross_validation import CrossValidation
 from proxfit._selection.curves import Curves
-from proxfit._selection.scales import Scale, logistic_scale
+from proxfit._selection.scales import Scale, check_shares, logistic_scale
 from proxfit._types import Array, ArrayLike
 
 

@@ -3,23 +3,27 @@
 from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
-from proxfit._estimators.base import Problem
+from proxfit._estimators.alpha_search import AlphaSearch
+from proxfit._estimators.base import Problem, Regressor
 from proxfit._estimators.docs import documented
-from proxfit._estimators.elastic_net_cv import AlphaSearch
 from proxfit._estimators.search import Request
 from proxfit._estimators.single import SingleFit
 from proxfit._inputs.scalars import check_number
-from proxfit._selection.scales import Scale, half_mean_scale
-from proxfit.penalties import Lp, simplest
+from proxfit._selection.scales import Scale, lp_scale
+from proxfit.penalties import Lp
 
 
-def _lp_scale(p: float) -> Scale:
-    return half_mean_scale(simplest(Lp(2, p)))
+class _LpModel(Regressor):
+    """What a fit at one alpha shares with its CV form."""
+
+    def _fit_alpha(self, problem: Problem, scale: Scale, alpha: float) -> None:
+        self._keep(problem, problem.solve(scale, alpha), scale.divisor(problem.data.total_weight))
+        self.local_ = self.certificate_ == "fixed_point"
 
 
 @documented
 @dataclass(eq=False, repr=False)
-class LpRegression(SingleFit):
+class LpRegression(SingleFit, _LpModel):
     """Minimize Σᵢ wᵢ (yᵢ − xᵢᵀθ − b)² / 2n + alpha Σⱼ \\|θⱼ\\|ᵖ, where n = Σᵢ wᵢ.
 
     For p < 1 the fit is a local minimum that is never worse than zero or than ``Lasso(alpha)``. `certificate_` is
@@ -52,14 +56,12 @@ class LpRegression(SingleFit):
     warm_start: bool = False
 
     def _fit(self, problem: Problem) -> None:
-        scale, alpha = _lp_scale(self.p), check_number(self.alpha, "alpha")
-        self._keep(problem, problem.solve(scale, alpha), scale.divisor(problem.data.total_weight))
-        self.local_ = self.certificate_ == "fixed_point"
+        self._fit_alpha(problem, lp_scale(self.p), check_number(self.alpha, "alpha"))
 
 
 @documented
 @dataclass(eq=False, repr=False)
-class LpRegressionCV(AlphaSearch):
+class LpRegressionCV(AlphaSearch, _LpModel):
     """Minimize Σᵢ wᵢ (yᵢ − xᵢᵀθ − b)² / 2n + alpha Σⱼ \\|θⱼ\\|ᵖ, with the alpha of least held-out error.
 
     For p < 1 each fold follows its own path of local minima, and the last fit is that of `LpRegression`.
@@ -103,9 +105,8 @@ class LpRegressionCV(AlphaSearch):
     positive: bool = False
 
     def _search(self, problem: Problem, request: Request) -> None:
-        scale = _lp_scale(self.p)
+        scale = lp_scale(self.p)
         if isinstance(self.cv, str) and isinstance(scale.penalty, Lp):
             raise ValueError(f"cv={self.cv!r} does not apply to p={self.p}. Use folds, or cv=LeaveOneOut().")
         problem, _, _ = self._choose_alpha(problem, request, [scale])
-        self._keep(problem, problem.solve(scale, self.alpha_), scale.divisor(problem.data.total_weight))
-        self.local_ = self.certificate_ == "fixed_point"
+        self._fit_alpha(problem, scale, self.alpha_)

@@ -7,13 +7,13 @@ import numpy as np
 
 from proxfit._engine.fits import Fits
 from proxfit._engine.grid import check_grid
+from proxfit._engine.join import join_fits
 from proxfit._engine.run import SOLVERS
 from proxfit._estimators.base import Problem
 from proxfit._estimators.docs import documented
 from proxfit._estimators.single import SingleFit
 from proxfit._inputs.scalars import check_choice, check_number
 from proxfit._selection.scales import RIDGE
-from proxfit._types import Array
 
 _FOREIGN_SOLVERS = ("svd", "lsqr", "sparse_cg", "sag", "saga", "lbfgs")
 
@@ -34,12 +34,7 @@ def solve_ridge(problem: Problem, alpha: Any) -> Fits:
         problem._replace(data=data.of_targets(group == g)).solve(RIDGE, value)
         for g, value in enumerate(values)
     ]
-    order: Array = np.argsort(np.argsort(group, kind="stable"))
-    fields = zip(*(part[:8] for part in parts), strict=True)
-    joined: list[Any] = [np.concatenate(field)[order] for field in fields]
-    known = [freedom for part in parts for freedom in part.freedoms]
-    lists = [field.tolist() for field in joined[4:]]
-    return Fits._make([*joined[:4], *lists, [known[t] for t in order], [], None])
+    return join_fits(parts, np.argsort(np.argsort(group, kind="stable")))
 
 
 @documented

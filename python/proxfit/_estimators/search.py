@@ -24,7 +24,7 @@ from proxfit._inputs.scalars import check_choice
 from proxfit._selection.cross_validation import FoldPath
 from proxfit._selection.curves import RULES, Curves, grow
 from proxfit._selection.folds import Folds, Split, check_splits, make_folds
-from proxfit._selection.losses import mean_hits, mean_losses, target_variances
+from proxfit._selection.losses import mean_hits, mean_losses, mean_r2, target_variances
 from proxfit._selection.scales import Scale
 from proxfit._types import Array, ArrayLike
 
@@ -35,16 +35,11 @@ def _squared_errors(test: Data, path: FoldPath) -> Array:
     return mean_losses(test, *path, Settings())
 
 
-def _negative_r2(test: Data, path: FoldPath) -> Array:
-    errors, totals = _squared_errors(test, path), target_variances(test)
-    return np.asarray(np.divide(errors, totals, out=(errors != 0) * 1.0, where=totals != 0).mean(axis=1) - 1)
-
-
 # The scorers that can be summed by blocks, as errors: minus the score.
 _TARGET_ERRORS: dict[str, Callable[[Data, FoldPath], Array]] = {
     "neg_mean_squared_error": lambda test, path: _squared_errors(test, path).mean(axis=1),
     "neg_root_mean_squared_error": lambda test, path: np.sqrt(_squared_errors(test, path)).mean(axis=1),
-    "r2": _negative_r2,
+    "r2": lambda test, path: -mean_r2(_squared_errors(test, path), target_variances(test)),
 }
 _CLASS_ERRORS: dict[str, Callable[[Data, FoldPath], Array]] = {
     "accuracy": lambda test, path: -mean_hits(test, *path)

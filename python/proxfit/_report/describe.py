@@ -8,6 +8,7 @@ import numpy as np
 from sklearn.base import is_classifier
 
 from proxfit._engine.fit_freedom import along_path
+from proxfit._estimators.elastic_net import Lasso
 from proxfit._inputs.arrays import is_sparse
 from proxfit._inputs.data import zero_target
 from proxfit._inputs.scalars import check_count
@@ -20,6 +21,7 @@ from proxfit._report.fitted import (
     problem_of,
     scale_of,
     setting,
+    strength_name,
 )
 from proxfit._summary import Summary, column_labels, number
 from proxfit._types import Array, ArrayLike
@@ -94,7 +96,7 @@ def _penalty(model: Any) -> _Facts:
     values = {name: value for name in names if (value := setting(model, name)) is not None}
     if not values.get("relax"):
         values.pop("relax", None)
-    if type(model).__name__.startswith("Lasso"):
+    if isinstance(model, Lasso):
         values.pop("l1_ratio", None)
     text = ", ".join(f"{name} = {_span(value)}" for name, value in values.items())
     yield "Constraint" if constrained else "Penalty", text
@@ -107,7 +109,7 @@ def _penalty(model: Any) -> _Facts:
 def _held_out(model: Any) -> _Facts:
     if not hasattr(model, "best_error_"):
         return
-    name = "C" if is_classifier(model) else "alpha"
+    name = strength_name(model)
     choices = [f"min: {_span(getattr(model, f'{name}_min_'))}"]
     error = _span(model.best_error_)
     if np.isfinite(model.best_error_se_).all():

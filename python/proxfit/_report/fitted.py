@@ -12,9 +12,8 @@ from proxfit._estimators.base import Problem
 from proxfit._estimators.elastic_net import SparseRegressor
 from proxfit._inputs.data import check_data, zero_target
 from proxfit._inputs.options import Settings
-from proxfit._selection.scales import RIDGE, Scale, elastic_net_scale, half_mean_scale, logistic_scale
+from proxfit._selection.scales import RIDGE, Scale, elastic_net_scale, logistic_scale, lp_scale
 from proxfit._types import Array, ArrayLike
-from proxfit.penalties import Lp, simplest
 
 
 class Curve(NamedTuple):
@@ -49,12 +48,16 @@ def setting(model: Any, name: str) -> Any:
     return model._l1_ratio_of_penalty(value, name) if name == "l1_ratio" else value
 
 
+def strength_name(model: Any) -> str:
+    return "C" if is_classifier(model) else "alpha"
+
+
 def scale_of(model: Any) -> Scale:
     ratio = setting(model, "l1_ratio")
     if is_classifier(model):
         return logistic_scale(ratio or 0)
     if hasattr(model, "p"):
-        return half_mean_scale(simplest(Lp(2, model.p)))
+        return lp_scale(model.p)
     if isinstance(model, SparseRegressor):
         return elastic_net_scale(1 if ratio is None else ratio)
     return RIDGE
@@ -112,7 +115,7 @@ def error_name(model: Any) -> str:
 
 def curve_of(model: Any, target: int) -> Curve:
     """`target` matters only where each has its own alpha."""
-    name = "C" if is_classifier(model) else "alpha"
+    name = strength_name(model)
     grid, error, se = getattr(model, f"{name}s_"), model.cv_error_, model.cv_error_se_
     choices = [setting(model, name), getattr(model, f"{name}_min_"), getattr(model, f"{name}_1se_")]
     if np.ndim(choices[0]):

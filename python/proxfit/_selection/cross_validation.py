@@ -3,11 +3,12 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import chain, product
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from proxfit._engine.fits import Fits
+from proxfit._engine.join import join_fits
 from proxfit._engine.progress import progress
 from proxfit._engine.run import run
 from proxfit._inputs.data import Data
@@ -78,8 +79,8 @@ class CrossValidation:
 
     def __call__(self, grids: Array) -> Curves:
         tasks = list(product(range(len(self.scales)), range(len(self.folds))))
-        fits_each = grids.shape[1] * self.folds.whole.y[0].size
         whole = self.folds.whole
+        fits_each = grids.shape[1] * whole.y[0].size
         worth_threads = whole.X.size * fits_each * (1 if whole.loss == "squared" else 10) > _LEAST_SHARED
         with progress(len(tasks) * fits_each, "cross-validation", show=self.verbose) as monitor:
             answers = side_by_side(
@@ -135,10 +136,7 @@ class CrossValidation:
 
     def warn(self) -> None:
         """Warn once, if any fold's fit did not converge."""
-        if any(any(report.statuses) for report in self.reports):
-            fields: Any = zip(*(report[2:-1] for report in self.reports), strict=True)
-            objectives, gaps, *lists = (list(chain.from_iterable(values)) for values in fields)
-            Fits._make([None, None, np.array(objectives), np.array(gaps), *lists, None]).warn(self.settings)
+        join_fits(self.reports).warn(self.settings)
 
 
 def _standard_error(errors: Array) -> Array:

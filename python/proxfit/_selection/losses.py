@@ -29,7 +29,7 @@ def mean_losses(test: Data, used: Array, coefs: Array, intercepts: Array, settin
 
     `coefs` has the shape (fits, outputs, len(used)), and `intercepts` the shape (fits, outputs).
     """
-    if test.source is not None and isinstance(test.source, Averaging):
+    if isinstance(test.source, Averaging):
         return test.source.average(
             partial(mean_losses, used=used, coefs=coefs, intercepts=intercepts, settings=Settings())
         )
@@ -74,6 +74,15 @@ def target_variances(test: Data) -> Array:
     y = test.y - test.y[0 if test.weights is None else test.weights.argmax()]
     centred = y - np.average(y, axis=0, weights=test.weights)
     return np.atleast_1d(np.average(centred**2, axis=0, weights=test.weights))
+
+
+def mean_r2(errors: Array, variances: Array) -> Array:
+    """R², averaged over the targets on the last axis.
+
+    A constant target scores 1 if it is predicted exactly, and otherwise 0, as in scikit-learn.
+    """
+    shares = np.divide(errors, variances, out=(errors != 0) * 1.0, where=variances != 0)
+    return np.asarray(1 - shares.mean(axis=-1))
 
 
 def _multiply(data: Data, used: Array, coefs: Array, settings: Settings) -> Array:

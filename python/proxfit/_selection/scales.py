@@ -1,10 +1,13 @@
 """The conversion from the estimators' scales to the functions', which is written here alone."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+import numpy as np
+
+from proxfit._engine.grid import check_grid
 from proxfit._inputs.scalars import check_number
 from proxfit._types import Array
-from proxfit.penalties import L2, ElasticNet, Penalty
+from proxfit.penalties import L2, ElasticNet, Lp, Penalty, simplest
 
 
 class Scale(NamedTuple):
@@ -28,14 +31,23 @@ class Scale(NamedTuple):
 RIDGE = Scale(L2(1), per_weight=False, loss_divisor=0)
 
 
-def half_mean_scale(penalty: Penalty) -> Scale:
+def _half_mean_scale(penalty: Penalty) -> Scale:
     """‖y − Xθ‖² / 2n + alpha · penalty(θ) / 2"""
     return Scale(penalty, per_weight=True, loss_divisor=2)
 
 
 def elastic_net_scale(l1_ratio: float) -> Scale:
     ratio = check_share(l1_ratio, "l1_ratio")
-    return half_mean_scale(ElasticNet(2 * ratio, 1 - ratio))
+    return _half_mean_scale(ElasticNet(2 * ratio, 1 - ratio))
+
+
+def lp_scale(p: float) -> Scale:
+    return _half_mean_scale(simplest(Lp(2, p)))
+
+
+def lp_strengths(lams: Any, p: float, weight: float) -> Any:
+    """The alphas that stand for the penalties Lp(lam, p)."""
+    return lp_scale(p).strengths(lams / 2, weight)
 
 
 def logistic_scale(l1_ratio: float) -> Scale:
@@ -48,3 +60,7 @@ def check_share(value: object, name: str) -> float:
     if share > 1:
         raise ValueError(f"{name} must lie between 0 and 1, but it is {value}.")
     return share
+
+
+def check_shares(values: Any, name: str) -> list[float]:
+    return [check_share(value, name) for value in check_grid(np.atleast_1d(values), name, "a number")]
