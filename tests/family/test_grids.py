@@ -47,3 +47,16 @@ def test_blocks_give_the_grid_of_the_rows_in_memory(loss, rng):
     options = {"penalty": L2(1), "loss": loss, "sample_weight": rng.integers(0, 3, 200)}
     ours, theirs = (proxfit.path(A, y, 2, **options) for A in (da.from_array(X + 3, chunks=70), X + 3))
     assert_allclose(ours.lams, theirs.lams)
+
+
+@pytest.mark.parametrize("unit", [1e-100, 1e100])
+def test_an_lp_grid_follows_the_units_of_x(unit):
+    X, y = make_problem(60, 5)
+    plain, scaled = (proxfit.path(X * u, y, 5, penalty=Lp(1, 1.5)) for u in (1, unit))
+    assert_allclose(scaled.lams / unit**1.5, plain.lams)
+    assert_allclose(scaled.objectives, plain.objectives, rtol=1e-6)
+
+
+def test_a_ridge_grid_spans_columns_of_any_sizes():
+    X, y = make_problem(60, 2)
+    assert (proxfit.path(X * [1e100, 1e-100], y, 5, penalty=L2(1)).lams > 0).all()

@@ -58,7 +58,7 @@ def default_grid(
         # From far above the largest eigenvalue of XᵀX to far below the weakest column's own.
         sizes, spreads = _sizes(data, columns, settings)
         top = (100 if data.loss == "squared" else 10) * sizes.sum() / penalty.l2
-        usual = 1e-5 * spreads.min() / sizes.sum() if top > 0 else 1e-3
+        usual = max(1e-5 * spreads.min() / sizes.sum(), 1e-300) if top > 0 else 1e-3
     else:
         raise ValueError("The penalty is zero, so it has no path. Give it a positive weight, as in L1(1).")
     # If nothing can enter, every lam gives the same fit.
@@ -101,7 +101,9 @@ def _curved_range(data: Data, penalty: Lp, columns: Columns, settings: Settings)
     small = pull / (200 * np.sqrt(sizes.sum()) * np.sqrt(sizes.max()))
     large = pull / (np.sqrt(spreads.min()) * np.sqrt(spreads.max()))
     logs = np.log([pull, 1e-3 * pull]) - (penalty.p - 1) * np.log([small, large]) - np.log(penalty.p)
-    log_top, log_bottom = np.clip(logs, [-290, -300], [300, 290])
+    # Both ends and their ratio must stay within float64.
+    middle = np.clip(np.median([0, *logs]), -350, 350)
+    log_top, log_bottom = middle + np.clip(logs - middle, [-290, -300], [300, 290])
     return np.exp(log_top) / penalty.lam, np.exp(log_bottom - log_top)
 
 
