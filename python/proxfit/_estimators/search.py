@@ -149,7 +149,8 @@ class Search(LinearModel):
         if isinstance(cv, list | tuple):
             given = cv
         else:
-            labels = targets(data, request)
+            # The rows of a dropped class carry another's label in `data`, which would unbalance its folds.
+            labels = targets(data, request) if data.classes is None else np.asarray(request.y).ravel()
             X = data.X if data.names is None else request.X
             given = check_cv(cv, labels, classifier=is_classifier(self)).split(
                 X, labels, **request.split_params
