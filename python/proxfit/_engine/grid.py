@@ -99,8 +99,9 @@ def _curved_range(data: Data, penalty: Lp, columns: Columns, settings: Settings)
     if pull == 0 or len(sizes) == 0:
         return 0, 1e-3
     small = pull / (200 * np.sqrt(sizes.sum()) * np.sqrt(sizes.max()))
-    large = pull / (np.sqrt(spreads.min()) * np.sqrt(spreads.max()))
-    logs = np.log([pull, 1e-3 * pull]) - (penalty.p - 1) * np.log([small, large]) - np.log(penalty.p)
+    weak = pull * np.sqrt(spreads.max()) / np.sqrt(sizes.max())  # without what the means add
+    large = weak / (np.sqrt(spreads.min()) * np.sqrt(spreads.max()))
+    logs = np.log([pull, 1e-3 * weak]) - (penalty.p - 1) * np.log([small, large]) - np.log(penalty.p)
     # Both ends and their ratio must stay within float64.
     middle = np.clip(np.median([0, *logs]), -350, 350)
     log_top, log_bottom = middle + np.clip(logs - middle, [-290, -300], [300, 290])
