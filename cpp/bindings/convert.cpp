@@ -3,6 +3,21 @@
 namespace proxfit::bindings {
 namespace {
 
+template <std::size_t N>
+struct Name {
+  char text[N];
+  constexpr Name(const char (&given)[N]) {
+    std::copy_n(given, N, text);
+  }  // NOLINT(google-explicit-constructor)
+};
+
+// record.name. Making the name anew for each of a call's fields would take a thirtieth of a small fit.
+template <Name name>
+py::object field(const py::handle& record) {
+  static const py::handle key = PyUnicode_InternFromString(name.text);
+  return record.attr(key);
+}
+
 template <class T>
 DenseMatrix<T> view(const py::array& x) {
   const auto step = [&](int axis) {
@@ -44,34 +59,34 @@ py::array from_matrix(const Matrix& matrix) {
 py::array from_vector(const Vector& vector) { return Array<double>(vector.size(), vector.data()); }
 
 ColumnTerms to_column_terms(const py::handle& columns, const py::handle& scales) {
-  return {to_vector(columns.attr("factors")), to_vector(scales), to_vector(columns.attr("lower")),
-          to_vector(columns.attr("upper"))};
+  return {to_vector(field<"factors">(columns)), to_vector(scales), to_vector(field<"lower">(columns)),
+          to_vector(field<"upper">(columns))};
 }
 
 Settings to_settings(const py::handle& settings) {
-  const py::object step = settings.attr("step");
+  const py::object step = field<"step">(settings);
   const bool backtrack = py::isinstance<py::str>(step);
-  return {.tol = settings.attr("tol").cast<double>(),
-          .max_iter = settings.attr("max_iter").cast<Index>(),
+  return {.tol = field<"tol">(settings).cast<double>(),
+          .max_iter = field<"max_iter">(settings).cast<Index>(),
           .step = step.is_none() || backtrack ? 0 : step.cast<double>(),
           .backtrack = backtrack,
-          .history = settings.attr("history").cast<bool>(),
-          .freedom = settings.attr("freedom").cast<bool>(),
-          .start = to_vector(settings.attr("start"))};
+          .history = field<"history">(settings).cast<bool>(),
+          .freedom = field<"freedom">(settings).cast<bool>(),
+          .start = to_vector(field<"start">(settings))};
 }
 
 Job::Job(const py::handle& data, const py::handle& settings)
-    : monitor_(settings.attr("monitor")),
-      team_(settings.attr("threads").cast<int>(), [this] { check(); }),
-      targets_(to_matrix(data.attr("y"))),
-      offset_(to_matrix(data.attr("offset"))),
-      weights_(to_vector(data.attr("weights"))),
-      loss_(data.attr("loss").cast<std::string>()),
-      centre_(data.attr("fit_intercept").cast<bool>() && data.attr("digest").is_none()),
+    : monitor_(field<"monitor">(settings)),
+      team_(field<"threads">(settings).cast<int>(), [this] { check(); }),
+      targets_(to_matrix(field<"y">(data))),
+      offset_(to_matrix(field<"offset">(data))),
+      weights_(to_vector(field<"weights">(data))),
+      loss_(field<"loss">(data).cast<std::string>()),
+      centre_(field<"fit_intercept">(data).cast<bool>() && field<"digest">(data).is_none()),
       outputs_(loss_ == "multinomial" ? static_cast<Index>(targets_.maxCoeff()) + 1 : 1) {
   if (weights_.size() == 0) weights_.setOnes(targets_.rows());
   const Vector* centre_by = centre_ ? &weights_ : nullptr;
-  const py::object x = arrays_.emplace_back(data.attr("X"));
+  const py::object x = arrays_.emplace_back(field<"X">(data));
   if (py::isinstance<py::array>(x)) {
     const auto dense = x.cast<py::array>();
     design_ = dense.itemsize() == 4 ? make_design(view<float>(dense), centre_by, team_)

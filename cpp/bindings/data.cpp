@@ -11,8 +11,7 @@ py::array column_variances(const py::object& data, const py::object& settings) {
   {
     const py::gil_scoped_release released;
     const ColumnMoments moments(job.design(), job.weights(), job.weights());
-    const double total = job.weights().sum();
-    variances = (moments.squares / total - (moments.sums / total).cwiseAbs2()).cwiseMax(0);
+    variances = moments.spreads(job.weights(), true) / job.weights().sum();
   }
   return from_vector(variances);
 }
@@ -29,10 +28,8 @@ py::tuple digest_rows(const py::object& data, const py::object& settings, const 
     Matrix targets = job.targets();
     const IndexList typical = typical_rows(job.weights());
     origin.head(job.design().cols()) = job.design().shift();
-    for (Index t = 0; job.centre() && t < targets.cols(); ++t) {
-      origin[job.design().cols() + t] = typical_value(typical, [&](Index i) { return targets(i, t); });
-      targets.col(t).array() -= origin[job.design().cols() + t];
-    }
+    for (Index t = 0; job.centre() && t < targets.cols(); ++t)
+      origin[job.design().cols() + t] = remove_typical_value(targets.col(t), typical);
     result = digest(job.design(), targets, job.weights(), job.centre(),
                     outer_levels.size() > 0 ? outer_levels : origin, doubtful);
     if (!result.factor.allFinite()) throw UnusableValues();

@@ -4,6 +4,7 @@
 #include "bindings/convert.hpp"
 #include "fit/nonconvex/nonconvex.hpp"
 #include "fit/path/path.hpp"
+#include "fit/path/tall.hpp"
 #include "fit/ridge/ridge.hpp"
 #include "fit/textbook/textbook.hpp"
 #include "penalty/elastic_net.hpp"
@@ -113,6 +114,24 @@ py::tuple fit_elastic_net(const py::object& data, const py::object& columns, con
                   });
 }
 
+// None if the data does not suit the method.
+py::object fit_tall_elastic_net(const py::object& data, const py::object& columns, const py::object& scales,
+                                const py::object& settings, double l1, double l2, double lam) {
+  Job job(data, settings);
+  ElasticNet penalty(l1, l2, to_column_terms(columns, scales));
+  const Settings options = to_settings(settings);
+  std::optional<Fit> fit;
+  {
+    const py::gil_scoped_release released;
+    fit = fit_by_rounded_gram(job.design(), job.targets().col(0), job.weights(), job.centre(), penalty, lam,
+                              options);
+  }
+  if (!fit) return py::none();
+  FitTable table(1, job.design().cols(), 1, true);
+  table.put(0, std::move(*fit));
+  return table.to_python();
+}
+
 // Under the method "ball", each of `lams` is a budget.
 py::tuple fit_power(const py::object& data, const py::object& columns, const py::object& scales,
                     const py::object& settings, double weight, double power, const py::object& lams,
@@ -192,6 +211,7 @@ py::array shrink(const py::object& values, const py::object& thresholds) {
 
 void bind_fits(py::module_& module) {
   module.def("fit_elastic_net", fit_elastic_net);
+  module.def("fit_tall_elastic_net", fit_tall_elastic_net);
   module.def("fit_power", fit_power);
   module.def("fit_custom", fit_custom);
   module.def("descend", descend);

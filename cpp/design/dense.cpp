@@ -144,7 +144,7 @@ class DenseDesign final : public Design {
     });
   }
 
-  std::unique_ptr<Sketch> sketch() const override {
+  std::unique_ptr<Sketch> sketch(const Vector& weights) const override {
     if (sizeof(T) == 4 && entries(all()) > 1 << 22) return nullptr;  // it would take a quarter of X by itself
     sketched_ = true;
     const Vector ones = Vector::Ones(rows());
@@ -152,7 +152,7 @@ class DenseDesign final : public Design {
       if (by_rows_) return lines::pack_across(row_at(), ones.data(), {block.begin, block.end}, block);
       lines::pack_along(column_at(all()), ones.data(), {block.begin, block.end}, block);
     };
-    return std::make_unique<Sketch>(rows(), cols(), pack, by_rows_, team());
+    return std::make_unique<Sketch>(rows(), cols(), pack, by_rows_, weights, team());
   }
 
   double dot(Index j, const double* weights, const double* v) const override {
@@ -173,16 +173,16 @@ class DenseDesign final : public Design {
     });
   }
 
-  void add_gram(Indices columns, const Matrix& extra, const Vector& weights, Index known,
-                MatrixSlot out) const override {
-    gram<double>(columns, extra, weights, known, out, Rounding::kNone);
+  void add_gram(Indices columns, const MatrixView& extra, const Vector& weights, Index known, MatrixSlot out,
+                Rounding rounding) const override {
+    gram<double>(columns, extra, weights, known, out, rounding);
   }
-  void add_gram(Indices columns, const Matrix& extra, const Vector& weights, Index known,
+  void add_gram(Indices columns, const MatrixView& extra, const Vector& weights, Index known,
                 Eigen::Ref<MatrixOf<float>> out, Rounding rounding) const override {
     gram<float>(columns, extra, weights, known, out, rounding);
   }
-  void add_outer_gram(const Vector& scales, MatrixSlot out) const override {
-    outer_gram<double>(scales, out, Rounding::kNone);
+  void add_outer_gram(const Vector& scales, MatrixSlot out, Rounding rounding) const override {
+    outer_gram<double>(scales, out, rounding);
   }
   void add_outer_gram(const Vector& scales, Eigen::Ref<MatrixOf<float>> out,
                       Rounding rounding) const override {
@@ -295,45 +295,50 @@ class DenseDesign final : public Design {
   }
 
   template <class S>
-  void gram(Indices columns, const Matrix& extra, const Vector& weights, Index known,
+  void gram(Indices columns, const MatrixView& extra, const Vector& weights, Index known,
             Eigen::Ref<MatrixOf<S>> out, Rounding rounding) const {
-    IndexList used(rows());
-    Vector roots(rows());
-    Index depth = 0;
-    for (Index i = 0; i < rows(); ++i) {
-      used[depth] = i;
-      roots[depth] = weights[i];
-      depth += weights[i] != 0 ? 1 : 0;
+    IndexList used;  // the rows of positive weight; empty for all
+    if (!(weights.minCoeff() > 0)) {
+      used.resize(rows());
+      Index kept = 0;
+      for (Index i = 0; i < rows(); ++i) {
+        used[kept] = i;
+        kept += weights[i] != 0 ? 1 : 0;
+      }
+      if (kept == 0) return;
+      used.resize(kept);
     }
-    roots.head(depth) = roots.head(depth).cwiseSqrt();
-    const bool across = by_rows_ && whole(columns), along = depth == rows() && contiguous(columns);
-    const Index width = count(columns);
+    const Index depth = used.empty() ? rows() : count(used), width = count(columns);
+    const bool across = by_rows_ && whole(columns), along = used.empty() && contiguous(columns);
     const Vector shifts = across ? Vector() : shift_(columns);
     const Packer<S> pack = [&](const PackedBlock<S>& block) {
+      const auto row = [&](Index k) { return used.empty() ? k : used[k]; };
+      Eigen::Array<double, Eigen::Dynamic, 1, 0, kLongestBlock, 1> roots(block.rows);
+      for (Index k = 0; k < block.rows; ++k) roots[k] = weights[row(block.first_row + k)];
+      roots = roots.sqrt();
       const auto pack_column = [&](Index w, const auto& value) {
         S* to = block.at(0, w);
-        for (Index k = block.first_row; k < block.first_row + block.rows; ++k, to += block.kPanel) {
-          *to = static_cast<S>(roots[k] * value(used[k]));
-        }
+        for (Index k = 0; k < block.rows; ++k)
+          to[k * block.kPanel] = static_cast<S>(roots[k] * value(row(block.first_row + k)));
       };
       const Range span{std::min(block.begin, width), std::min(block.end, width)};
       if (across) {
-        lines::pack_across([&](Index k) { return row_at()(used[k]); }, roots.data(), span, block);
+        lines::pack_across([&](Index k) { return row_at()(row(k)); }, roots.data(), span, block);
       } else if (along) {
         lines::pack_along(column_at(columns), roots.data(), span, block);
       } else if (!contiguous(columns.subspan(span.begin, span.size()))) {
         const auto picked = [&](Index k) {
-          return PickedRow<T>{row_at()(used[k]).values, columns.data(), shifts.data()};
+          return PickedRow<T>{row_at()(row(k)).values, columns.data(), shifts.data()};
         };
         lines::pack_across(picked, roots.data(), span, block);
       } else {
-        for (Index w = span.begin; w < span.end; ++w) {
+        for (Index w = span.begin; w < span.end; ++w)
           with_column(columns[w],
                       [&](const auto& z) { pack_column(w, [&](Index i) { return z.coeff(i); }); });
-        }
       }
       for (Index w = std::max(block.begin, width); w < block.end; ++w) {
-        pack_column(w, [&](Index i) { return extra(i, w - width); });
+        if (w == width + extra.cols()) return pack_column(w, [](Index /*i*/) { return 1.0; });
+        pack_column(w, [values = extra.col(w - width).data()](Index i) { return values[i]; });
       }
     };
     add_symmetric_product<S>(depth, pack, 1, known, out, team(), rounding);
@@ -342,8 +347,9 @@ class DenseDesign final : public Design {
   template <class S>
   void outer_gram(const Vector& scales, Eigen::Ref<MatrixOf<S>> out, Rounding rounding) const {
     const Packer<S> pack = [&](const PackedBlock<S>& block) {
-      if (by_rows_) return lines::pack_along(row_at(), scales.data(), {block.begin, block.end}, block);
-      lines::pack_across(column_at(all()), scales.data(), {block.begin, block.end}, block);
+      if (by_rows_)
+        return lines::pack_along(row_at(), scales.data() + block.first_row, {block.begin, block.end}, block);
+      lines::pack_across(column_at(all()), scales.data() + block.first_row, {block.begin, block.end}, block);
     };
     add_symmetric_product<S>(cols(), pack, 1, 0, out, team(), rounding);
   }

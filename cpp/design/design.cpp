@@ -10,26 +10,18 @@ void Design::regress(VectorView coefs, VectorView target, const Vector& weights,
 }
 
 IndexList typical_rows(const Vector& weights) {
-  constexpr Index kDraws = 8, kRun = 16;
-  const double share = weights.sum() / kDraws;
+  constexpr Index kDraws = 8;
   IndexList rows;
-  double passed = 0;
   rows.reserve(kDraws);
-  double mark = share / 2;
-  for (Index begin = 0; begin < count(weights) && count(rows) < kDraws; begin += kRun) {
-    const Index end = std::min(begin + kRun, count(weights));
-    if (const double after = passed + (end - begin == kRun ? weights.segment<kRun>(begin).sum() : kInfinity);
-        after < mark) {
-      passed = after;
-      continue;
-    }
-    for (Index i = begin; i < end; ++i) {
-      passed += weights[i];
-      while (passed >= mark && weights[i] > 0 && count(rows) < kDraws) {
-        rows.push_back(i);
-        mark += share;
-      }
-    }
+  if (weights.minCoeff() == weights.maxCoeff()) {
+    for (Index k = 0; k < kDraws; ++k) rows.push_back((2 * k + 1) * count(weights) / (2 * kDraws));
+    return rows;
+  }
+  const double share = weights.sum() / kDraws;
+  double passed = 0, mark = share / 2;
+  for (Index i = 0; i < count(weights); ++i) {
+    for (passed += weights[i]; passed >= mark && weights[i] > 0 && count(rows) < kDraws; mark += share)
+      rows.push_back(i);
   }
   return rows;
 }

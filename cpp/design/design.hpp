@@ -53,21 +53,21 @@ class Design {
   // The number of stored values in each column; empty if X is dense.
   virtual Eigen::ArrayXd column_entries() const { return {}; }
   // Null if X is sparse, or so compact already that a sketch would cost too much memory.
-  virtual std::unique_ptr<Sketch> sketch() const { return nullptr; }
+  virtual std::unique_ptr<Sketch> sketch(const Vector& /*weights*/) const { return nullptr; }
 
   // One column at a time; null weights are ones. dot gives Z[:, j]' (weights * v), and add makes
   // v += amount * weights * Z[:, j].
   virtual double dot(Index j, const double* weights, const double* v) const = 0;
   virtual void add(Index j, double amount, const double* weights, double* v) const = 0;
 
-  // Adds the lower triangle of A' diag(weights) A, from row `known` down, for A = [Z[:, columns], extra].
+  // Adds the lower triangle of A' diag(weights) A, from row `known` down, for A = [Z[:, columns], extra, 1].
   // Rows of zero weight are not read.
-  virtual void add_gram(Indices columns, const Matrix& extra, const Vector& weights, Index known,
-                        MatrixSlot out) const = 0;
-  virtual void add_gram(Indices columns, const Matrix& extra, const Vector& weights, Index known,
+  virtual void add_gram(Indices columns, const MatrixView& extra, const Vector& weights, Index known,
+                        MatrixSlot out, Rounding rounding) const = 0;
+  virtual void add_gram(Indices columns, const MatrixView& extra, const Vector& weights, Index known,
                         Eigen::Ref<MatrixOf<float>> out, Rounding rounding) const = 0;
   // Adds the lower triangle of Z diag(scales)^2 Z'.
-  virtual void add_outer_gram(const Vector& scales, MatrixSlot out) const = 0;
+  virtual void add_outer_gram(const Vector& scales, MatrixSlot out, Rounding rounding) const = 0;
   virtual void add_outer_gram(const Vector& scales, Eigen::Ref<MatrixOf<float>> out,
                               Rounding rounding) const = 0;
 
@@ -92,6 +92,13 @@ double typical_value(const IndexList& rows, const Value& value) {
   double excess = 0;
   for (const Index i : rows) excess += value(i) - first;
   return first + excess / work(count(rows));
+}
+
+// Takes that mean out of a column, so that a large one does not cancel, and returns it.
+inline double remove_typical_value(VectorSlot values, const IndexList& rows) {
+  const double level = typical_value(rows, [&](Index i) { return values[i]; });
+  values.array() -= level;
+  return level;
 }
 
 template <class T>

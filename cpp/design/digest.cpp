@@ -1,9 +1,9 @@
 #include "design/digest.hpp"
 
 #include <cmath>
-#include <random>
 
 #include "linalg/cholesky.hpp"
+#include "linalg/probe.hpp"
 
 namespace proxfit {
 namespace {
@@ -19,10 +19,8 @@ struct Source {
   // The lower triangle of the centred Gram matrix.
   void gram(MatrixSlot out, Vector& means) const {
     const Index size = width();
-    Matrix others(design.rows(), extra.cols() + 1);
-    others << extra, Vector::Ones(design.rows());
     out.setZero();
-    design.add_gram(design.all(), others, weights, 0, out);
+    design.add_gram(design.all(), extra, weights, 0, out, Rounding::kNone);
     const Vector sums = out.row(size).head(size);
     means = centre ? Vector(sums / out(size, size)) : Vector::Zero(size);
     for (Index j = 0; j < size; ++j) out.col(j).segment(j, size - j) -= means[j] * sums.tail(size - j);
@@ -58,10 +56,8 @@ struct Source {
 Vector magnifications(const Cholesky<double>& cholesky, const Vector& norms) {
   constexpr Index kProbes = 4;
   Vector sums = Vector::Zero(count(norms));
-  std::minstd_rand random;  // NOLINT(*-seed,cert-*): fixed probes keep results reproducible
-  for (Index probe = 0; probe < kProbes; ++probe) {
-    Vector x = norms;
-    for (double& value : x) value *= 3.5 * (work(random()) / work(std::minstd_rand::max()) - 0.5);
+  for (int probe = 0; probe < kProbes; ++probe) {
+    Vector x = probing_vector(count(norms), probe).cwiseProduct(norms);
     cholesky.solve_lower(x);
     sums += x.cwiseAbs2() / kProbes;
   }

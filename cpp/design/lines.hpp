@@ -189,17 +189,19 @@ EIGEN_ALWAYS_INLINE void store(S* to, simd::Packet<double> values) {
   for (Index i = 0; i < kLanes; ++i) to[i] = static_cast<S>(lanes[i]);
 }
 
-// Packs A(k, w) = scales[k] * line k [w] for the columns w of `span`.
+// Packs A(k, w) = scale * line k [w] for the columns w of `span`. `scales` starts at the block's first row.
 template <class S, class Lines>
 void pack_across(const Lines& line_at, const double* scales, Range span, const PackedBlock<S>& block) {
   constexpr Index kPanel = simd::kPanel<S>;
-  for (Index k = 0; k < block.rows; ++k) {
-    const auto line = line_at(block.first_row + k);
-    const auto* ahead = line_at(block.first_row + std::min(k + 2, block.rows - 1)).values;
-    const double scale = scales[block.first_row + k];
-    S* to = block.at(k, span.begin);
+  const Index panel_step = block.rows * kPanel, first = block.first_row, last = first + block.rows - 1;
+  S* corner = block.at(0, span.begin);
+  for (Index k = first; k <= last; ++k, corner += kPanel) {
+    const auto line = line_at(k);
+    const auto* ahead = line_at(std::min(k + 2, last)).values;
+    const double scale = scales[k - first];
+    S* to = corner;
     Index w = span.begin;
-    for (; w + kPanel <= span.end; w += kPanel, to += block.rows * kPanel) {
+    for (; w + kPanel <= span.end; w += kPanel, to += panel_step) {
       simd::unroll<blocks_of(kPanel, 8)>([&](auto v) { __builtin_prefetch(ahead + w + 8 * v, 0, 2); });
       simd::unroll<kPanel / kLanes>([&](auto v) {
         store(to + v * kLanes, simd::pmul(line.load(w + v * kLanes), simd::broadcast(scale)));
@@ -207,11 +209,16 @@ void pack_across(const Lines& line_at, const double* scales, Range span, const P
     }
     for (; w + kLanes <= span.end; w += kLanes, to += kLanes)
       store(to, simd::pmul(line.load(w), simd::broadcast(scale)));
+    if (w < span.end && w % kPanel != 0) {
+      // The last register overlaps the one before it.
+      store(to + (span.end - kLanes - w), simd::pmul(line.load(span.end - kLanes), simd::broadcast(scale)));
+      continue;
+    }
     for (; w < span.end; ++w) *to++ = static_cast<S>(scale * line[w]);
   }
 }
 
-// Packs A(k, w) = scales[k] * line w [k] for the columns w of `span`.
+// The same for A(k, w) = scale * line w [k].
 template <class S, class Lines>
 void pack_along(const Lines& line_at, const double* scales, Range span, const PackedBlock<S>& block) {
   constexpr Index kPanel = simd::kPanel<S>;
@@ -225,14 +232,14 @@ void pack_along(const Lines& line_at, const double* scales, Range span, const Pa
     const Index end = k + block.rows;
     for (; lines == kLanes && k + kLanes <= end; k += kLanes, to += kLanes * kPanel) {
       Eigen::internal::PacketBlock<simd::Packet<double>, kLanes> tile;
-      const auto scale = simd::load<double>(scales + k);
+      const auto scale = simd::load<double>(scales + k - block.first_row);
       simd::unroll<kLanes>([&](auto l) { __builtin_prefetch(line[l].values + k + ahead); });
       simd::unroll<kLanes>([&](auto l) { tile.packet[l] = simd::pmul(line[l].load(k), scale); });
       Eigen::internal::ptranspose(tile);
       simd::unroll<kLanes>([&](auto l) { store(to + l * kPanel, tile.packet[l]); });
     }
     for (; k < end; ++k, to += kPanel) {
-      for (Index l = 0; l < lines; ++l) to[l] = static_cast<S>(scales[k] * line[l][k]);
+      for (Index l = 0; l < lines; ++l) to[l] = static_cast<S>(scales[k - block.first_row] * line[l][k]);
     }
   }
 }

@@ -4,6 +4,7 @@
 
 #include <cstdint>
 
+#include "linalg/integers.hpp"
 #include "linalg/symmetric_product.hpp"
 #include "runtime/buffer.hpp"
 
@@ -12,11 +13,13 @@ namespace proxfit {
 class Sketch {
  public:
   // `pack` gives Z, and reads fastest along rows if `by_rows`.
-  Sketch(Index rows, Index cols, const Packer<float>& pack, bool by_rows, Team& team);
+  Sketch(Index rows, Index cols, const Packer<float>& pack, bool by_rows, const Vector& weights, Team& team);
 
   // out(j, b) comes within errors()[j] * |values.col(b)| of Z[:, j]' values.col(b).
   void correlate(MatrixView values, MatrixSlot out) const;
   auto errors() const { return errors_.head(cols_); }
+  // The weighted norms of Z's columns in single precision, where its range allows.
+  auto norms() const { return norms_.head(cols_); }
 
  private:
   // A tile is a panel of columns by kTileRows rows, with a step for each column. A word holds four rows.
@@ -26,14 +29,18 @@ class Sketch {
     std::uint32_t words[kTileRows / 4][kPanel];
   };
 
-  void round_tile(const float* values, Index rows, Index panel, Index level);
+  using Value = std::conditional_t<simd::kFastShorts, std::int16_t, float>;  // of the other factor
+
+  void round_tile(const float* values, const float* weights, Index rows, Index panel, Index level);
   template <int B>
-  void correlate_panel(Index panel, const float* values, float* out) const;
+  void correlate_panel(Index panel, const Value* values, const float* units, float* out) const;
+  template <int B>
+  void correlate_some(const MatrixView& values, MatrixSlot out) const;
 
   Index rows_, cols_, levels_;  // levels_ tiles make up a panel
   Team* team_;
   Buffer<Tile> tiles_;
-  Eigen::ArrayXd errors_;
+  Eigen::ArrayXd errors_, norms_;
 };
 
 }  // namespace proxfit

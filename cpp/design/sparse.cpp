@@ -3,6 +3,7 @@
 #include <unordered_map>
 
 #include "design/design.hpp"
+#include "linalg/integers.hpp"
 #include "runtime/buffer.hpp"
 
 namespace proxfit {
@@ -18,6 +19,16 @@ struct SparseColumn {
   SparseColumn within(Index begin, Index end) const {
     const Index first = std::lower_bound(rows, rows + size, begin) - rows;
     return {rows + first, values + first, std::lower_bound(rows + first, rows + size, end) - rows - first};
+  }
+
+  // The first entry at or below a row, sought outwards from where evenly spread entries would have it.
+  Index first_from(Index row, Index height) const {
+    Index low = row * size / height, high = low;
+    for (Index stride = 8; low > 0 && rows[low - 1] >= row; stride *= 2)
+      low = std::max<Index>((high = low) - stride, 0);
+    for (Index stride = 8; high < size && rows[high] < row; stride *= 2)
+      high = std::min((low = high) + stride, size);
+    return std::lower_bound(rows + low, rows + high, row) - rows;
   }
 
   template <class Value>
@@ -157,15 +168,19 @@ class SparseDesign final : public Design {
     for (Index e = 0; e < z.size; ++e) v[z.rows[e]] += amount * z.values[e] * weights[z.rows[e]];
   }
 
-  void add_gram(Indices columns, const Matrix& extra, const Vector& weights, Index known,
-                MatrixSlot out) const override {
+  void add_gram(Indices columns, const MatrixView& extra, const Vector& weights, Index known, MatrixSlot out,
+                Rounding /*rounding*/) const override {
     gram<double>(columns, extra, weights, known, out);
   }
-  void add_gram(Indices columns, const Matrix& extra, const Vector& weights, Index known,
-                Eigen::Ref<MatrixOf<float>> out, Rounding /*rounding*/) const override {
+  void add_gram(Indices columns, const MatrixView& extra, const Vector& weights, Index known,
+                Eigen::Ref<MatrixOf<float>> out, Rounding rounding) const override {
+    const double tiled =
+        tile_cycles(columns, known) / (rounding == Rounding::kShort && simd::kFastShorts ? 2 : 1);
+    if (tiled < pair_cycles(columns, known))
+      return gram_by_tiles(columns, extra, weights, known, out, rounding);
     gram<float>(columns, extra, weights, known, out);
   }
-  void add_outer_gram(const Vector& scales, MatrixSlot out) const override {
+  void add_outer_gram(const Vector& scales, MatrixSlot out, Rounding /*rounding*/) const override {
     outer_gram<double>(scales, out);
   }
   void add_outer_gram(const Vector& scales, Eigen::Ref<MatrixOf<float>> out,
@@ -273,12 +288,47 @@ class SparseDesign final : public Design {
     }
   }
 
+  double pair_cycles(Indices columns, Index known) const {
+    return (square(entries(columns)) - square(entries(columns.first(known)))) / work(rows()) +
+           8 * entries(columns);
+  }
+
+  double tile_cycles(Indices columns, Index known) const {
+    const double width = work(count(columns) + 16);
+    return work(rows()) * ((square(width) - square(work(known))) / work(3, simd::kLanes<float>) + width / 2) +
+           3 * entries(columns);
+  }
+
+  // Columns that are full enough multiply faster with their zeros written out.
+  void gram_by_tiles(Indices columns, const MatrixView& extra, const Vector& weights, Index known,
+                     Eigen::Ref<MatrixOf<float>> out, Rounding rounding) const {
+    const Vector roots = weights.cwiseSqrt();
+    const Packer<float> pack = [&](const PackedBlock<float>& block) {
+      const Index first = block.first_row, panel = block.kPanel;
+      for (Index w = block.begin; w < block.end; ++w) {
+        float* to = block.at(0, w);
+        if (w % panel == 0) std::fill_n(to, block.rows * panel, 0.0F);
+        const auto put = [&](Index i, double value) {
+          to[(i - first) * panel] = static_cast<float>(roots[i] * value);
+        };
+        if (w >= count(columns)) {
+          for (Index i = first; i < first + block.rows; ++i)
+            put(i, w < count(columns) + extra.cols() ? extra(i, w - count(columns)) : 1);
+          continue;
+        }
+        const SparseColumn z = column(columns[w]);
+        for (Index e = z.first_from(first, rows()); e < z.size && z.rows[e] < first + block.rows; ++e)
+          put(z.rows[e], z.values[e]);
+      }
+    };
+    add_symmetric_product<float>(rows(), pack, 1, known, out, team(), rounding);
+  }
+
   template <class S>
-  void gram(Indices columns, const Matrix& extra, const Vector& weights, Index known,
+  void gram(Indices columns, const MatrixView& extra, const Vector& weights, Index known,
             Eigen::Ref<MatrixOf<S>> out) const {
     const Index width = count(columns), added = width - known;
-    const double cycles = (square(entries(columns)) - square(entries(columns.first(known)))) / work(rows()) +
-                          4 * entries(columns);
+    const double cycles = pair_cycles(columns, known);
     // Each part has its own sums, so there are only as many as the work repays.
     const Index parts = Index{1} << std::clamp(std::ilogb(cycles / (work(4, width, added) + 1e5)), 0,
                                                work(width, added) > 4e6 ? 1 : 3);
@@ -296,11 +346,12 @@ class SparseDesign final : public Design {
         total += sums.block(0, part * added + begin, known + end, end - begin);
       out.block(known + begin, 0, end - begin, known + end) += total.transpose().template cast<S>();
     });
-    for (Index t = 0; t < extra.cols(); ++t) {
-      const Vector weighted = weights.cwiseProduct(extra.col(t));
+    for (Index t = 0; t <= extra.cols(); ++t) {
+      const Vector weighted = t < extra.cols() ? Vector(weights.cwiseProduct(extra.col(t))) : weights;
       Vector row(width + t + 1);
       correlate(columns, weighted, row.head(width));
-      for (Index u = 0; u <= t; ++u) row[width + u] = extra.col(u).dot(weighted);
+      for (Index u = 0; u <= t; ++u)
+        row[width + u] = u < extra.cols() ? extra.col(u).dot(weighted) : weighted.sum();
       out.row(width + t).head(count(row)) += row.transpose().template cast<S>();
     }
   }

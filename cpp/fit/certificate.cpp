@@ -2,8 +2,12 @@
 
 #include <cmath>
 
+#include "penalty/elastic_net.hpp"
+
 namespace proxfit {
 namespace {
+
+constexpr double kExactFit = 1e-10;  // a residual within this share of the response counts as none
 
 // The largest s <= scale that puts s * u in `range`.
 double shrink_into(Interval range, double u, double scale) {
@@ -11,8 +15,9 @@ double shrink_into(Interval range, double u, double scale) {
   return nearest == u ? scale : std::min(scale, std::max(nearest / u, 0.0) * (1 - kEpsilon));
 }
 
-double duality_gap(const Penalty& penalty, Indices columns, const Vector& coef, const Vector& correlation,
-                   const LossValue& loss, double enough) {
+template <class Terms>
+double gap_under(const Terms& penalty, Indices columns, const Vector& coef, const Vector& correlation,
+                 const LossValue& loss, double enough) {
   const auto gap_at = [&](double scale) {
     double gap = scale < 1 ? std::min(square(1 - scale) * loss.shrink_cost, (1 - scale) * loss.value) : 0;
     for (Index i = 0; i < count(coef); ++i) gap += penalty.slack(columns[i], coef[i], scale * correlation[i]);
@@ -27,6 +32,12 @@ double duality_gap(const Penalty& penalty, Indices columns, const Vector& coef, 
   for (Index i = 0; i < count(coef); ++i)
     thresholded = shrink_into(penalty.slopes(columns[i], 0), correlation[i], thresholded);
   return thresholded < feasible ? std::min(gap, gap_at(thresholded)) : gap;
+}
+
+double duality_gap(const Penalty& penalty, Indices columns, const Vector& coef, const Vector& correlation,
+                   const LossValue& loss, double enough) {
+  return with_known_type(
+      penalty, [&](const auto& known) { return gap_under(known, columns, coef, correlation, loss, enough); });
 }
 
 }  // namespace
@@ -55,13 +66,15 @@ Certificate Certifier::certify(const Penalty& penalty, Indices all_columns, cons
   IndexList columns(all_columns.size());
   Vector coef(count(columns)), correlation(count(columns));
   Index kept = 0;
-  for (Index i = 0; i < count(all_coef); ++i) {
-    const double c = all_correlation[i];
-    if (all_coef[i] == 0 && penalty.slopes(all_columns[i], 0).clamp(c) == c) continue;
-    columns[kept] = all_columns[i];
-    coef[kept] = all_coef[i];
-    correlation[kept++] = c;
-  }
+  with_known_type(penalty, [&](const auto& known) {
+    for (Index i = 0; i < count(all_coef); ++i) {
+      const double c = all_correlation[i];
+      if (all_coef[i] == 0 && known.slopes(all_columns[i], 0).clamp(c) == c) continue;
+      columns[kept] = all_columns[i];
+      coef[kept] = all_coef[i];
+      correlation[kept++] = c;
+    }
+  });
   coef.conservativeResize(kept);
   const double objective = loss.value + penalty.total(columns, coef);
   const double blur = this->blur(columns, coef);
@@ -86,9 +99,13 @@ Certificate Certifier::certify(const Penalty& penalty, Indices all_columns, cons
   return {objective, gap, Proof::kDualityGap, false};
 }
 
+bool Certifier::nearly_exact(double objective) const {
+  return objective <= square(kExactFit * response_size_);
+}
+
 void Certifier::accept_exact_fit(Indices columns, const Vector& coef, Certificate& certificate) const {
   const double noise =
-      std::clamp(rounding_ * blur(columns, coef), 1e-10 * response_size_, 1e-7 * response_size_);
+      std::clamp(rounding_ * blur(columns, coef), kExactFit * response_size_, 1e-7 * response_size_);
   if (certificate.objective <= square(noise))
     certificate = {certificate.objective, certificate.objective, Proof::kBackwardError, true};
 }

@@ -33,6 +33,8 @@ class Certifier {
   Certificate certify(const Penalty& penalty, Indices columns, const Vector& coef, const Vector& correlation,
                       const LossValue& loss, double tol, bool allow_rounding = true) const;
 
+  // Whether a fit under the squared loss leaves next to nothing of the response.
+  bool nearly_exact(double objective) const;
   // No objective is negative, so one that rounding alone could explain is as good as any.
   void accept_exact_fit(Indices columns, const Vector& coef, Certificate& certificate) const;
 

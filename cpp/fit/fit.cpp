@@ -1,24 +1,22 @@
 #include "fit/fit.hpp"
 
 namespace proxfit {
-namespace {
 
-ColumnMoments measure(const Design& design, const Vector& values, const Vector& weights) {
+ColumnMoments::ColumnMoments(const Design& design, const Vector& values, const Vector& weights) {
   Matrix moments(design.cols(), 3);
   design.moments(design.all(), values, weights, moments);
-  return {moments.col(0), moments.col(1), moments.col(2)};
+  *this = {moments.col(0), moments.col(1), moments.col(2)};
 }
-
-}  // namespace
-
-ColumnMoments::ColumnMoments(const Design& design, const Vector& values, const Vector& weights)
-    : ColumnMoments(measure(design, values, weights)) {}
 
 ColumnMoments::ColumnMoments(Vector correlation, Vector sums, Vector squares)
     : correlation(std::move(correlation)), sums(std::move(sums)), squares(std::move(squares)) {
   const auto size = this->squares.array();
   if (!(size < 1e290).all() || (size < 1e-290 && this->correlation.array() != 0).any())
     throw UnusableValues();
+}
+
+Vector ColumnMoments::spreads(const Vector& weights, bool centre) const {
+  return (squares - (centre ? 1 / weights.sum() : 0) * sums.cwiseAbs2()).cwiseMax(0);
 }
 
 Coefficients nonzeros(Indices ids, const Vector& values) {

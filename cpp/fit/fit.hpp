@@ -67,6 +67,9 @@ struct ColumnMoments {
   // `correlation` is Z' values.
   ColumnMoments(const Design& design, const Vector& values, const Vector& weights);
   ColumnMoments(Vector correlation, Vector sums, Vector squares);
+
+  // The squares, taken about the means if `centre`.
+  Vector spreads(const Vector& weights, bool centre) const;
 };
 
 Coefficients nonzeros(Indices ids, const Vector& values);

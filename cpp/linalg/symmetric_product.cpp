@@ -1,6 +1,6 @@
 #include "linalg/symmetric_product.hpp"
 
-#include "linalg/integers.hpp"
+#include "linalg/scaled_tiles.hpp"
 #include "runtime/buffer.hpp"
 
 namespace proxfit {
@@ -11,63 +11,15 @@ using simd::kPanel;
 using simd::kStrip;
 
 template <class S>
-constexpr Index kDepth = 1536 / sizeof(S);  // a packed panel stays near the first-level cache
-constexpr Index kTaskSide = 192;            // two packed sides of a task stay in the second level
+constexpr Index kDepth = kLongestBlock * 4 / sizeof(S);  // a packed panel stays near the first-level cache
+constexpr Index kTaskSide = 192;  // two packed sides of a task stay in the second level
 
 template <class S>
 struct Target {
   S* data;
   Index stride, known, size;
   S sign;
-  Rounding rounding;
-};
-
-// Rewrites a panel with two rows in each word, and gives the step of each column. All columns get the same
-// norm, so by Cauchy-Schwarz no sum of products overflows.
-void round_to_shorts(float* panel, Index rows, float* steps) {
-  using simd::Bits, simd::Floats;
-  constexpr Index kWidth = kPanel<float>;
-  using Row = Eigen::Array<float, kWidth, 1>;
-  Row squares = Row::Constant(1e-36F);
-  for (Index k = 0; k < rows; ++k) squares += Eigen::Map<const Row>(panel + k * kWidth).square();
-  const Row inverses = 32700 / squares.sqrt();
-  Eigen::Map<Row>{steps} = inverses.inverse();
-  for (Index k = 0; k < rows; k += 2) {
-    simd::unroll<3>([&](auto v) {
-      const auto rounded = [&](Index row) {
-        const Floats scaled = simd::read<Floats>(panel + row * kWidth + v * kLanes<float>) *
-                              simd::read<Floats>(inverses.data() + v * kLanes<float>);
-        return Bits(scaled + simd::kRounder);
-      };
-      const Bits high = k + 1 < rows ? rounded(k + 1) << 16 : Bits{};
-      simd::write(panel + k / 2 * kWidth + v * kLanes<float>, (rounded(k) & 0xFFFFU) | high);
-    });
-  }
-}
-
-// Like simd::Tile, for panels that were rounded.
-template <int V>
-struct ShortTile {
-  simd::Packet<float> sums[kStrip][V];
-
-  EIGEN_ALWAYS_INLINE ShortTile(const float* a, const float* a_steps, const float* b, const float* b_steps,
-                                Index depth) {
-    using simd::Floats, simd::Words;
-    Words whole[kStrip][V];
-    simd::unroll<kStrip * V>([&](auto i) { whole[i / V][i % V] = Words{}; });
-    for (Index k = 0; k < depth; k += 2, a += kPanel<float>, b += kPanel<float>) {
-      Words left[V];
-      simd::unroll<V>([&](auto v) { left[v] = simd::read<Words>(a + v * kLanes<float>); });
-      simd::unroll<kStrip>([&](auto j) {
-        const Words right = Words{} + simd::read<std::int32_t>(b + j);
-        simd::unroll<V>([&](auto v) { whole[j][v] = simd::add_short_products(whole[j][v], left[v], right); });
-      });
-    }
-    simd::unroll<kStrip * V>([&](auto i) {
-      const Floats steps = simd::read<Floats>(a_steps + i % V * kLanes<float>) * b_steps[i / V];
-      simd::write(&sums[i / V][i % V], __builtin_convertvector(whole[i / V][i % V], Floats) * steps);
-    });
-  }
+  bool scaled;  // whether the tiles are simd::ScaledTile
 };
 
 template <class S, int V, class Sums>
@@ -96,26 +48,51 @@ template <class S, int V>
                  col, out);
 }
 
-template <int V>
-[[gnu::noinline]] void add_short_tile(const PackedBlock<float>& block, const float* steps, Index row,
-                                      Index col, const Target<float>& out) {
-  add_sums<float, V>(ShortTile<V>(block.at(0, row), steps + row, block.at(0, col), steps + col, block.rows),
-                     row, col, out);
+template <class S, int V>
+[[gnu::noinline]] void add_scaled_tile(const PackedBlock<S>& block, simd::ColumnNotes<S> notes, Index row,
+                                       Index col, const Target<S>& out) {
+  const auto from = [&](Index j) {
+    return simd::ScaledColumns<S>{block.at(0, j), notes.steps + j, notes.excess + j};
+  };
+  simd::ScaledColumns<S> left[V];
+  simd::unroll<V>([&](auto v) { left[v] = from(row + v * kLanes<S>); });
+  add_sums<S, V>(simd::ScaledTile<S, V>(left, from(col), block.rows), row, col, out);
 }
 
-// `steps` is null unless the block was rounded.
+// The last two rows of C, in the columns of one panel. A register for them would be mostly empty.
 template <class S>
-void add_square(const PackedBlock<S>& block, const S* steps, Index top, Index left, const Target<S>& out) {
-  for (Index panel = top; panel < std::min(top + kTaskSide, out.size); panel += kPanel<S>) {
-    const Index bottom = std::min(panel + kPanel<S>, out.size);
+void add_last_rows(const PackedBlock<S>& block, Index col, const Target<S>& out) {
+  const S *panel = block.at(0, col), *last[2] = {block.at(0, out.size - 2), block.at(0, out.size - 1)};
+  simd::Packet<S> sums[2][3];
+  simd::unroll<6>([&](auto i) { sums[i / 3][i % 3] = simd::broadcast<S>(0); });
+  for (Index k = 0; k < block.rows * kPanel<S>; k += kPanel<S>) {
+    simd::unroll<6>([&](auto i) {
+      sums[i / 3][i % 3] = simd::pmadd(simd::load<S>(panel + k + i % 3 * kLanes<S>),
+                                       simd::broadcast(last[i / 3][k]), sums[i / 3][i % 3]);
+    });
+  }
+  S values[2][kPanel<S>];
+  simd::unroll<6>([&](auto i) { simd::pstoreu(values[i / 3] + i % 3 * kLanes<S>, sums[i / 3][i % 3]); });
+  for (Index r = 0; r < 2; ++r) {
+    for (Index j = col; j < std::min(col + kPanel<S>, out.size); ++j)
+      out.data[out.size - 2 + r + j * out.stride] += out.sign * values[r][j - col];
+  }
+}
+
+template <class S>
+void add_square(const PackedBlock<S>& block, simd::ColumnNotes<S> notes, Index top, Index left,
+                const Target<S>& out) {
+  constexpr int kScaledHeight = sizeof(S) == 8 ? 2 : 3;  // in registers
+  const Index height = out.scaled ? kScaledHeight * kLanes<S> : kPanel<S>;
+  for (Index first = top; first < std::min(top + kTaskSide, out.size); first += height) {
+    const Index bottom = std::min(first + height, out.size);
     if (bottom <= out.known) continue;
     for (Index col = left; col < std::min(left + kTaskSide, bottom); col += kStrip) {
-      const Index row = std::max({panel, col, out.known}) / kLanes<S> * kLanes<S>;
+      const Index row = std::max({first, col, out.known}) / kLanes<S> * kLanes<S>;
       simd::with_registers<S>(bottom - row, [&](auto v) {
-        if constexpr (std::is_same_v<S, float>) {
-          if (steps != nullptr) return add_short_tile<v>(block, steps, row, col, out);
-        }
-        add_tile<S, v>(block, row, col, out);
+        if (!out.scaled) return add_tile<S, v>(block, row, col, out);
+        if constexpr (simd::kFastShorts && v <= kScaledHeight)
+          add_scaled_tile<S, v>(block, notes, row, col, out);
       });
     }
   }
@@ -124,26 +101,35 @@ void add_square(const PackedBlock<S>& block, const S* steps, Index top, Index le
 template <class S>
 void add_rows(Index begin, Index end, const Packer<S>& pack, const Target<S>& out, Team& team) {
   const Index width = round_up(out.size, kPanel<S>);
-  const Index step = blocks_of(end - begin, blocks_of(end - begin, kDepth<S>));
-  const Buffer<S> packed(width * (step + 1));
-  S* steps = simd::kFastShorts && out.rounding == Rounding::kShort ? packed.data() + width * step : nullptr;
+  // A narrow block, cut shorter, fits the first level whole.
+  const Index longest = width * sizeof(S) <= 768 ? kDepth<S> / 2 : kDepth<S>;
+  const Index step = out.scaled ? kDepth<S> : blocks_of(end - begin, blocks_of(end - begin, longest));
+  const Buffer<S> packed(width * (step + 2));
+  const bool fringe = !out.scaled && out.known == 0 && out.size > kPanel<S> && out.size < kTaskSide &&
+                      (out.size - 1) % kLanes<S> < 2;
+  Target<S> body = out;
+  body.size -= fringe ? 2 : 0;
+  const simd::ColumnNotes<S> notes{packed.data() + width * step, packed.data() + width * (step + 1)};
   std::vector<std::pair<Index, Index>> squares;
   for (Index top = out.known / kTaskSide * kTaskSide; top < out.size; top += kTaskSide) {
     for (Index left = 0; left <= top; left += kTaskSide) squares.emplace_back(top, left);
   }
   for (Index first = begin; first < end; first += step) {
     const PackedBlock<S> block{first, std::min(step, end - first), 0, out.size, packed.data()};
-    if (width > out.size) std::fill_n(block.at(0, width - kPanel<S>), block.rows * kPanel<S>, S{0});
+    // Zeros after the last column keep slow special values out.
+    for (Index j = out.size / kLanes<S> * kLanes<S>; j < width; j += kLanes<S>) {
+      S* to = block.at(0, j);
+      for (Index k = 0; k < block.rows; ++k) simd::pstoreu(to + k * kPanel<S>, simd::broadcast<S>(0));
+    }
     team.run_blocks(out.size, 2 * kTaskSide, work(block.rows, width), [&](Index from, Index to) {
       pack({block.first_row, block.rows, from, to, block.data});
-      if constexpr (std::is_same_v<S, float>) {
-        for (Index j = from; steps != nullptr && j < to; j += kPanel<S>)
-          round_to_shorts(block.at(0, j), block.rows, steps + j);
-      }
+      for (Index j = from; out.scaled && j < to; j += kPanel<S>)
+        simd::scale_panel(block.at(0, j), block.rows, {notes.steps + j, notes.excess + j});
     });
     const double cycles = work(block.rows, width, out.size - out.known) / work(3, kLanes<S>);
     team.run(count(squares), cycles,
-             [&](Index i) { add_square<S>(block, steps, squares[i].first, squares[i].second, out); });
+             [&](Index i) { add_square<S>(block, notes, squares[i].first, squares[i].second, body); });
+    for (Index col = 0; fringe && col < out.size; col += kPanel<S>) add_last_rows(block, col, out);
     team.poll();
   }
 }
@@ -155,18 +141,23 @@ void add_symmetric_product(Index depth, const Packer<S>& pack, S sign, Index kno
                            Eigen::Ref<MatrixOf<S>> out, Team& team, Rounding rounding) {
   const Index size = out.rows();
   if (depth == 0 || known == size) return;
+  const bool scaled = std::is_same_v<S, float> ? simd::kFastShorts && rounding == Rounding::kShort
+                                               : simd::has_spare_adders() && depth >= 96 &&
+                                                     work(size - known, size + known) > work(128, size);
   // A deep product is cut by rows of A, each part with its own small sum; a broad one by squares of C.
   const Index parts = std::min<Index>({16, depth / (4 * kDepth<S>), depth / (8 * size)});
   if (parts < 4 || size > 4 * kTaskSide) {
-    return add_rows<S>(0, depth, pack, {out.data(), out.outerStride(), known, size, sign, rounding}, team);
+    return add_rows<S>(0, depth, pack, {out.data(), out.outerStride(), known, size, sign, scaled}, team);
   }
-  const Index stride = round_up(size, kPanel<S>), block = blocks_of(depth, parts / 2 * 2);
+  // A column is rounded in the same pieces whatever the size, so that later rows of C agree with the known.
+  const Index stride = round_up(size, kPanel<S>),
+              block = round_up(blocks_of(depth, parts / 2 * 2), scaled ? kDepth<S> : 1);
   Buffer<S> memory;
   auto sums = memory.table(stride, size * parts);
   team.run_blocks(depth, block, work(depth, size, size), [&](Index begin, Index end) {
     auto sum = sums.middleCols(begin / block * size, size);
     sum.setZero();
-    add_rows<S>(begin, end, pack, {sum.data(), stride, known, size, sign, rounding}, team);
+    add_rows<S>(begin, end, pack, {sum.data(), stride, known, size, sign, scaled}, team);
   });
   team.run(size, work(parts, size, size), [&](Index j) {
     const Index top = std::max(j, known);

@@ -14,6 +14,8 @@ using MatrixOf = Eigen::Matrix<S, Eigen::Dynamic, Eigen::Dynamic>;
 template <class S>
 using VectorOf = Eigen::Matrix<S, Eigen::Dynamic, 1>;
 
+constexpr Index kLongestBlock = 384;  // the most rows that a symmetric product packs at once
+
 // Rows [first_row, first_row + rows) and columns [begin, end) of A, to be stored as panels of columns.
 template <class S>
 struct PackedBlock {

@@ -142,6 +142,16 @@ void ShiftedFactor::solve(VectorSlot x) const {
   for (Index k = count(x) - 1; k > 0; --k) x[k - 1] -= multipliers[k] * x[k];
 }
 
+// Row k of inverse(L) is minus multipliers[k] times the row before, with a 1 added.
+double ShiftedFactor::inverse_trace() const {
+  double trace = 0, squares = 0;
+  for (Index k = 0; k < count(multipliers); ++k) {
+    squares = 1 + square(multipliers[k]) * squares;
+    trace += inverse_pivots[k] * squares;
+  }
+  return trace;
+}
+
 Tridiagonalization::Tridiagonalization(MatrixSlot a, Team& team)
     : a_(a),
       team_(&team),

@@ -27,6 +27,7 @@ struct ShiftedFactor {
   ShiftedFactor(const Tridiagonal& t, double shift);
   bool positive() const { return (inverse_pivots.array() > 0).all() && inverse_pivots.allFinite(); }
   void solve(VectorSlot x) const;
+  double inverse_trace() const;
 };
 
 class Tridiagonalization {

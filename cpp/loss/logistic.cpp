@@ -9,13 +9,9 @@ namespace {
 using Array = Eigen::ArrayXd;
 
 constexpr double kLargestExponent = 300;  // the square of its exponential is still finite
-constexpr Index kBlock = 2048;
+constexpr Index kBlock = 1024;
 
-// log(1 + x), for x > -1. The second term restores what rounding 1 + x loses; Eigen's own is not vectorized.
-template <class Values>
-auto log_one_plus(const Values& x) {
-  return (1 + x).log() + (x - ((1 + x) - 1)) / (1 + x);
-}
+using Block = Eigen::Array<double, Eigen::Dynamic, 1, 0, kBlock, 1>;
 
 class LogisticLoss final : public Loss {
  public:
@@ -40,8 +36,7 @@ class LogisticLoss final : public Loss {
       if (!fit_intercept() || slope == 0 || !std::isfinite(value)) break;
       const double step = slope / curvature;
       if (std::abs(step) < kSmallStep) {
-        finish_step(step, slope, point);
-        intercept += point.intercept[0];
+        intercept += finish_step(step, point);
         break;
       }
       (slope > 0 ? low : high) = intercept;
@@ -60,7 +55,7 @@ class LogisticLoss final : public Loss {
   }
 
   bool recedes(MatrixView direction) const override {
-    const Array gain = (weights().array() > 0).select(sign_ * direction.col(0).array(), 0);
+    const Array gain = (weights().array() > 0).select(sign_.array() * direction.col(0).array(), 0);
     return gain.maxCoeff() > 0 && gain.minCoeff() >= -1e-9 * gain.maxCoeff();
   }
 
@@ -76,52 +71,74 @@ class LogisticLoss final : public Loss {
     return p * (1 - p);
   }
 
-  // point.probability holds the probability of the wrong class.
-  Sums evaluate_at(const VectorView& linear, double intercept, LossPoint& point) const {
-    Eigen::Array4Xd sums(4, blocks_of(linear.rows(), kBlock));
-    team_->run_blocks(linear.rows(), kBlock, work(linear.rows(), 8), [&](Index begin, Index end) {
-      using Block = Eigen::Array<double, Eigen::Dynamic, 1, 0, kBlock, 1>;
-      const auto part = [&](auto&& all) { return all.segment(begin, end - begin).array(); };
-      const auto w = part(weights());
-      Block against = part(linear) + intercept;
-      if (data_.offset.size() > 0) against += part(data_.offset.col(0));
-      const auto sign = sign_.segment(begin, end - begin);
-      against *= -sign;
-      const Block odds = against.min(kLargestExponent).max(-kLargestExponent).exp();
-      auto wrong = part(point.probability.col(0));
-      wrong = odds / (1 + odds);
-      part(point.residual.col(0)) = w * sign * wrong;
-      sums.col(begin / kBlock) << (w * (log_one_plus(odds) + (against - kLargestExponent).max(0))).sum(),
-          (w * odds).sum(), part(point.residual.col(0)).sum(), (w * wrong / (1 + odds)).sum();
+  // `visit` is given a function that cuts its block out of a column.
+  template <class Visit>
+  Sums sum_blocks(Index cycles_per_row, const Visit& visit) const {
+    std::vector<Sums> blocks(blocks_of(count(sign_), kBlock));
+    team_->run_blocks(count(sign_), kBlock, work(count(sign_), cycles_per_row), [&](Index begin, Index end) {
+      blocks[begin / kBlock] = visit([&](auto&& all) { return all.segment(begin, end - begin).array(); });
     });
-    return {sums.row(0).sum(), sums.row(1).sum(), sums.row(2).sum(), sums.row(3).sum()};
+    Sums total{};
+    for (const Sums& block : blocks)
+      total = {total.value + block.value, total.shrink_cost + block.shrink_cost, total.slope + block.slope,
+               total.curvature + block.curvature};
+    return total;
   }
 
-  // Finishes a short move of the intercept without new exponentials: a step t turns the probability q of the
-  // wrong class into q (1 + g) / (1 + q g), where g = exp(-sign t) - 1. Leaves the step in point.intercept.
-  void finish_step(double step, double slope, LossPoint& point) const {
-    auto wrong = point.probability.col(0).array();
-    auto residual = point.residual.col(0).array();
-    double total = 0, curvature = slope / step;
+  // point.probability holds the probability of the wrong class.
+  Sums evaluate_at(const VectorView& linear, double intercept, LossPoint& point) const {
+    return sum_blocks(8, [&](const auto& part) -> Sums {
+      const auto w = part(weights()), sign = part(sign_);
+      Block against = part(linear) + intercept;
+      if (data_.offset.size() > 0) against += part(data_.offset.col(0));
+      against *= -sign;
+      const Block odds = against.min(kLargestExponent).max(-kLargestExponent).exp(), right = 1 / (1 + odds);
+      auto wrong = part(point.probability.col(0));
+      wrong = odds * right;
+      part(point.residual.col(0)) = w * sign * wrong;
+      // The second term restores what rounding 1 + odds loses; Eigen's log1p is not vectorized.
+      const auto losses =
+          (1 + odds).log() + (odds - ((1 + odds) - 1)) * right + (against - kLargestExponent).max(0);
+      return {(w * losses).sum(), (w * odds).sum(), part(point.residual.col(0)).sum(),
+              (w * wrong * right).sum()};
+    });
+  }
+
+  // Finishes a short move of the intercept without new exponentials. Returns its length.
+  double finish_step(double step, LossPoint& point) const {
+    double total = 0;
     for (int round = 0; round < 8 && std::abs(step) > 1e-8; ++round) {
-      const double up = std::expm1(step), down = std::expm1(-step);
-      const auto growth = (up + down) / 2 + sign_ * ((down - up) / 2);
-      const Array x = wrong * growth;
-      point.value += (weights().array() * log_one_plus(x)).sum();
-      wrong = (wrong + x) / (1 + x);
-      residual = weights().array() * sign_ * wrong;
-      curvature = (weights().array() * variance(wrong)).sum();
-      total += step;
-      step = curvature > 0 ? residual.sum() / curvature : 0;
+      const Sums after = shift(step, point);
+      point.value += after.value;
+      total += std::exchange(step, after.curvature > 0 ? after.slope / after.curvature : 0);
     }
     // What is left is linear to rounding level.
-    residual -= step * weights().array() * variance(wrong);
+    point.residual.col(0).array() -= step * weights().array() * variance(point.probability.col(0).array());
     point.shrink_cost *= std::exp(std::abs(total));
-    point.intercept.setConstant(1, total + step);
+    return total + step;
+  }
+
+  // A step t turns the probability q of the wrong class into (q + x) / (1 + x), and adds log(1 + x) to the
+  // loss, where x = q (exp(-sign t) - 1).
+  Sums shift(double step, LossPoint& point) const {
+    const double up = std::expm1(step), down = std::expm1(-step);
+    return sum_blocks(4, [&](const auto& part) -> Sums {
+      const auto w = part(weights()), sign = part(sign_);
+      auto wrong = part(point.probability.col(0));
+      const Block x = wrong * ((up + down) / 2 + sign * ((down - up) / 2));
+      const Block inverse = 1 / ((1 + x) * (2 + x));
+      const Block z = x * (1 + x) * inverse;  // log(1 + x) = 2 artanh(z)
+      const auto zz = z.square();
+      const double rise =
+          2 * (w * z * (1 + zz * (1.0 / 3 + zz * (1.0 / 5 + zz * (1.0 / 7 + zz * (1.0 / 9)))))).sum();
+      wrong = (wrong + x) * (2 + x) * inverse;
+      part(point.residual.col(0)) = w * sign * wrong;
+      return {rise, 0, part(point.residual.col(0)).sum(), (w * variance(wrong)).sum()};
+    });
   }
 
   Team* team_;
-  Array sign_;
+  Vector sign_;
   double log_odds_;
 };
 

@@ -7,9 +7,7 @@ namespace {
 class SquaredLoss final : public Loss {
  public:
   explicit SquaredLoss(Observations data) : Loss(std::move(data)), total_weight_(weights().sum()) {
-    if (!fit_intercept()) return;
-    level_ = typical_value(typical_rows(weights()), [&](Index i) { return data_.y[i]; });
-    data_.y.array() -= level_;
+    if (fit_intercept()) level_ = remove_typical_value(data_.y, typical_rows(weights()));
   }
 
   bool quadratic() const override { return true; }

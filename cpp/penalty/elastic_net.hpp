@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cmath>
+#include <typeinfo>
 
 #include "penalty/penalty.hpp"
 
@@ -29,19 +30,12 @@ class ElasticNet final : public Penalty {
 
   Interval slopes(Index j, double t) const override {
     const double kink = l1(j), smooth_part = 2 * l2(j) * t;
-    const Interval bounds = terms_.bounds(j);
-    return {t <= bounds.low ? -kInfinity : smooth_part + (t > 0 ? kink : -kink),
-            t >= bounds.high ? kInfinity : smooth_part + (t < 0 ? -kink : kink)};
+    return terms_.slopes(j, t, {smooth_part + (t > 0 ? kink : -kink), smooth_part + (t < 0 ? -kink : kink)});
   }
 
   double curvature(Index j, double /*t*/) const override { return 2 * l2(j); }
 
-  Interval kinks(Index j, double t) const override {
-    Interval next = terms_.bounds(j);
-    if (l1(j) > 0 && t > 0) next.low = std::max(next.low, 0.0);
-    if (l1(j) > 0 && t < 0) next.high = std::min(next.high, 0.0);
-    return next;
-  }
+  Interval kinks(Index j, double t) const override { return terms_.piece(j, t, l1(j) > 0); }
 
   double slack(Index j, double t, double u) const override {
     const double excess = soft_threshold(u, l1(j));
@@ -55,9 +49,12 @@ class ElasticNet final : public Penalty {
   }
 
   Interval dual_domain(Index j) const override {
-    const Interval bounds = terms_.bounds(j);
-    const double limit = l2(j) > 0 ? kInfinity : l1(j);
-    return {std::isinf(bounds.low) ? -limit : -kInfinity, std::isinf(bounds.high) ? limit : kInfinity};
+    return terms_.slope_range(j, l2(j) > 0 ? kInfinity : l1(j));
+  }
+
+  double total(Indices columns, const Vector& coefs) const override {
+    if (terms_.factors.size() + terms_.scales.size() > 0) return Penalty::total(columns, coefs);
+    return l1(0) * coefs.lpNorm<1>() + (l2_ == 0 ? 0 : (l2(0) * coefs).dot(coefs));
   }
 
   void prox_all(Indices columns, VectorSlot coefs, double step) const override {
@@ -70,5 +67,12 @@ class ElasticNet final : public Penalty {
  private:
   double l1_, l2_;
 };
+
+// Calls a loop over coordinates with the penalty's own type if it is the usual one, which lets it be inlined.
+template <class Loop>
+auto with_known_type(const Penalty& penalty, const Loop& loop) {
+  return typeid(penalty) == typeid(ElasticNet) ? loop(static_cast<const ElasticNet&>(penalty))
+                                               : loop(penalty);
+}
 
 }  // namespace proxfit

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <algorithm>
+#include <cmath>
 #include <cstdint>
 
 #include "linalg/types.hpp"
@@ -22,6 +23,22 @@ struct ColumnTerms {
   bool bounded() const { return lower.size() > 0; }
   Interval bounds(Index j) const {
     return bounded() ? Interval{lower[j], upper[j]} : Interval{-kInfinity, kInfinity};
+  }
+  // The piece around t, between the bounds and, if `kinked`, zero.
+  Interval piece(Index j, double t, bool kinked) const {
+    Interval room = bounds(j);
+    if (kinked && t > 0) room.low = std::max(room.low, 0.0);
+    if (kinked && t < 0) room.high = std::min(room.high, 0.0);
+    return room;
+  }
+  // A term's own slopes at t, made infinite at a bound.
+  Interval slopes(Index j, double t, Interval own) const {
+    return {t <= bounds(j).low ? -kInfinity : own.low, t >= bounds(j).high ? kInfinity : own.high};
+  }
+  // The slopes that occur, for a term whose own reach `steepest`.
+  Interval slope_range(Index j, double steepest) const {
+    return {std::isinf(bounds(j).low) ? -steepest : -kInfinity,
+            std::isinf(bounds(j).high) ? steepest : kInfinity};
   }
   bool uniform() const { return factors.size() + scales.size() + lower.size() == 0; }
 };
@@ -73,13 +90,18 @@ class Penalty : public ProximalPenalty {
   virtual double slack(Index j, double t, double u) const = 0;
   // Where the conjugate is finite.
   virtual Interval dual_domain(Index j) const = 0;
+  // Whether the coefficient can rise or fall for ever at no cost.
+  bool free_towards(Index j, double direction) const {
+    return (direction > 0 ? dual_domain(j).high : dual_domain(j).low) == 0;
+  }
+  bool free_on_a_side(Index j) const { return free_towards(j, 1) || free_towards(j, -1); }
 
   void prox_all(Indices columns, VectorSlot coefs, double step) const override {
     for (Index i = 0; i < count(coefs); ++i)
       coefs[i] = prox(columns[i], coefs[i], step / square(terms_.scale(columns[i])));
   }
 
-  double total(Indices columns, const Vector& coefs) const final {
+  double total(Indices columns, const Vector& coefs) const override {
     double sum = 0;
     for (Index i = 0; i < count(coefs); ++i) sum += coefs[i] != 0 ? value(columns[i], coefs[i]) : 0;
     return sum;

@@ -64,9 +64,8 @@ double Power::slope(Index j, double t) const {
 
 Interval Power::slopes(Index j, double t) const {
   if (t == 0 && power_ < 1 && weight(j) > 0) return {-kInfinity, kInfinity};
-  const Interval bounds = terms_.bounds(j);
   const double at = slope(j, t);
-  return {t <= bounds.low ? -kInfinity : at, t >= bounds.high ? kInfinity : at};
+  return terms_.slopes(j, t, {at, at});
 }
 
 double Power::curvature(Index j, double t) const {
@@ -75,13 +74,7 @@ double Power::curvature(Index j, double t) const {
   return power_ == 2 ? 2 * weight(j) * square(terms_.scale(j)) : kInfinity;
 }
 
-Interval Power::kinks(Index j, double t) const {
-  Interval next = terms_.bounds(j);
-  if (power_ > 1 || weight(j) == 0) return next;
-  if (t > 0) next.low = std::max(next.low, 0.0);
-  if (t < 0) next.high = std::min(next.high, 0.0);
-  return next;
-}
+Interval Power::kinks(Index j, double t) const { return terms_.piece(j, t, power_ < 1 && weight(j) > 0); }
 
 double Power::slack(Index j, double t, double u) const {
   const double scale = terms_.scale(j);
@@ -94,11 +87,7 @@ double Power::slack(Index j, double t, double u) const {
   return std::max(value(j, t) - u * t + conjugate, 0.0);
 }
 
-Interval Power::dual_domain(Index j) const {
-  const Interval bounds = terms_.bounds(j);
-  const double limit = weight(j) > 0 ? kInfinity : 0;
-  return {std::isinf(bounds.low) ? -limit : -kInfinity, std::isinf(bounds.high) ? limit : kInfinity};
-}
+Interval Power::dual_domain(Index j) const { return terms_.slope_range(j, weight(j) > 0 ? kInfinity : 0); }
 
 double Power::entry_threshold(Index j, double loss_curvature) const {
   const double scale = terms_.scale(j), scaled_curvature = loss_curvature / square(scale);

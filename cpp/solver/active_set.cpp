@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "penalty/elastic_net.hpp"
 #include "solver/coordinate_descent.hpp"
 
 namespace proxfit {
@@ -12,20 +13,29 @@ constexpr double kDoubtfulPivot = 1e-9;
 
 }  // namespace
 
-double ActiveSet::minimize(const Penalty& penalty, double noise, Budget& budget) {
+double ActiveSet::minimize(const Penalty& penalty, double noise, Budget& budget, const Vector* expected) {
   const Vector norms = model_->diagonal().cwiseSqrt();
-  std::vector<Member> free, entering;
+  std::vector<Member>&free = free_, &entering = entering_;
   double decrease = 0;
   bool stuck = false;
   const double first_noise = noise;
   blurred_ = false;
   survey(penalty, noise, free, entering);
-  if (count(entering) > 12 + count(free) / 2) {
-    decrease += propose(penalty, budget);
-    survey(penalty, noise, free, entering);
+  if (expected != nullptr && well_conditioned()) {
+    std::erase_if(entering, [&](const Member& member) {
+      const double then = (*expected)[member.at];
+      const Interval slopes =
+          penalty.slopes(model_->coordinates().columns()[member.at], model_->coef()[member.at]);
+      return !((then - slopes.clamp(then)) * member.pull > 0);
+    });
+  } else {
+    if (count(entering) > 12 + count(free) / 2) {
+      decrease += propose(penalty, budget);
+      survey(penalty, noise, free, entering);
+    }
+    // Which coordinates should enter shows only once the others are at their optimum.
+    if (!free.empty()) entering.clear();
   }
-  // Which coordinates should enter shows only once the others are at their optimum.
-  if (!free.empty()) entering.clear();
   // Rounding can make dependent columns trade places for ever, by gains that the objective cannot show.
   const double negligible = kEpsilon / 64 * penalty.total(model_->coordinates().columns(), model_->coef());
   for (Index idle = 0, round = 0; budget.left() && idle < 8 && round < 20 + 5 * count(norms); ++round) {
@@ -64,17 +74,23 @@ void ActiveSet::survey(const Penalty& penalty, double noise, std::vector<Member>
   const IndexList& columns = model_->coordinates().columns();
   free.clear();
   entering.clear();
-  for (Index i = 0; i < count(columns); ++i) {
-    const double t = model_->coef()[i], correlation = model_->correlation(i);
-    const Interval slopes = penalty.slopes(columns[i], t);
-    const double pull = correlation - slopes.clamp(correlation);
-    const bool at_kink = slopes.low < slopes.high;
-    if (at_kink && std::abs(pull) <= 4 * kEpsilon * std::abs(correlation)) continue;
-    if (at_kink && square(pull / noise) <= model_->diagonal()[i]) continue;
-    Member member{i, pull, penalty.curvature(columns[i], t), penalty.kinks(columns[i], t)};
-    if (at_kink) (pull > 0 ? member.room.low : member.room.high) = t;
-    (at_kink ? entering : free).push_back(member);
-  }
+  const double *coef = model_->coef().data(), *correlations = model_->correlations().data();
+  with_known_type(penalty, [&](const auto& known) {
+    for (Index i = 0; i < count(columns); ++i) {
+      const double t = coef[i], correlation = correlations[i];
+      const Interval slopes = known.slopes(columns[i], t);
+      const double pull = correlation - slopes.clamp(correlation);
+      const bool at_kink = slopes.low < slopes.high;
+      if (at_kink && std::abs(pull) <= 4 * kEpsilon * std::abs(correlation)) continue;
+      if (at_kink && square(pull / noise) <= model_->diagonal()[i]) continue;
+      Member& member = (at_kink ? entering : free).emplace_back();
+      member.at = i;
+      member.pull = pull;
+      member.curvature = known.curvature(columns[i], t);
+      member.room = known.kinks(columns[i], t);
+      if (at_kink) (pull > 0 ? member.room.low : member.room.high) = t;
+    }
+  });
 }
 
 // Sweeps while the support changes fast enough to repay them.

@@ -16,8 +16,8 @@ class ActiveSet {
   explicit ActiveSet(GramModel& model) : model_(&model) {}
 
   // Returns the fall in the objective. `noise` is the rounding in the correlation of a column of unit
-  // curvature.
-  double minimize(const Penalty& penalty, double noise, Budget& budget);
+  // curvature. The correlations `expected` at the minimum, if given, tell which coordinates to try first.
+  double minimize(const Penalty& penalty, double noise, Budget& budget, const Vector* expected = nullptr);
 
   // Mirror GramModel's follow and update.
   void follow(const IndexList& kept);
@@ -61,7 +61,8 @@ class ActiveSet {
 
   GramModel* model_;
   Cholesky<double> factor_;
-  std::vector<Member> members_;  // in the factor's order
+  std::vector<Member> members_;          // in the factor's order
+  std::vector<Member> free_, entering_;  // kept for their memory
   bool blurred_ = false;
   Vector coef_;  // runs ahead of the model's within a round
 };

@@ -73,10 +73,8 @@ void descend(ColumnModel& model, const Penalty& penalty, Budget& budget,
              const std::function<bool(double)>& done) {
   const IndexList all = first_indices(model.coordinates().size());
   IndexList unpenalized = all;
-  std::erase_if(unpenalized, [&](Index i) {
-    const Interval domain = penalty.dual_domain(model.coordinates().columns()[i]);
-    return domain.low != 0 && domain.high != 0;
-  });
+  std::erase_if(unpenalized,
+                [&](Index i) { return !penalty.free_on_a_side(model.coordinates().columns()[i]); });
   double previous = kInfinity;
   for (Index iterations = 12, pause = 0; budget.left(); --pause) {
     const double first = sweep(model, penalty, all).decrease;

@@ -104,7 +104,7 @@ class RowSpace final : public DualSpace {
     factor_.truncate(0);
     auto system = factor_.grow(rows);
     system.setZero();
-    design_.add_outer_gram(scales, system);
+    design_.add_outer_gram(scales, system, Rounding::kNone);
     mirror_lower(system);
     Vector means = Vector::Zero(rows);
     if (hessian_.centred()) {

@@ -26,18 +26,23 @@ void GramModel::follow(const IndexList& kept) {
 // The last row of `out` belongs to a column of ones.
 void GramModel::weighted_gram(const Vector& weights, Index known, MatrixSlot out) const {
   const Design& design = coordinates_->design();
-  const Matrix ones = Matrix::Ones(design.rows(), 1);
+  const Matrix none(design.rows(), 0);
   const Index added = out.rows() - known;
   if (coarse_) {
     Buffer<float> memory;
     auto narrow = memory.table(out.rows(), out.rows());
     narrow.setZero();
-    design.add_gram(coordinates_->distinct_columns(), ones, weights, known, narrow, Rounding::kNone);
+    // The blocks of coupled outputs would each be rounded their own way, and then not fit together.
+    const Rounding rounding = hessian_->coupled() ? Rounding::kNone : Rounding::kShort;
+    design.add_gram(coordinates_->distinct_columns(), none, weights, known, narrow, rounding);
     out.bottomRows(added) = narrow.bottomRows(added).cast<double>();
+    // Rounding may have scaled the column of ones.
+    if (const double squares = out(out.rows() - 1, out.rows() - 1); squares > 0)
+      out.bottomRows(1) *= std::sqrt(weights.sum() / squares);
     out.diagonal().tail(added) *= 1 + 1e-5;
   } else {
     out.bottomRows(added).setZero();
-    design.add_gram(coordinates_->distinct_columns(), ones, weights, known, out);
+    design.add_gram(coordinates_->distinct_columns(), none, weights, known, out, Rounding::kNone);
   }
 }
 

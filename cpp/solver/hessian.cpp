@@ -34,6 +34,13 @@ Vector Hessian::intercept_change(Vector whitened) const {
   return -whitened;
 }
 
+Vector Hessian::intercept_response(const Matrix& linear) const {
+  Vector sums = coupled() ? Vector(weigh(linear).colwise().sum())
+                          : Vector::Constant(1, rows_.diagonal.col(0).dot(linear.col(0)));
+  whiten(sums);
+  return intercept_change(sums);
+}
+
 Matrix Hessian::weigh(const Matrix& linear) const {
   Matrix weighed = rows_.diagonal.cwiseProduct(linear);
   if (!coupled()) return weighed;
@@ -46,11 +53,8 @@ Hessian::Move Hessian::move(const Coordinates& coordinates, const Vector& direct
   Matrix linear = coordinates.multiply(direction);
   // What all outputs share has no effect, and would only cancel.
   if (coupled()) linear.colwise() -= Vector(linear.col(0));
-  for (int round = 0; centred() && round < centrings; ++round) {
-    Vector sums = weigh(linear).colwise().sum();
-    whiten(sums);
-    linear.rowwise() += intercept_change(sums).transpose();
-  }
+  for (int round = 0; centred() && round < centrings; ++round)
+    linear.rowwise() += intercept_response(linear).transpose();
   Matrix weighed = weigh(linear);
   const double energy = std::max(weighed.cwiseProduct(linear).sum(), 0.0);
   return {std::move(linear), std::move(weighed), energy};

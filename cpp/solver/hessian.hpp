@@ -22,6 +22,8 @@ class Hessian {
   void whiten(VectorSlot sums) const;
   // The change in the intercept that goes with moving the coefficients by d, given sum of d_i s_i.
   Vector intercept_change(Vector whitened) const;
+  // The same, given the move of the linear predictor.
+  Vector intercept_response(const Matrix& linear) const;
 
   // Each row's Hessian times that row of `linear`.
   Matrix weigh(const Matrix& linear) const;

@@ -53,9 +53,10 @@ class GramModel final : public Quadratic {
  public:
   using View = Eigen::Map<Matrix, 0, Eigen::OuterStride<>>;
 
-  // A `coarse` matrix is computed in single precision and slightly damped, for solvers that iterate anyway.
-  GramModel(const Coordinates& coordinates, const Hessian& hessian, bool coarse);
+  // A `coarse` matrix is computed from rounded values and slightly damped, for solvers that iterate anyway.
+  GramModel(const Coordinates& coordinates, const Hessian& hessian, bool coarse = false);
 
+  bool coarse() const { return coarse_; }
   View matrix() const { return leading(count(diagonal_)); }
 
   // Follows the coordinates after they became those at the increasing places `kept`, and then new ones.

@@ -30,6 +30,16 @@ def fit_elastic_net(
     dense: bool,
     /,
 ) -> tuple[Any, ...]: ...
+def fit_tall_elastic_net(
+    data: Data,
+    columns: Columns,
+    scales: Array | None,
+    settings: Settings,
+    l1: float,
+    l2: float,
+    lam: float,
+    /,
+) -> tuple[Any, ...] | None: ...
 def fit_power(
     data: Data,
     columns: Columns,

@@ -1,11 +1,18 @@
 """What the functions return."""
 
 from dataclasses import dataclass, field
+from numbers import Integral
 from typing import Any
 
 import numpy as np
 
 from proxfit._types import Array, Matrix
+
+_BY_STRENGTH = ("fixed_point", "backward_error", "duality_gap", "exhaustive")
+
+
+def weakest_certificate(names: list[str]) -> str:
+    return names[0] if len(names) == 1 else min(names, key=_BY_STRENGTH.index)
 
 
 @dataclass(eq=False)
@@ -128,13 +135,17 @@ class Path:
         return f"Path({span}, coefs of shape {self.coefs.shape}, converged={self.converged.all()})"
 
     def __getitem__(self, index: int) -> Result:
+        if not isinstance(index, Integral):
+            raise TypeError(
+                f"A path's index must be an integer, not {type(index).__name__}. For a lam, use at()."
+            )
         row = self.coefs[index] if isinstance(self.coefs, np.ndarray) else self.coefs[[index]].toarray()
         return Result(
             row.reshape(*self.intercepts.shape[1:], -1).copy(),
             self.intercepts[index].copy(),
             self.objectives[index].copy(),
             self.gaps[index].copy(),
-            str(min(np.ravel(self.certificates[index]))),
+            weakest_certificate(np.ravel(self.certificates[index]).tolist()),
             bool(self.converged[index].all()),
             int(self.n_iters[index].max()),
             str(np.ravel(self.solvers[index])[0]),

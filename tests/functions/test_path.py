@@ -116,6 +116,11 @@ def test_each_solver_can_follow_a_path(solver):
     assert_allclose(path.objectives, [reference.lasso(X, y, lam).objective for lam in (5, 50)], rtol=1e-6)
 
 
+def test_a_slice_of_a_path_is_refused():
+    with pytest.raises(TypeError, match="must be an integer, not slice"):
+        proxfit.path(*make_problem(), 5)[1:3]
+
+
 def test_a_lam_that_is_not_on_the_path_is_refused():
     X, y = make_problem()
     path = proxfit.path(pd.DataFrame(X).add_prefix("x"), y, [8, 2])

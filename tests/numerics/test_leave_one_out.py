@@ -152,6 +152,23 @@ def options_of(kind, shape, rng):
     return every.get(kind, {})
 
 
+@pytest.mark.parametrize("shape", [(400, 30), (60, 70), (25, 400)])
+@pytest.mark.parametrize("kind", ["standardize", "weights", "factors", "no intercept"])
+def test_standardized_ridge_to_nine_digits(shape, kind, rng, no_refits):
+    X, y = make_problem(*shape)
+    X[:, 4], X[:, 5] = np.arange(len(y)) < 2, np.arange(len(y)) == 3
+    options, lams = options_of(kind, shape, rng) | {"standardize": True}, np.geomspace(1e4, 0.1, 12)
+    found, factors = held_out(X, y, lams, **options), options.get("penalty_factor", np.ones(shape[1]))
+    X, factors = X[:, np.isfinite(factors)], factors[np.isfinite(factors)]
+    A = np.column_stack([X, np.full(len(y), kind != "no intercept")])
+    for i in [0, 1, 2, 3, len(y) - 1]:
+        w = options.get("sample_weight", np.ones(len(y))) * (np.arange(len(y)) != i)
+        variances = np.average((X - np.average(X, axis=0, weights=w)) ** 2, axis=0, weights=w)
+        ridge = np.diag(np.append(factors * np.where(variances > 0, variances, 1), kind == "no intercept"))
+        expected = [y[i] - A[i] @ np.linalg.solve(A.T * w @ A + lam * ridge, A.T * w @ y) for lam in lams]
+        np.testing.assert_allclose(found[i], expected, rtol=0, atol=1e-9 * y.std())
+
+
 @pytest.mark.parametrize("shape", [(30, 8), (20, 120)])
 @pytest.mark.parametrize("penalty", [None, L1(1), ElasticNet(1, 0.5), L2(1)])
 @pytest.mark.parametrize(

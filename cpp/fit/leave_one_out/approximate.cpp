@@ -24,7 +24,7 @@ class LeveragePath {
         leverages_(Vector::Zero(design_.rows())) {
     const Index size = design_.cols();
     gram_.setZero(size + 1, size + 1);
-    design_.add_gram(design_.all(), Matrix::Ones(design_.rows(), 1), fits.weights, 0, gram_);
+    design_.add_gram(design_.all(), Matrix(design_.rows(), 0), fits.weights, 0, gram_, Rounding::kNone);
     mirror_lower(gram_);
     means_ = (fits.centre ? 1 / total_weight_ : 0) * gram_.col(size).head(size);
     for (Index j = 0; j < size; ++j) gram_.col(j).head(size) -= total_weight_ * means_[j] * means_;
@@ -161,7 +161,7 @@ void approximate_by_rows(const FullFits& fits, Index place, const Vector& norms,
   Cholesky<double> factor;
   auto lower = factor.grow(rows);
   lower.setZero();
-  design.add_outer_gram(scales, lower);
+  design.add_outer_gram(scales, lower, Rounding::kNone);
   lower.diagonal() += fits.weights.cwiseInverse();
   if (!factor.factor(Vector::Zero(rows), design.team()).empty()) return;
   Matrix root = Matrix::Identity(rows, rows);

@@ -12,9 +12,7 @@ LooColumns::LooColumns(const FullFits& fits)
       unscalable_(fits.design.rows()),
       place_of_(fits.design.cols(), -1) {
   const ColumnMoments moments(fits.design, fits.weights, fits.weights);
-  norms_ = (moments.squares - (fits.centre ? 1 / total_weight_ : 0) * moments.sums.cwiseAbs2())
-               .cwiseMax(0)
-               .cwiseSqrt();
+  norms_ = moments.spreads(fits.weights, fits.centre).cwiseSqrt();
   for (Index j = 0; fits.standardize && j < fits.design.cols(); ++j) {
     const Vector stretches = stretches_of(read(j));
     ranges_.push_back({stretches.minCoeff(), stretches.maxCoeff()});
@@ -95,9 +93,16 @@ Matrix LooColumns::gram(const IndexList& rows, const IndexList& cols) {
 }
 
 Matrix LooColumns::pick(const Matrix& table, const IndexList& ids, Indices rows) const {
-  Matrix picked(count(ids), count(rows));
+  Matrix picked(count(rows), count(ids));
+  const bool adjacent =
+      std::ranges::adjacent_find(rows, [](Index a, Index b) { return b != a + 1; }) == rows.end();
   for (Index k = 0; k < count(ids); ++k) {
-    for (Index s = 0; s < count(rows); ++s) picked(k, s) = table(rows[s], place_of_[ids[k]]);
+    const auto column = table.col(place_of_[ids[k]]);
+    if (adjacent) {
+      picked.col(k) = column.segment(rows[0], count(rows));
+    } else {
+      picked.col(k) = column(rows);
+    }
   }
   return picked;
 }

@@ -22,7 +22,7 @@ class LooColumns {
   // Copies the columns that are new.
   Matrix gram(const IndexList& rows, const IndexList& cols);
 
-  // For columns that are known. The first two have a row for each id.
+  // For columns that are known. The first two have a column for each id.
   Matrix values(const IndexList& ids, Indices rows) const { return pick(values_, ids, rows); }
   Matrix stretches(const IndexList& ids, Indices rows) const { return pick(stretches_, ids, rows); }
   Matrix multiply(const IndexList& ids, const Matrix& coefs) const;

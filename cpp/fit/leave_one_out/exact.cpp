@@ -5,6 +5,7 @@
 #include "fit/leave_one_out/columns.hpp"
 #include "fit/leave_one_out/fold_homotopy.hpp"
 #include "fit/leave_one_out/held_out.hpp"
+#include "fit/leave_one_out/series.hpp"
 #include "linalg/cholesky.hpp"
 #include "linalg/product.hpp"
 
@@ -32,6 +33,12 @@ class FoldsAtStrength {
   void solve(IndexList rows, Index& entering, Eigen::Ref<Vector, 0, Eigen::InnerStride<>> out) {
     if (count(free_) > std::min<Index>(4 * design_.rows() + 500, 8000) || !invert()) return;
     measure();
+    if (fits_.penalty.smooth() && fixed_.empty() && !free_.empty()) {
+      const Vector found =
+          held_out_by_series(fits_, columns_, {free_, inverse_, coef_(free_), residual_}, rows);
+      for (Index s = 0; s < count(rows); ++s) out[rows[s]] = found[s];
+      std::erase_if(rows, [&](Index i) { return !std::isnan(out[i]); });
+    }
     const Index wanted = entering + 32;
     const bool everything = design_.cols() <= design_.rows() || 2 * count(fixed_) <= 3 * wanted;
     std::vector<bool> chosen(design_.cols()), moved(design_.cols());
@@ -178,13 +185,13 @@ class FoldsAtStrength {
   void solve_folds(Indices rows, MatrixSlot steps, VectorSlot own) const {
     const Index free = tableau_.free, size = count(candidates_);
     const auto response = tableau_.matrix.leftCols(free);
-    const Matrix values = columns_.values(candidates_, rows);
+    const Matrix values = columns_.values(candidates_, rows).transpose();
     Matrix couplings = values;
     couplings.topRows(free).setZero();
     add_product(-1, response, values.topRows(free), couplings, team_);
 
     const bool alike = !fits_.standardize && (fits_.ratios(rows).array() == 1).all();
-    const Matrix stretches = fits_.standardize ? columns_.stretches(candidates_, rows)
+    const Matrix stretches = fits_.standardize ? Matrix(columns_.stretches(candidates_, rows).transpose())
                                                : Matrix::Ones(size, alike ? 1 : count(rows));
     const Vector ratios = fits_.ratios(rows.first(stretches.cols()));
     const Matrix kinks = tableau_.kinks.asDiagonal() * stretches * ratios.asDiagonal();

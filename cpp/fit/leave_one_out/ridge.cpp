@@ -26,6 +26,28 @@ Matrix resolvents(const Vector& eigenvalues, const Vector& lams) {
   });
 }
 
+// What all rows share: the factors of T + lam I, and their solutions for B' times the weighted targets.
+struct Resolvents {
+  IndexList null;  // where T has a zero eigenvalue
+  std::vector<ShiftedFactor> factors;
+  Matrix null_components, solved;  // the columns of `solved` are by target, and then by lam
+
+  Resolvents(const Tridiagonal& t, const Matrix& components, const Vector& lams, Team& team)
+      : solved(t.size(), components.cols() * count(lams)) {
+    const Tridiagonal regular = t.without_null_space();
+    for (Index k = 0; k < t.size(); ++k) {
+      if (regular.diagonal[k] == kInfinity) null.push_back(k);
+    }
+    null_components = components(null, all);
+    factors.reserve(lams.size());
+    for (const double lam : lams) factors.emplace_back(regular, lam);
+    team.run(solved.cols(), work(8, solved.size()), [&](Index k) {
+      solved.col(k) = components.col(k / count(lams));
+      factors[k % count(lams)].solve(solved.col(k));
+    });
+  }
+};
+
 // For some rows, one in each row of these: r = residuals + lam * residual_rests, 1 - h = slack + lam *
 // slack_rests. Residuals are times the root of the row's weight.
 struct Split {
@@ -33,8 +55,7 @@ struct Split {
   Matrix residuals, slack_rests, residual_rests;
   Vector penalized_mass;  // the squared norm of the row of B
 
-  Split(const MatrixView& basis, const Tridiagonal& t, const Matrix& components, const Vector& lams,
-        Team& team);
+  Split(const MatrixView& basis, const Resolvents& shared, Team& team);
 };
 
 // The diagonal of B inverse(T + lam I) B' needs no eigenvectors: it is the squared norm of inverse(L) b,
@@ -59,28 +80,15 @@ Matrix inverse_diagonals(const MatrixView& basis, const std::vector<ShiftedFacto
   return out;
 }
 
-// `components` is B' times the weighted targets. The parts at lam = 0 cover only the null space within B.
-Split::Split(const MatrixView& basis, const Tridiagonal& t, const Matrix& components, const Vector& lams,
-             Team& team)
-    : slack(Vector::Zero(basis.rows())), penalized_mass(Vector::Zero(basis.rows())) {
-  const Tridiagonal regular = t.without_null_space();
-  IndexList null;
-  for (Index k = 0; k < t.size(); ++k) {
-    penalized_mass += basis.col(k).cwiseAbs2();
-    if (regular.diagonal[k] < kInfinity) continue;
-    null.push_back(k);
-    slack += basis.col(k).cwiseAbs2();
-  }
-  residuals = product(Matrix(basis(all, null)), Matrix(components(null, all)), team);
-  std::vector<ShiftedFactor> factors;
-  for (const double lam : lams) factors.emplace_back(regular, lam);
-  slack_rests = inverse_diagonals(basis, factors, team);
-  Matrix solved(t.size(), components.cols() * count(lams));
-  team.run(solved.cols(), work(8, solved.size()), [&](Index k) {
-    solved.col(k) = components.col(k / count(lams));
-    factors[k % count(lams)].solve(solved.col(k));
-  });
-  residual_rests = product(basis, solved, team);
+// The parts at lam = 0 cover only the null space within B.
+Split::Split(const MatrixView& basis, const Resolvents& shared, Team& team)
+    : slack(Vector::Zero(basis.rows())),
+      residuals(product(Matrix(basis(all, shared.null)), shared.null_components, team)),
+      slack_rests(inverse_diagonals(basis, shared.factors, team)),
+      residual_rests(product(basis, shared.solved, team)),
+      penalized_mass(Vector::Zero(basis.rows())) {
+  for (const auto column : basis.colwise()) penalized_mass += column.cwiseAbs2();
+  for (const Index k : shared.null) slack += basis.col(k).cwiseAbs2();
 }
 
 class LeaveOneOut {
@@ -99,7 +107,7 @@ class LeaveOneOut {
     const RowSpectrum spectrum = row_spectrum(data_, lams_.minCoeff(), Detail::kTridiagonal);
     const Matrix weighted = targets_.transpose() * roots_.asDiagonal();
     const Matrix components = product(weighted, spectrum.penalized(), team_).transpose();
-    const Split split(spectrum.penalized(), spectrum.t, components, lams_, team_);
+    const Split split(spectrum.penalized(), Resolvents(spectrum.t, components, lams_, team_), team_);
     write(first_indices(count(roots_)), split, 1e-20);
     const Vector shrinkage = split.slack_rests.colwise().sum().transpose().cwiseProduct(lams_);
     const double rank = work(count(roots_)) - (data_.centre ? 1 : 0) - split.slack.sum();
@@ -109,32 +117,46 @@ class LeaveOneOut {
 
   WholeFits tall() {
     const TallSpectrum tall(data_);
-    const RowSpectrum spectrum = tall.of_rows(lams_.minCoeff(), Detail::kEigenvectors);
+    // Eigenvectors take the lams out of the cost of each row, which only many rows repay.
+    const auto size = work(data_.design.cols());
+    const bool many = work(count(roots_), count(lams_) * 3 - 40) > 16 * size * (110 + size / 3);
+    const RowSpectrum spectrum =
+        tall.of_rows(lams_.minCoeff(), many ? Detail::kEigenvectors : Detail::kTridiagonal);
     to_basis_ = tall.coefficients(spectrum.basis).transpose();
     mean_in_basis_ = product(to_basis_, tall.digest().means, team_);
     Matrix correlations(data_.design.cols(), targets_.cols());
     data_.design.correlate(data_.design.all(), Matrix(data_.weights.asDiagonal() * targets_), correlations);
     components_ = product(to_basis_, correlations, team_);
-    write_every_row(spectrum.t.diagonal);
+    const Resolvents shared(spectrum.t, components_.bottomRows(spectrum.t.size()), lams_, team_);
+    if (many) {
+      write_by_modes(spectrum.t.diagonal);
+    } else {
+      write_by_lams(shared);
+    }
 
     IndexList high = first_indices(count(roots_));
     std::erase_if(high, [&](Index i) { return slack_[i] >= kHighLeverage; });
     const double noise = std::min(square(8 * std::max(tall.digest().distortion, 16 * kEpsilon)), 1e-20);
     for (Index first = 0; first < count(high); first += 32) {
       const IndexList rows(high.begin() + first, high.begin() + std::min(first + 32, count(high)));
-      write(rows, split_high_rows(rows, spectrum.t), noise);
+      write(rows, split_high_rows(rows, shared), noise);
     }
-    return whole_fits(spectrum.t.diagonal);
+    return whole_fits(spectrum.t, shared);
   }
 
  private:
-  WholeFits whole_fits(const Vector& eigenvalues) const {
-    Matrix shares = Matrix::Ones(components_.rows(), count(lams_));
-    shares.bottomRows(count(eigenvalues)) = eigenvalues.asDiagonal() * resolvents(eigenvalues, lams_);
-    const Matrix shrunken = components_.col(0).asDiagonal() * shares;
-    return {targets_.cols() == 1 ? product(to_basis_.transpose(), shrunken, team_) : Matrix(), false,
-            shares.colwise().sum()};
+  // A fit keeps the share T inverse(T + lam I) of the penalized components.
+  WholeFits whole_fits(const Tridiagonal& t, const Resolvents& shared) const {
+    Matrix kept = components_.col(0).replicate(1, count(lams_));
+    Vector freedom(count(lams_));
+    for (Index l = 0; l < count(lams_); ++l) {
+      kept.col(l).tail(t.size()) = t.times(shared.solved.col(l));
+      freedom[l] = work(kept.rows() - count(shared.null)) - lams_[l] * shared.factors[l].inverse_trace();
+    }
+    return {targets_.cols() == 1 ? product(to_basis_.transpose(), kept, team_) : Matrix(), false,
+            freedom.cwiseMax(0)};
   }
+
   double intercept_leverage() const { return data_.centre ? 1 / data_.weights.sum() : 0; }
 
   // The rows from `first` on in the orthonormal basis, a column each, before weighting.
@@ -143,7 +165,31 @@ class LeaveOneOut {
     rows.colwise() -= mean_in_basis_;
   }
 
-  void write_every_row(const Vector& eigenvalues) {
+  void write_by_lams(const Resolvents& shared) {
+    const Index penalized = shared.solved.rows();
+    slack_.resize(count(roots_));
+    team_.run_blocks(count(roots_), 96,
+                     work(count(roots_), to_basis_.size() + 4 * penalized * count(lams_)) / 8,
+                     [&](Index begin, Index end) {
+                       Matrix rows(to_basis_.rows(), end - begin);
+                       read_basis(begin, rows);
+                       const auto roots = roots_.segment(begin, end - begin).asDiagonal();
+                       const Matrix basis = roots * rows.transpose();
+                       auto residuals = targets_.middleRows(begin, end - begin);
+                       add_product(-1, rows.transpose(), components_, residuals, team_);
+                       Split split(basis.rightCols(penalized), shared, team_);
+                       split.residuals += roots * residuals;
+                       slack_.segment(begin, end - begin) =
+                           1 - intercept_leverage() * data_.weights.segment(begin, end - begin).array() -
+                           basis.rowwise().squaredNorm().array();
+                       split.slack += slack_.segment(begin, end - begin);
+                       IndexList which(end - begin);
+                       std::iota(which.begin(), which.end(), begin);
+                       write(which, split, -1);
+                     });
+  }
+
+  void write_by_modes(const Vector& eigenvalues) {
     const Index width = targets_.cols(), penalized = count(eigenvalues), lams = count(lams_);
     // The shares lam / (eigenvalue + lam) are smooth in lam, so they have a low rank to rounding level.
     const Matrix shrinkage = lams_.asDiagonal() * resolvents(eigenvalues, lams_).transpose();
@@ -186,13 +232,13 @@ class LeaveOneOut {
   }
 
   // The projection H of least squares has H H = H and H r = 0, which give 1 - h and r from the other rows.
-  Split split_high_rows(const IndexList& rows, const Tridiagonal& t) const {
+  Split split_high_rows(const IndexList& rows, const Resolvents& shared) const {
     Matrix basis(to_basis_.rows(), count(rows)), hat(count(roots_), count(rows));
     team_.run(count(rows), work(count(rows), to_basis_.size()),
               [&](Index s) { read_basis(rows[s], basis.col(s)); });
     data_.design.multiply(data_.design.all(), product(to_basis_.transpose(), basis, team_), hat);
-    const Matrix weighted = roots_(rows).asDiagonal() * basis.bottomRows(t.size()).transpose();
-    Split split(weighted, t, components_.bottomRows(t.size()), lams_, team_);
+    const Matrix weighted = roots_(rows).asDiagonal() * basis.bottomRows(shared.solved.rows()).transpose();
+    Split split(weighted, shared, team_);
     for (Index s = 0; s < count(rows); ++s) {
       auto column = hat.col(s);
       column.array() += intercept_leverage() - mean_in_basis_.dot(basis.col(s));
@@ -208,27 +254,29 @@ class LeaveOneOut {
 
   // A slack of at most `noise` stands for zero.
   void write(const IndexList& rows, const Split& split, double noise) {
-    for (Index s = 0; s < count(rows); ++s) {
-      const Index i = rows[s];
-      const bool interpolated = split.slack[s] <= noise && shares_[i] == 1;
+    team_.run_blocks(count(rows), 64, work(count(rows), out_.rows(), 8), [&](Index begin, Index end) {
       for (Index k = 0; k < out_.rows(); ++k) {
         const Index t = k / count(lams_), l = k % count(lams_);
-        double residual = split.residual_rests(s, k), slack = split.slack_rests(s, l);
-        if (!interpolated) {
-          residual = split.residuals(s, t) + lams_[l] * residual;
-          slack = 1 - shares_[i] + shares_[i] * (split.slack[s] + lams_[l] * slack);
+        for (Index s = begin; s < end; ++s) {
+          const Index i = rows[s];
+          const bool interpolated = split.slack[s] <= noise && shares_[i] == 1;
+          double residual = split.residual_rests(s, k), slack = split.slack_rests(s, l);
+          if (!interpolated) {
+            residual = split.residuals(s, t) + lams_[l] * residual;
+            slack = 1 - shares_[i] + shares_[i] * (split.slack[s] + lams_[l] * slack);
+          }
+          const bool known = (interpolated ? split.penalized_mass[s] : slack) > kUnknown;
+          out_(k, i) = known ? residual / (slack * roots_[i]) : std::nan("");
         }
-        const bool known = (interpolated ? split.penalized_mass[s] : slack) > kUnknown;
-        out_(k, i) = known ? residual / (slack * roots_[i]) : std::nan("");
       }
-    }
+    });
   }
 
   const RidgeData& data_;
   Team& team_;
   const Vector& lams_;
   Vector roots_, shares_;
-  Matrix targets_;  // centred; write_every_row leaves the residuals of least squares
+  Matrix targets_;  // centred; for tall data, they become the residuals of least squares
   MatrixSlot out_;
 
   // For tall data.

@@ -15,8 +15,7 @@ Pool::Pool(const Design& design, const Loss& loss, const ColumnTerms& terms, Ind
   correlation_ = std::move(moments.correlation);
   norms_ = Certifier(loss, moments.squares.cwiseSqrt()).norms();
   hessian_.emplace(loss, point_, design.team());
-  curvatures_ = 2 * moments.squares;
-  if (loss.fit_intercept()) curvatures_ -= moments.sums.cwiseAbs2() * (2 / loss.weights().sum());
+  curvatures_ = 2 * moments.spreads(loss.weights(), loss.fit_intercept());
   for (Index j = 0; j < design.cols(); ++j) {
     const bool fixed = terms.bounds(j).low == terms.bounds(j).high;
     if (fixed || curvatures_[j] <= 1e-13 * moments.squares[j]) curvatures_[j] = 0;
@@ -68,7 +67,7 @@ void Pool::gather(IndexList wanted) {
       gram_->follow(kept);
       active_set_->follow(kept);
     } else {
-      active_set_.emplace(gram_.emplace(coordinates_, *hessian_, false));
+      active_set_.emplace(gram_.emplace(coordinates_, *hessian_));
     }
   }
   anchor_ = spread(measured_);

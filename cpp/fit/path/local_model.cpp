@@ -10,6 +10,7 @@ namespace proxfit {
 namespace {
 
 constexpr Index kLargestModelGram = 8192;  // 512 MB
+constexpr Index kLargestRoughFactor = 600;
 
 }  // namespace
 
@@ -18,17 +19,37 @@ LossValue value_after(const Point& from, const Vector& coef, const Vector& corre
   return {std::max(from.loss.value - fall, 0.0), std::max(from.loss.shrink_cost - fall, 0.0)};
 }
 
+// These two and the cost of a Gram matrix are rough counts of cycles.
+double LocalModel::product_cost() const {
+  const Design& design = coordinates_->design();
+  const auto outputs = work(loss_->outputs());
+  return design.entries(coordinates_->distinct_columns()) * (design.sparse() ? 2 : 0.25) * (1 + outputs / 4) +
+         12 * work(design.rows()) * outputs + 3000;
+}
+
+double LocalModel::factor_cost() const {
+  const auto size = work(coordinates_->size());
+  return size * size * size / 150 + 3 * square(size);
+}
+
 double LocalModel::gram_cost() const {
   const Design& design = coordinates_->design();
-  const auto size = work(coordinates_->size()), rows = work(design.rows()), outputs = work(loss_->outputs());
-  // In rough cycle counts.
+  const auto outputs = work(loss_->outputs());
   const double entries = design.entries(coordinates_->distinct_columns());
-  const double pairs = square(entries) / rows * outputs * (outputs + 1) / 2;
+  const double pairs = square(entries) / work(design.rows()) * outputs * (outputs + 1) / 2;
   const double gram =
       design.sparse() ? pairs + 6 * entries * square(outputs) : pairs / 80 + entries * square(outputs) * 0.7;
-  const double products =
-      entries * (design.sparse() ? 2 : 0.25) * (1 + outputs / 4) + 12 * rows * outputs + 3000;
-  return (gram + size * size * size / 150 + 3 * square(size)) / (products + (gram_ ? square(size) : 0));
+  return (gram + factor_cost()) / (product_cost() + (gram_ ? square(work(coordinates_->size())) : 0));
+}
+
+// Under a quadratic loss, each solve on a coarse matrix adds about three digits and needs a pass over X.
+bool LocalModel::prefers_coarse() const {
+  const Design& design = coordinates_->design();
+  const auto norms = certifier_->norms().array();
+  const Index size = coordinates_->size();
+  if (precise_ || !(norms < 1e12 && (norms > 1e-8 || norms == 0)).all()) return false;
+  if (!loss_->quadratic()) return work(design.rows(), size, size) > 3e6;
+  return single_ && !design.sparse() && size > 600 && square(work(size)) > work(50, design.cols());
 }
 
 // A Gram model is exact and does not mind correlation, so it has the benefit of the doubt.
@@ -41,6 +62,7 @@ bool LocalModel::prefers_gram(bool smooth, bool rough) const {
   if (slow_by_columns_) return true;
   if (rough && !gram_ && loss_->quadratic() && !design.sparse() && gram_cost() > 8) return false;
   if (size <= 256) return true;
+  if (single_ && design.sparse() && size > 900 && factor_cost() > 10 * product_cost()) return false;
   if (smooth) return gram_cost() < 150;
   const double entries = design.entries(coordinates_->columns());
   return square(size) < entries * (design.sparse() ? (loss_->quadratic() ? 20 : 4) : 4);
@@ -54,6 +76,10 @@ bool LocalModel::prefers_gram(const Penalty& penalty, bool rough) const {
          prefers_gram(true, false);
 }
 
+bool LocalModel::finishes(bool rough) const {
+  return gram_ && !(rough && coordinates_->size() > kLargestRoughFactor);
+}
+
 void LocalModel::drop() {
   secants_.clear();
   active_set_.reset();
@@ -61,7 +87,7 @@ void LocalModel::drop() {
   columns_.reset();
 }
 
-void LocalModel::build(const LossPoint& at, double damping, bool gram) {
+void LocalModel::build(const LossPoint& at, double damping, bool gram, bool coarse) {
   drop();
   const Design& design = coordinates_->design();
   if (!hessian_ || !loss_->quadratic()) hessian_.emplace(*loss_, at, design.team(), damping);
@@ -69,10 +95,6 @@ void LocalModel::build(const LossPoint& at, double damping, bool gram) {
     columns_.emplace(*coordinates_, *hessian_);
     return;
   }
-  const auto norms = certifier_->norms().array();
-  const bool coarse = !loss_->quadratic() && !precise_ && !design.sparse() &&
-                      work(design.rows(), coordinates_->size(), coordinates_->size()) > 3e6 &&
-                      (norms < 1e12 && (norms > 1e-8 || norms == 0)).all();
   gram_.emplace(*coordinates_, *hessian_, coarse);
   active_set_.emplace(*gram_);
 }
@@ -100,21 +122,39 @@ double LocalModel::minimize(const Point& from, bool evaluated, const Penalty& pe
     if (!slow_by_columns_ || !prefers_gram(false, false)) return decrease;
     const Vector reached = columns_->coef(), correlation = columns_->correlations();
     columns_.reset();
-    active_set_.emplace(gram_.emplace(*coordinates_, *hessian_, false));
+    active_set_.emplace(gram_.emplace(*coordinates_, *hessian_));
     gram_->anchor(reached, correlation, {});
+  } else if (goal.forecast != nullptr && !loss_->quadratic()) {
+    // The model is made to agree with the loss near the minimum, and not where it starts.
+    const Vector seen = goal.forecast->correlation + gram_->times(goal.forecast->coef - from.coef);
+    gram_->anchor(from.coef, seen.array().isFinite().select(seen, from.correlation), {});
   } else {
     gram_->anchor(from.coef, from.correlation, {});
   }
   const double length = std::sqrt(2 * from.loss.value) + certifier_->blur(coordinates_->columns(), from.coef);
+  if (!finishes(goal.rough)) return decrease + sweep_roughly(penalty, goal.share, budget);
   const Vector origin = gram_->coef();
-  const double gain = active_set_->minimize(penalty, 4 * kEpsilon * length, budget);
+  const double gain = active_set_->minimize(penalty, 4 * kEpsilon * length, budget,
+                                            goal.forecast != nullptr ? &goal.forecast->correlation : nullptr);
   undone_ = false;
-  if (!loss_->quadratic()) return decrease + gain;
+  if (!loss_->quadratic() || coarse()) return decrease + gain;
   const double moved = (gram_->coef() - origin).cwiseAbs().dot(gram_->diagonal().cwiseSqrt());
   if (moved <= (well_conditioned() ? 1e4 : 1) * length) return decrease + gain;
   if (evaluated) return refine(from, penalty, length, budget);
   if (!(moved <= 1e4 * length)) undo(from.coef, from.correlation);
   return decrease + gain;
+}
+
+double LocalModel::sweep_roughly(const Penalty& penalty, double share, Budget& budget) {
+  const IndexList all = first_indices(coordinates_->size());
+  double total = 0;
+  for (int round = 0; round < 30 && budget.left(); ++round) {
+    const double gain = sweep(*gram_, penalty, all).decrease;
+    budget.spend(gram_->coef());
+    total += gain;
+    if (gain <= share / 12 * total) break;
+  }
+  return total;
 }
 
 // A Gram matrix blurs the correlations in proportion to the move, which ill-conditioning makes huge. Each

@@ -5,6 +5,7 @@
 #include <optional>
 
 #include "fit/certificate.hpp"
+#include "fit/path/trail.hpp"
 #include "solver/active_set.hpp"
 
 namespace proxfit {
@@ -19,20 +20,26 @@ struct Point {
 // less than `share` to the fall so far. A solve on a Gram matrix is exact.
 struct Goal {
   double tol, share;
+  bool rough = false;                  // even a Gram matrix is then only swept, if it is large
+  const Waypoint* forecast = nullptr;  // of the loss's own minimum
 };
 
 class LocalModel {
  public:
-  LocalModel(const Coordinates& coordinates, const Loss& loss, const Certifier& certifier)
-      : coordinates_(&coordinates), loss_(&loss), certifier_(&certifier) {}
+  // A Gram matrix for a `single` fit has no later strengths to repay it.
+  LocalModel(const Coordinates& coordinates, const Loss& loss, const Certifier& certifier, bool single)
+      : coordinates_(&coordinates), loss_(&loss), certifier_(&certifier), single_(single) {}
 
   bool built() const { return gram_ || columns_; }
+  // Whether a solve on the Gram matrix, with that goal, ends at its minimum.
+  bool finishes(bool rough) const;
   bool has_gram() const { return gram_.has_value(); }
+  bool coarse() const { return gram_ && gram_->coarse(); }
   bool well_conditioned() const { return !undone_ && active_set_->well_conditioned(); }
   // Whether rounding cut the last solve short.
   bool blurred() const { return undone_ || active_set_->blurred(); }
   std::optional<double> freedom(const Penalty& penalty) {
-    return active_set_ ? active_set_->freedom(penalty) : std::nullopt;
+    return active_set_ && !coarse() ? active_set_->freedom(penalty) : std::nullopt;
   }
   const Hessian& hessian() const { return *hessian_; }
   Quadratic& quadratic() { return gram_ ? static_cast<Quadratic&>(*gram_) : *columns_; }
@@ -44,7 +51,8 @@ class LocalModel {
   bool prefers_gram(const Penalty& penalty, bool rough) const;
 
   // `damping` is as for Loss::curvature. From `require_precision` on, no Gram matrix is coarse.
-  void build(const LossPoint& at, double damping, bool gram);
+  void build(const LossPoint& at, double damping, bool gram, bool coarse);
+  bool prefers_coarse() const;
   void require_precision() { precise_ = true; }
   void drop();
   // Follows the coordinates after they became those at the increasing places `kept`, and then new ones.
@@ -59,15 +67,19 @@ class LocalModel {
   Index lessons() const { return count(secants_); }
 
  private:
+  double product_cost() const;
+  double factor_cost() const;
   Certificate certify(const Point& from, const Penalty& penalty, const Vector& coef,
                       const Vector& correlation, double tol) const;
   double refine(const Point& from, const Penalty& penalty, double length, Budget& budget);
+  double sweep_roughly(const Penalty& penalty, double share, Budget& budget);
   void undo(const Vector& coef, const Vector& correlation);
   double descend_by_columns(const Point& from, const Penalty& penalty, Goal goal, Budget& budget);
 
   const Coordinates* coordinates_;
   const Loss* loss_;
   const Certifier* certifier_;
+  bool single_;
   std::optional<Hessian> hessian_;
   std::optional<GramModel> gram_;
   std::optional<ActiveSet> active_set_;

@@ -12,31 +12,25 @@ namespace {
 
 class PathSolver {
  public:
-  PathSolver(const Design& design, const Loss& loss, Penalty& penalty, const Settings& settings, bool single)
+  // `fits` counts the strengths to come, and is zero for the null model.
+  PathSolver(const Design& design, const Loss& loss, Penalty& penalty, const Settings& settings, Index fits)
       : design_(design),
         loss_(loss),
         penalty_(penalty),
         settings_(settings),
         outputs_(loss.outputs()),
-        single_(single) {
+        single_(fits <= 1) {
     const Coefficients start = choose_start();
-    const Matrix& residual = checked_.losses[0].residual;
-    const ColumnMoments moments(design, residual.col(0), loss.weights());
-    Matrix correlation(design.cols(), outputs_);
-    correlation.col(0) = moments.correlation;
-    if (outputs_ > 1) design.correlate(design.all(), residual, correlation);
-    certifier_.emplace(loss, moments.squares.cwiseSqrt());
     penalty.set_strength(1);
-    screen_.emplace(design, loss, penalty, certifier_->norms());
-    screen_->assume(correlation);
-    subproblem_.emplace(design, loss, *certifier_);
+    read_columns(start, repays_sketch(fits) ? design.sketch(loss.weights()) : nullptr);
+    subproblem_.emplace(design, loss, *certifier_, single_);
     working_set_.emplace(*subproblem_, *screen_, start.ids, takes_everything());
     checked_.coefs = start.values;
   }
 
   void run(const Vector& strengths, const Report& report) {
     plan(strengths);
-    if (repays_sketch()) screen_->use_sketch();
+
     while (!tasks_.empty()) {
       const auto end = tasks_.begin() + batch_size();
       std::vector<Task> batch(std::make_move_iterator(tasks_.begin()), std::make_move_iterator(end));
@@ -60,6 +54,8 @@ class PathSolver {
     run(Vector::Constant(1, 1e100), [&](Index /*place*/, const Fit& fit) { status = fit.status; });
     return status;
   }
+
+  void trust_unpenalized_columns() { subproblem_->trust_unpenalized_columns(); }
 
   // For the last point that was checked.
   double entry_strength() const {
@@ -96,6 +92,27 @@ class PathSolver {
     return plain;
   }
 
+  // The first pass over X finds the columns' norms, and their correlations at the start. Making a sketch
+  // serves as that pass, if the values are in the range of single precision.
+  void read_columns(const Coefficients& start, std::unique_ptr<Sketch> sketch) {
+    const Matrix& residual = checked_.losses[0].residual;
+    Matrix correlation(design_.cols(), outputs_);
+    const bool estimated =
+        sketch && start.ids.empty() && (sketch->norms() < 1e25 && sketch->norms() > 1e-25).all();
+    if (estimated) {
+      certifier_.emplace(loss_, sketch->norms());
+      sketch->correlate(residual, correlation);
+    } else {
+      const ColumnMoments moments(design_, residual.col(0), loss_.weights());
+      const auto norms = certifier_.emplace(loss_, moments.squares.cwiseSqrt()).norms().array();
+      if (sketch && !(norms < 1e25 && (norms > 1e-25 || norms == 0)).all()) sketch.reset();
+      correlation.col(0) = moments.correlation;
+      if (outputs_ > 1) design_.correlate(design_.all(), residual, correlation);
+    }
+    screen_.emplace(design_, loss_, penalty_, certifier_->norms(), std::move(sketch));
+    screen_->assume(correlation, estimated);
+  }
+
   // Whether a working set of everything is needed, or too cheap to be worth choosing from.
   bool takes_everything() const {
     const Index size = design_.cols() * outputs_;
@@ -127,10 +144,12 @@ class PathSolver {
     }
   }
 
-  // A sketch costs about four passes to make, and an eighth of X to keep, which only a path repays.
-  bool repays_sketch() const {
-    const bool wide = design_.cols() >= std::max<Index>(2 * design_.rows(), 1000);
-    return wide && count(tasks_) > 16 && !design_.sparse() && !takes_everything();
+  // A sketch costs about two passes from memory, or many from cache. Its error grows with the root of the
+  // number of rows.
+  bool repays_sketch(Index fits) const {
+    const bool wide = design_.cols() >= std::max<Index>(2 * design_.rows(), 1000) && design_.rows() <= 20000;
+    const bool large = design_.entries(design_.all()) > 4e6 && settings_.start.size() == 0;
+    return wide && !design_.sparse() && fits > (large ? 0 : 16) && !takes_everything();
   }
 
   // Neighbouring strengths share a working set, and a pass over X costs little more for many than for one.
@@ -210,7 +229,10 @@ class PathSolver {
     Certificate certificate = certify(task, b, coef, violators);
     if (last_round && !certificate.holds && loss_.quadratic())
       certifier_->accept_exact_fit(coef.ids, coef.values, certificate);
-    if (!last_round && !certificate.holds) {
+    // An exact fit has no relative gap, so it goes on while its objective collapses.
+    const bool collapsing = loss_.quadratic() && certifier_->nearly_exact(certificate.objective) &&
+                            certificate.objective < task.least_objective / 100;
+    if (!last_round && (!certificate.holds || collapsing)) {
       task.idle_rounds += incomplete || certificate.objective < (1 - 1e-7) * task.least_objective ? 0 : 1;
       task.least_objective = std::min(task.least_objective, certificate.objective);
       return false;
@@ -252,7 +274,7 @@ class PathSolver {
   // An unpenalized column's coefficients matter only through their differences, and are given with zero sum.
   Coefficients centre_classes(const Coefficients& coef) const {
     const auto free = [&](Index id) {
-      return penalty_.dual_domain(id / outputs_).low == 0 && penalty_.dual_domain(id / outputs_).high == 0;
+      return penalty_.free_towards(id / outputs_, 1) && penalty_.free_towards(id / outputs_, -1);
     };
     if (std::ranges::none_of(coef.ids, free)) return coef;
     Vector all = Vector::Zero(design_.cols() * outputs_);
@@ -291,22 +313,25 @@ bool has_unpenalized_columns(const Penalty& penalty) { return (penalty.terms().f
 
 void fit_path(const Design& design, const Loss& loss, Penalty& penalty, const Vector& strengths,
               const Settings& settings, const Report& report) {
-  bool separable = false;
+  std::optional<Status> null_model;
   if (!loss.quadratic() && has_unpenalized_columns(penalty)) {
     // Separation is clearest while no penalized coefficient moves.
     const Settings cold{.tol = 1e-6, .max_iter = 200, .start = {}};
-    separable = PathSolver(design, loss, penalty, cold, true).fit_null_model() == Status::kSeparable;
+    null_model = PathSolver(design, loss, penalty, cold, 0).fit_null_model();
   }
+  const bool separable = null_model == Status::kSeparable;
   Settings limited = settings;
   if (separable) limited.max_iter = std::min<Index>(settings.max_iter, 50);
-  PathSolver(design, loss, penalty, limited, count(strengths) == 1).run(strengths, [&](Index place, Fit fit) {
+  PathSolver solver(design, loss, penalty, limited, count(strengths));
+  if (null_model == Status::kConverged) solver.trust_unpenalized_columns();
+  solver.run(strengths, [&](Index place, Fit fit) {
     if (separable) fit.status = Status::kSeparable;
     report(place, std::move(fit));
   });
 }
 
 double entry_strength(const Design& design, const Loss& loss, Penalty& penalty, const Settings& settings) {
-  PathSolver solver(design, loss, penalty, settings, true);
+  PathSolver solver(design, loss, penalty, settings, 0);
   if (has_unpenalized_columns(penalty)) solver.fit_null_model();
   return solver.entry_strength() * (1 + 1e-11);  // rounding must not let a coefficient in
 }

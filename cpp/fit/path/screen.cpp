@@ -11,14 +11,16 @@ double inverse_strength(double strength) { return std::min(1 / strength, kUnpena
 
 }  // namespace
 
-Screen::Screen(const Design& design, const Loss& loss, const Penalty& penalty, const Vector& norms)
+Screen::Screen(const Design& design, const Loss& loss, const Penalty& penalty, const Vector& norms,
+               std::unique_ptr<Sketch> sketch)
     : design_(&design),
       weights_(&loss.weights()),
       outputs_(loss.outputs()),
       norms_(&norms),
       all_up_(design.cols()),
       all_down_(design.cols()),
-      row_of_(design.cols()) {
+      row_of_(design.cols()),
+      sketch_(std::move(sketch)) {
   const Index distinct = penalty.terms().uniform() ? 1 : design.cols();
   for (Index j = 0; j < distinct; ++j) {
     const Interval thresholds = penalty.slopes(j, 0);
@@ -38,21 +40,16 @@ void Screen::choose(IndexList columns) {
   inverse_down_ = all_down_(columns_);
 }
 
-void Screen::assume(const Matrix& correlation) {
+void Screen::assume(const Matrix& correlation, bool estimated) {
   choose(first_indices(design_->cols()));
   table_.table(correlation.rows(), correlation.cols()) = correlation;
-}
-
-void Screen::use_sketch() {
-  // The sketch's error grows with the root of the number of rows, and single precision has a short range.
-  const auto norms = norms_->array();
-  if (design_->rows() <= 20000 && (norms < 1e25 && (norms > 1e-25 || norms == 0)).all())
-    sketch_ = design_->sketch();
+  sketched_ = estimated;
 }
 
 void Screen::measure(const Coordinates& working, MatrixView residuals, const Vector& strengths,
                      bool complete) {
   conclusive_ = true;
+  suspects_.reset();
   sketched_ = sketch_ && !complete && measure_by_sketch(working, residuals, strengths);
   if (sketched_) return;
   // The margin keeps in view the columns that the next batch may need.
@@ -83,30 +80,34 @@ void Screen::skip_short_columns(const Coordinates& working, const MatrixView& re
 bool Screen::measure_by_sketch(const Coordinates& working, const MatrixView& residuals,
                                const Vector& strengths) {
   const Index size = design_->cols();
-  if (count(working.distinct_columns()) * 3 > size) return false;
+  if (count(working.distinct_columns()) * 3 > size || !design_->contiguous(working.distinct_columns()))
+    return false;
   auto table = table_.table(size, residuals.cols());
   sketch_->correlate(residuals, table);
-  Eigen::ArrayXd spread = sketch_->errors() * inverse_up_.max(-inverse_down_),
-                 nearest = Eigen::ArrayXd::Zero(size);
-  if (!spread.allFinite()) return false;
+  Eigen::ArrayXd spread = sketch_->errors() * inverse_up_.max(-inverse_down_);
+  if (!std::isfinite(spread.sum())) return false;
 
-  for (Index b = 0; b < count(strengths); ++b) {
-    for (Index k = 0; k < outputs_; ++k) {
-      const double length = residuals.col(b * outputs_ + k).norm();
-      nearest = nearest.max((ratio(measured(b, k)) + length * spread) * inverse_strength(strengths[b]));
-    }
-  }
+  spread(working.distinct_columns()) = -kInfinity;
   IndexList exact = working.distinct_columns();
-  nearest(exact) = 0;
-  for (Index j = 0; j < size; ++j) {
-    if (nearest[j] > 1 - 1e-9) exact.push_back(j);
+  const Vector lengths = residuals.colwise().norm();
+  constexpr Index kRun = 128;
+  for (Index begin = 0; begin < size; begin += kRun) {
+    const Index run = std::min(kRun, size - begin);
+    Eigen::Array<double, Eigen::Dynamic, 1, 0, kRun, 1> nearest = Eigen::ArrayXd::Zero(run);
+    for (Index v = 0; v < residuals.cols(); ++v) {
+      const auto bound = ratio(measured(v / outputs_, v % outputs_)) + (lengths[v] + 1e-300) * spread;
+      nearest = nearest.max(bound.segment(begin, run) * inverse_strength(strengths[v / outputs_]));
+    }
+    for (Index j = 0; j < run; ++j) {
+      if (nearest[j] > 1 - 1e-9) exact.push_back(begin + j);
+    }
   }
   if (count(exact) > count(working.distinct_columns()) * 5 / 4 + 64) {
     // Exact values would be wasted on points that are sure to fail.
     spread(working.distinct_columns()) = kInfinity;
     conclusive_ = false;
     for (Index b = 0; b < count(strengths); ++b) {
-      const double length = residuals.col(b * outputs_).norm();
+      const double length = lengths[b * outputs_];
       conclusive_ |= !(ratio(measured(b, 0)) > 1.001 * strengths[b] + length * spread).any();
     }
     if (!conclusive_) exact.resize(working.distinct_columns().size());
@@ -116,6 +117,7 @@ bool Screen::measure_by_sketch(const Coordinates& working, const MatrixView& res
   Matrix values(count(exact), residuals.cols());
   design_->correlate(exact, residuals, values);
   table(exact, Eigen::placeholders::all) = values;
+  if (conclusive_) suspects_ = std::move(exact);
   return true;
 }
 
@@ -134,6 +136,12 @@ IndexList Screen::violators(Index point, double strength) const {
   IndexList ids;
   for (Index k = 0; k < outputs_; ++k) {
     const auto ratios = ratio(measured(point, k));
+    if (suspects_) {
+      for (const Index j : *suspects_) {
+        if (ratios[j] > strength) ids.push_back(j * outputs_ + k);
+      }
+      continue;
+    }
     for (Index begin = 0; begin < count(columns_); begin += kRun) {
       const Index end = std::min(begin + kRun, count(columns_));
       if (end - begin == kRun && ratios.segment<kRun>(begin).maxCoeff() <= strength) continue;

@@ -2,6 +2,8 @@
 // next working set from what it sees.
 #pragma once
 
+#include <optional>
+
 #include "fit/certificate.hpp"
 #include "runtime/buffer.hpp"
 #include "solver/coordinates.hpp"
@@ -11,10 +13,9 @@ namespace proxfit {
 class Screen {
  public:
   // `penalty` has unit strength; entry thresholds are proportional to the strength.
-  Screen(const Design& design, const Loss& loss, const Penalty& penalty, const Vector& norms);
-
-  // From now on, passes go over a sketch of X, if X is of a kind that gains by it.
-  void use_sketch();
+  // Passes go over the sketch of X, unless that is null.
+  Screen(const Design& design, const Loss& loss, const Penalty& penalty, const Vector& norms,
+         std::unique_ptr<Sketch> sketch);
 
   // Finds Z' residuals for a batch of points. It is exact on the working set and wherever a threshold may be
   // passed, unless so many are passed that every such point is sure to fail. `complete` rules out that
@@ -25,7 +26,7 @@ class Screen {
   // Whether the correlations outside the working set are estimates.
   bool estimates() const { return sketched_; }
   // Takes the correlations of one point with all columns.
-  void assume(const Matrix& correlation);
+  void assume(const Matrix& correlation, bool estimated);
 
   double correlation(Index id, Index point) const;
   Vector correlations(const IndexList& ids, Index point) const;
@@ -65,6 +66,7 @@ class Screen {
   IndexList columns_, row_of_;  // the measured columns, and each column's row in the table
   Eigen::ArrayXd inverse_up_, inverse_down_;  // by row
   std::unique_ptr<Sketch> sketch_;
+  std::optional<IndexList> suspects_;  // set if the sketch has cleared all other columns
   bool sketched_ = false, conclusive_ = true;
   Buffer<double> table_;
   Eigen::ArrayXXd scores_;

@@ -5,15 +5,16 @@
 namespace proxfit {
 namespace {
 
-constexpr double kRoughShare = 0.02;  // a rough solve ends once a step adds so little to its gains
+constexpr double kRoughShare = 0.06;  // a rough solve ends once a step adds so little to its gains
 
 }  // namespace
 
-Subproblem::Subproblem(const Design& design, const Loss& loss, const Certifier& certifier)
+Subproblem::Subproblem(const Design& design, const Loss& loss, const Certifier& certifier, bool single)
     : loss_(&loss),
       certifier_(&certifier),
       coordinates_(design, loss.outputs(), {}),
-      model_(coordinates_, loss, certifier) {}
+      model_(coordinates_, loss, certifier, single),
+      trail_(loss.quadratic() ? 2 : 4) {}
 
 void Subproblem::select(const IndexList& kept, const IndexList& added, bool rough) {
   if (added.empty() && count(kept) == coordinates_.size()) return;
@@ -22,38 +23,58 @@ void Subproblem::select(const IndexList& kept, const IndexList& added, bool roug
   ids.insert(ids.end(), added.begin(), added.end());
   coordinates_ = Coordinates(coordinates_.design(), loss_->outputs(), std::move(ids));
   coordinates_.design().keep_close(coordinates_.distinct_columns());
+  trail_.follow(kept, coordinates_.size());
   const bool stale =
       !loss_->quadratic() && (loss_->outputs() > 1 || count(added) * 2 > count(kept) || refresh_due());
-  if (!model_.has_gram() || stale || !model_.prefers_gram(false, rough)) return model_.drop();
+  // Rounding all the columns costs less than adding half as many exactly.
+  const bool outgrown =
+      loss_->quadratic() && !model_.coarse() && count(added) * 2 > count(kept) && model_.prefers_coarse();
+  if (!model_.has_gram() || stale || outgrown || !model_.prefers_gram(false, rough)) return model_.drop();
   model_.follow(kept);
 }
 
 void Subproblem::start_at(Point point) {
   point_ = std::move(point);
+  beyond_.resize(0);
   evaluated_ = true;
   if (!loss_->quadratic()) linear_ = coordinates_.multiply(point_.coef);
 }
 
 Subproblem::Outcome Subproblem::solve(const Penalty& penalty, double tol, bool rough, Budget& budget) {
   if (coordinates_.size() == 0) return {.exact = true};
-  return loss_->quadratic() ? solve_quadratic(penalty, tol, rough, budget)
-                            : newton(penalty, tol, rough, budget);
+  forecast_ = trail_.forecast(penalty.strength());
+  beyond_.resize(0);
+  const Outcome outcome =
+      loss_->quadratic() ? solve_quadratic(penalty, tol, rough, budget) : newton(penalty, tol, rough, budget);
+  if (!rough)
+    trail_.add(penalty.strength(), coef(),
+               beyond_.size() > 0 ? model_.quadratic().correlations() : point_.correlation);
+  return outcome;
 }
 
 Subproblem::Outcome Subproblem::solve_quadratic(const Penalty& penalty, double tol, bool rough,
                                                 Budget& budget) {
+  // Too many solves on a coarse matrix show that conditioning is too bad for it.
+  if (model_.coarse() && !rough && ++coarse_solves_ > 7) {
+    model_.require_precision();
+    model_.drop();
+  }
   if (!model_.has_gram() && evaluated_) {
     const bool gram = model_.prefers_gram(penalty, rough);
-    if (gram || !model_.built()) model_.build(point_.loss, 0, gram);
+    if (gram || !model_.built())
+      model_.build(point_.loss, 0, gram,
+                   tol > 1e-9 && penalty.shape() == Shape::kPiecewiseQuadratic && model_.prefers_coarse());
   }
   const double decrease =
-      model_.minimize(point_, evaluated_, penalty, {tol, rough ? kRoughShare : 0}, budget);
+      model_.minimize(point_, evaluated_, penalty,
+                      {tol, rough ? kRoughShare : 0, rough, forecast_ ? &*forecast_ : nullptr}, budget);
   const Vector& correlation = model_.quadratic().correlations();
   static_cast<LossValue&>(point_.loss) = value_after(point_, model_.quadratic().coef(), correlation);
   point_.coef = model_.quadratic().coef();
   point_.correlation = correlation;
   evaluated_ = false;
   if (!model_.has_gram()) return {.settled = budget.left()};
+  if (model_.coarse() || !model_.finishes(rough)) return {.settled = false};
   const double objective = point_.loss.value + penalty.total(coordinates_.columns(), point_.coef);
   const double noise = square(4 * certifier_->blur(coordinates_.columns(), point_.coef));
   const bool idle = decrease <= std::max(1e-3 * tol, 1e-12) * objective + noise;
@@ -66,11 +87,12 @@ Subproblem::Outcome Subproblem::solve_quadratic(const Penalty& penalty, double t
 Subproblem::Outcome Subproblem::newton(const Penalty& penalty, double tol, bool rough, Budget& budget) {
   const IndexList& columns = coordinates_.columns();
   const bool may_separate = std::ranges::any_of(columns, [&](Index j) {
-    const Interval domain = penalty.dual_domain(j);
-    return domain.low == 0 || domain.high == 0;
+    return penalty.free_on_a_side(j) && !(inseparable_ && penalty.terms().factor(j) == 0);
   });
   Outcome outcome;
   double decrease = kInfinity, best_gap = kInfinity, first = 0, last = kInfinity;
+  double gap_before = 0;  // zero after a step that tells nothing of the rate
+  rate_ *= 1.3;           // the Hessian ages
   for (Index steps = 0, idle = 0;; ++steps) {
     const Certificate certificate =
         certifier_->certify(penalty, columns, point_.coef, point_.correlation, point_.loss, tol);
@@ -87,6 +109,15 @@ Subproblem::Outcome Subproblem::newton(const Penalty& penalty, double tol, bool 
         certificate.holds && (certificate.proof == Proof::kDualityGap || (small && trusted));
     if (!budget.left() || (tol > 0 && (finished || idle > 6))) return outcome;
     if (rough && decrease <= kRoughShare * (first - objective)) return outcome;
+    if (gap_before > 0) rate_ = std::max(certificate.gap / gap_before, 0.005);
+    if (steps > 0 && tol > 1e-9 && !rough && model_.has_gram() &&
+        rate_ * certificate.gap < 0.5 * tol * objective) {
+      Budget inner = inner_budget();
+      model_.minimize(point_, true, penalty, {tol, 0}, inner);
+      budget.spend(beyond_ = model_.quadratic().coef());
+      return {.settled = false};
+    }
+    gap_before = steps > 0 ? certificate.gap : 0;
     best_gap = std::min(best_gap, certificate.gap);
     last = std::min(last, objective);
 
@@ -94,8 +125,8 @@ Subproblem::Outcome Subproblem::newton(const Penalty& penalty, double tol, bool 
     if (idle > 1 || (small && certificate.holds)) ask_for_true_step();
     // The model is solved only as far as it can be trusted.
     const double share = std::clamp(std::sqrt(decrease / objective) / 10, 1e-5, 0.01);
-    const Point before = point_;
-    decrease = newton_step(penalty, {std::max(0.5 * tol, 1e-3 * certificate.gap / objective), share}, rough,
+    const Point before{point_.coef, point_.correlation, {{}, intercept(), {}, {}}};
+    decrease = newton_step(penalty, {std::max(0.5 * tol, 1e-3 * certificate.gap / objective), share, rough},
                            decrease);
     if (model_.has_gram() && !refresh_due()) model_.learn(before, point_);
     budget.spend(point_.coef);
@@ -111,16 +142,18 @@ void Subproblem::ask_for_true_step() {
 }
 
 // Returns the fall that the model promised.
-double Subproblem::newton_step(const Penalty& penalty, Goal goal, bool rough, double previous) {
+double Subproblem::newton_step(const Penalty& penalty, Goal goal, double previous) {
   const bool fresh = !model_.has_gram() || refresh_due();
   if (fresh) {
     model_.drop();
-    model_.build(point_.loss, damping_, model_.prefers_gram(penalty, rough));
+    model_.build(point_.loss, damping_, model_.prefers_gram(penalty, goal.rough), model_.prefers_coarse());
     wasted_steps_ = 0;
   }
-  Budget inner{.limit = 2000 + (model_.has_gram() ? 10 * coordinates_.size() : 0), .observe = {}};
+  Budget inner = inner_budget();
+  if (forecast_) goal.forecast = &*forecast_;
   const double decrease = model_.minimize(point_, true, penalty, goal, inner);
-  true_step_ = fresh && damping_ == 0 && inner.left();
+  true_step_ = fresh && damping_ == 0 && inner.left() && !forecast_;
+  forecast_.reset();
   const double length = search_line(penalty, model_.quadratic().coef());
   if (length < 0.5) {
     if (model_.lessons() == 0) damping_ = std::clamp(4 * damping_, 0.1, 1.0);
@@ -134,6 +167,10 @@ double Subproblem::newton_step(const Penalty& penalty, Goal goal, bool rough, do
   return decrease;
 }
 
+Budget Subproblem::inner_budget() const {
+  return {.limit = 2000 + (model_.has_gram() ? 10 * coordinates_.size() : 0), .observe = {}};
+}
+
 bool Subproblem::refresh_due() const {
   return 0.7 * wasted_steps_ + 1 >= model_.gram_cost() || model_.lessons() > 100;
 }
@@ -143,14 +180,14 @@ bool Subproblem::refresh_due() const {
 double Subproblem::search_line(const Penalty& penalty, const Vector& target) {
   const IndexList& columns = coordinates_.columns();
   const Vector direction = target - point_.coef;
+  // Dependent columns and vanished curvature can lead so far that Z coef would be mostly rounding.
+  if (!(certifier_->blur(columns, direction) < 1e-4 * loss_->response_size())) return 0;
   const Matrix move = coordinates_.multiply(direction);
   const double penalty_before = penalty.total(columns, point_.coef),
                before = point_.loss.value + penalty_before;
   const double slope =
       std::min(penalty.total(columns, target) - penalty_before - point_.correlation.dot(direction), 0.0);
-  Vector sums = model_.hessian().weigh(move).colwise().sum();
-  model_.hessian().whiten(sums);
-  const Vector intercept_move = model_.hessian().intercept_change(sums);
+  const Vector intercept_move = model_.hessian().intercept_response(move);
   const auto try_length = [&](double length, Point& trial) {
     trial.coef = length == 1 ? target : point_.coef + length * direction;
     trial.loss.intercept = point_.loss.intercept + length * intercept_move;
@@ -159,7 +196,8 @@ double Subproblem::search_line(const Penalty& penalty, const Vector& target) {
   };
 
   // Where curvature has all but vanished, the model's step can be absurdly long.
-  double length = std::min(1.0, (30 + linear_.lpNorm<Eigen::Infinity>()) / move.lpNorm<Eigen::Infinity>());
+  const double longest = move.lpNorm<Eigen::Infinity>();
+  double length = longest < 30 ? 1 : std::min(1.0, (30 + linear_.lpNorm<Eigen::Infinity>()) / longest);
   Point best;
   double reached = try_length(length, best);
   for (int round = 0; !(reached <= before * (1 + 1e-13) + 1e-4 * length * slope); ++round) {
@@ -205,8 +243,7 @@ Vector Subproblem::row_sizes() const {
 bool Subproblem::separates(const Penalty& penalty, const Point& before, bool flat) const {
   const auto recedes = [&](Vector direction, const Vector& intercept, bool if_long) {
     for (Index i = 0; i < count(direction); ++i) {
-      const Interval domain = penalty.dual_domain(coordinates_.columns()[i]);
-      if ((direction[i] > 0 ? domain.high : domain.low) == 0) continue;
+      if (penalty.free_towards(coordinates_.columns()[i], direction[i])) continue;
       // Otherwise the penalized part might be what makes up for a long move.
       if_long &= std::abs(direction[i]) * certifier_->norms()[coordinates_.columns()[i]] < 1e-3;
       direction[i] = 0;

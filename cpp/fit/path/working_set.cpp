@@ -6,7 +6,7 @@ namespace proxfit {
 namespace {
 
 // The shares of its threshold at which a coordinate joins the set, and at which an idle one leaves.
-constexpr double kJoinAt = 0.95, kLeaveAt = 0.9;
+constexpr double kJoinAt = 0.95, kLeaveAt = 0.9, kLeaveLateAt = 0.96;
 
 }  // namespace
 
@@ -80,12 +80,17 @@ IndexList WorkingSet::choose(const Batch& checked, const Vector& support, std::s
   const Index limit = std::max<Index>((support.array() != 0).count(), outputs * affordable);
   const bool retry = count(next) == 1 && count(checked.failed) == 1 && checked.last() == 0;
   IndexList added =
-      screen_->best(coordinates(), kJoinAt, retry ? std::min(limit, 3 * checked.outside + 8) : limit);
-  if (count(added) >= limit && count(next) == 1) next[0].rough = true;
+      screen_->best(coordinates(), kJoinAt,
+                    retry ? std::min(limit, checked.outside > 0 ? 3 * checked.outside + 8 : 0) : limit);
+  const bool leaps = checked.strengths.size() > 0 && next[0].strength < checked.strengths.minCoeff() / 2;
+  if (count(next) == 1 && (count(added) >= limit || (leaps && count(kept) > 1200))) next[0].rough = true;
 
+  // Near the end of a single fit the correlations hardly move, and a Gram matrix is about to be built.
+  const bool nearly_done = retry && !next[0].rough && !subproblem_->keeps_model();
   // Without new coordinates, nothing is dropped either: the model stays as it is.
   const auto idle = [&](Index i) {
-    return support[i] == 0 && screen_->score_of(coordinates().ids()[i]) < kLeaveAt;
+    return support[i] == 0 &&
+           screen_->score_of(coordinates().ids()[i]) < (nearly_done ? kLeaveLateAt : kLeaveAt);
   };
   const Index worth_dropping = subproblem_->keeps_model() ? count(kept) / 5 : 0;
   if (!added.empty() && std::ranges::count_if(kept, idle) > worth_dropping) std::erase_if(kept, idle);

@@ -2,20 +2,9 @@
 
 #include <cmath>
 
+#include "linalg/probe.hpp"
+
 namespace proxfit {
-namespace {
-
-// The largest entry of each step over that of the values it leads to, with the rows times `scales`.
-Vector relative_sizes(const Matrix& steps, const Matrix& values, const Vector& scales) {
-  return Vector::NullaryExpr(steps.cols(), [&](Index k) {
-    if (!std::isfinite(steps.col(k).sum())) return kInfinity;
-    const double step = scales.cwiseProduct(steps.col(k)).lpNorm<Eigen::Infinity>();
-    return step == 0 ? 0
-                     : step / std::max(step, scales.cwiseProduct(values.col(k)).lpNorm<Eigen::Infinity>());
-  });
-}
-
-}  // namespace
 
 RidgeRefinement::RidgeRefinement(const Problem& problem, std::span<const RidgeTask> tasks,
                                  const RidgeInverse& inverse)
@@ -66,15 +55,15 @@ void RidgeRefinement::refine_directly() {
   // A coarse inverse that converges slowly is better replaced by a fine one.
   const double slowest = inverse_.kind == RidgeInverse::Kind::kCoarse ? 0.05 : 0.7;
   const Vector scales = inverse_.dual ? system_.roots() : Vector(system_.moments().squares.cwiseSqrt());
-  // The relative error to leave in the coefficients. On a large X, two more digits are not worth a pass.
-  const double wanted = data_.design.entries(data_.design.all()) > 1e7 ? 1e-11 : 1e-13;
   for (double previous = 1;; ++iterations_) {
     evaluate();
     find_steps();
-    errors_ = relative_sizes(steps_.values, inverse_.dual ? multipliers_ : coefs_, scales);
+    if (iterations_ == 0 && inverse_.of_exact_gram && finish_unrefined(scales)) return;
+    for (Index k = 0; k < count(tasks_); ++k)
+      errors_[k] =
+          relative_size(steps_.values.col(k), (inverse_.dual ? multipliers_ : coefs_).col(k), scales);
     const double size = errors_.maxCoeff();
-    // The step after this one would be about size * (size / previous).
-    const bool converged = size == 0 || (iterations_ > 0 && size * size <= wanted * previous);
+    const bool converged = size == 0 || (iterations_ > 0 && refined(size, previous, data_.design));
     const bool stalled = iterations_ > 1 && !(size < slowest * previous);
     const bool final = size == 0 || stalled || iterations_ >= std::min<Index>(problem_.settings.max_iter, 40);
     const Matrix steps = coefficient_steps(converged || final);
@@ -86,6 +75,37 @@ void RidgeRefinement::refine_directly() {
     at_zero_ = false;
     previous = size;
   }
+}
+
+// The first solve needs no pass over X if the rounding of the Gram matrix is too small to matter. Entry j of
+// the gradient is then uncertain by about epsilon * norms[j] * (the size of the terms of the residual).
+bool RidgeRefinement::finish_unrefined(const Vector& norms) {
+  if (problem_.settings.history || problem_.settings.max_iter == 0 || steps_.lams[0] == 0) return false;
+  const Matrix& coefs = steps_.values;
+  RidgeSteps probe{probing_vector(count(norms), 0).cwiseProduct(norms), steps_.lams.head(1), {}, {}};
+  inverse_.apply(probe);
+  const double root = std::sqrt(work(data_.design.rows())), usual = kEpsilon * (1 + root / 200);
+  const double worst = kEpsilon * (16 + root / 4), wanted = wanted_error(data_.design);
+  Vector objectives(count(tasks_));
+  for (Index k = 0; k < count(tasks_); ++k) {
+    const double squares = losses_[k] + coefs.col(k).cwiseProduct(norms).squaredNorm();
+    objectives[k] = losses_[k] - coefs.col(k).dot(correlations_.col(k));
+    const double error = relative_size(usual * std::sqrt(squares) * probe.values.col(0), coefs.col(k), norms);
+    if (!(error <= wanted && usual * squares <= 1e-13 * objectives[k])) return false;
+  }
+  for (Index k = 0; k < count(tasks_); ++k) {
+    const double size = std::sqrt(losses_[k]) + coefs.col(k).cwiseAbs().dot(norms);
+    const double gap =
+        square(worst * size) * norms.cwiseAbs2().cwiseQuotient(data_.penalties).sum() / tasks_[k].lam +
+        worst * square(size);
+    certificates_[k] = {objectives[k], gap, Proof::kDualityGap, gap <= problem_.settings.tol * objectives[k]};
+    if (!certificates_[k].holds) return false;
+  }
+  coefs_ = coefs;
+  for (Index k = 0; data_.centre && k < count(tasks_); ++k)
+    intercepts_[k] -= system_.moments().sums.dot(coefs.col(k)) / system_.total_weight();
+  iterations_ = 1;
+  return true;
 }
 
 // Each call of the inverse goes all the way, so another is needed only if rounding has misled it.
@@ -109,7 +129,9 @@ void RidgeRefinement::evaluate() {
   const Design& design = data_.design;
   const bool one_pass = !inverse_.dual && count(tasks_) == 1 && !at_zero_;
   if (one_pass) {
-    evaluate_in_one_pass();
+    if (!regression_) regression_.emplace(design, data_.weights, data_.centre, system_.moments().sums);
+    intercepts_[0] = regression_->measure(coefs_.col(0), problem_.targets.col(tasks_[0].target),
+                                          residuals_.col(0), correlations_.col(0));
   } else if (!at_zero_) {
     design.multiply(design.all(), coefs_, residuals_);
   }
@@ -118,7 +140,7 @@ void RidgeRefinement::evaluate() {
     auto residual = residuals_.col(k);
     if (at_zero_) residual.setZero();
     if (!one_pass) residual = problem_.targets.col(tasks_[k].target) - residual;
-    if (data_.centre)
+    if (data_.centre && !one_pass)
       residual.array() -= intercepts_[k] = data_.weights.dot(residual) / system_.total_weight();
     losses_[k] = data_.weights.cwiseProduct(residual).dot(residual);
     steps_.objectives[k] =
@@ -138,21 +160,6 @@ void RidgeRefinement::correlate_residuals() {
   const Design& design = data_.design;
   if (data_.weights.isOnes(0)) return design.correlate(design.all(), residuals_, correlations_);
   design.correlate(design.all(), Matrix(data_.weights.asDiagonal() * residuals_), correlations_);
-}
-
-void RidgeRefinement::evaluate_in_one_pass() {
-  const Vector& sums = system_.moments().sums;
-  const auto target = problem_.targets.col(tasks_[0].target);
-  const double share = data_.centre ? 1 / system_.total_weight() : 0;
-  // With the intercept nearly out beforehand, the error of the columns' sums hardly matters.
-  const double explained = share * sums.dot(coefs_.col(0));
-  const double guess = share * data_.weights.dot(target) - explained + intercept_error_;
-  data_.design.regress(coefs_.col(0), (target.array() - guess).matrix(), data_.weights, residuals_.col(0),
-                       correlations_.col(0));
-  const double missed = share * data_.weights.dot(residuals_.col(0));
-  correlations_.col(0) -= missed * sums;
-  intercept_error_ += missed;
-  residuals_.array() += guess;
 }
 
 void RidgeRefinement::find_steps() {

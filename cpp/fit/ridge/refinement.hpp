@@ -3,6 +3,7 @@
 #pragma once
 
 #include "fit/certificate.hpp"
+#include "fit/least_squares.hpp"
 #include "fit/ridge/system.hpp"
 #include "penalty/elastic_net.hpp"
 
@@ -36,9 +37,10 @@ class RidgeRefinement {
   void check_start();
   void correlate_residuals();
   void refine_directly();
+  bool finish_unrefined(const Vector& norms);
   void refine_iteratively();
   void evaluate();
-  void evaluate_in_one_pass();
+
   void find_steps();
   Matrix coefficient_steps(bool and_correlations);
   bool certify();
@@ -58,7 +60,7 @@ class RidgeRefinement {
   Vector mismatches_;  // in the dual form, |residual - lam * multipliers|^2
   std::vector<Certificate> certificates_;
   std::vector<std::vector<Iterate>> histories_;
-  double intercept_error_ = 0;  // of the intercept that the columns' sums give
+  std::optional<Regression> regression_;
   Index iterations_ = 0;
   bool at_zero_ = true;
 };

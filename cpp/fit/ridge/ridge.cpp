@@ -134,10 +134,8 @@ void fit_ridge(const Design& design, Matrix targets, const Vector& weights, bool
   const Index width = targets.cols();
   Vector levels = Vector::Zero(width);
   const IndexList typical = typical_rows(weights);
-  for (Index t = 0; fit_intercept && t < width; ++t) {
-    levels[t] = typical_value(typical, [&](Index i) { return targets(i, t); });
-    targets.col(t).array() -= levels[t];
-  }
+  for (Index t = 0; fit_intercept && t < width; ++t)
+    levels[t] = remove_typical_value(targets.col(t), typical);
   Vector first_target = targets.col(0);
   if (fit_intercept) first_target.array() -= weights.dot(first_target) / weights.sum();
 

@@ -35,7 +35,7 @@ class PenalizedRows {
     const Index rows = out.rows();
     team().run_blocks(rows, 64, work(out.size()),
                       [&](Index a, Index b) { out.middleCols(a, b - a).setZero(); });
-    data_->design.add_outer_gram(scales_, out);
+    data_->design.add_outer_gram(scales_, out, Rounding::kNone);
     for (Index j = 0; j < rows; ++j)
       out.col(j).tail(rows - j).array() *= roots_[j] * roots_.tail(rows - j).array();
     if (!(out.diagonal().array() < 1e290).all()) throw UnusableValues();

@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "fit/least_squares.hpp"
 #include "linalg/cholesky.hpp"
 #include "linalg/householder.hpp"
 #include "linalg/product.hpp"
@@ -53,17 +54,12 @@ std::function<void(RidgeSteps&)> through_spectrum(Matrix outer, Tridiagonal t, b
 RidgeSystem::RidgeSystem(RidgeData data, Vector target)
     : data_(std::move(data)),
       target_(std::move(target)),
-      roots_(data_.weights.cwiseSqrt()),
+      roots_(wide() ? data_.weights.cwiseSqrt() : Vector()),
       total_weight_(data_.weights.sum()) {}
 
 const ColumnMoments& RidgeSystem::moments() {
   if (!moments_) moments_.emplace(data_.design, Vector(data_.weights.cwiseProduct(target_)), data_.weights);
   return *moments_;
-}
-
-Vector RidgeSystem::spreads() {
-  return (moments().squares - (data_.centre ? 1 / total_weight_ : 0) * moments().sums.cwiseAbs2())
-      .cwiseMax(0);
 }
 
 void RidgeSystem::centre(VectorSlot values) const {
@@ -75,43 +71,12 @@ Rounding RidgeSystem::rounding() const {
   return std::min(data_.design.rows(), data_.design.cols()) >= 300 ? Rounding::kShort : Rounding::kNone;
 }
 
-// `out` has two spare rows, which take the target and a column of ones through the same pass.
-template <class S>
-void RidgeSystem::primal_gram(Eigen::Ref<MatrixOf<S>> out) {
-  const Index size = data_.design.cols();
-  // Single precision has too little range for a target of any size.
-  const double unit = std::max(target_.lpNorm<Eigen::Infinity>(), 1e-300);
-  Matrix extra(data_.design.rows(), 2);
-  extra << target_ / unit, Vector::Ones(data_.design.rows());
-  if constexpr (std::is_same_v<S, float>) {
-    data_.design.add_gram(data_.design.all(), extra, data_.weights, 0, out, rounding());
-  } else {
-    data_.design.add_gram(data_.design.all(), extra, data_.weights, 0, out);
-  }
-  // Rounding may have scaled the column of ones.
-  const auto rescale = static_cast<S>(std::sqrt(total_weight_ / out(size + 1, size + 1)));
-  const VectorOf<S> sums = rescale * out.row(size + 1).head(size);
-  const Vector squares = out.diagonal().head(size).template cast<double>();
-  if (std::is_same_v<S, double> || (squares.array() < 1e30 && squares.array() > 1e-25).all()) {
-    moments_.emplace(unit * out.row(size).head(size).template cast<double>(), sums.template cast<double>(),
-                     squares);
-  }
-  if (!data_.centre) return;
-  for (Index j = 0; j < size; ++j) {
-    out.col(j).segment(j, size - j) -= static_cast<S>(sums[j] / total_weight_) * sums.tail(size - j);
-  }
-}
-
 template <class S>
 void RidgeSystem::dual_gram(Eigen::Ref<MatrixOf<S>> out) {
   const Index size = data_.design.rows();
   Vector scales = data_.penalties.cwiseSqrt().cwiseInverse();
   scales(heavy_columns()).setZero();
-  if constexpr (std::is_same_v<S, float>) {
-    data_.design.add_outer_gram(scales, out, rounding());
-  } else {
-    data_.design.add_outer_gram(scales, out);
-  }
+  data_.design.add_outer_gram(scales, out, rounding());
   // Entry (i, j) becomes roots_i roots_j (K_ij - m_i - m_j + level). Adding to the level fills the null space
   // that centring leaves, which no right-hand side reaches.
   Vector means = Vector::Zero(size);
@@ -149,7 +114,12 @@ RidgeInverse RidgeSystem::cholesky(double lam) {
       const Index top = std::max<Index>(begin - 64, 0);
       storage.block(top, begin, storage.rows() - top, end - begin).setZero();
     });
-    wide() ? dual_gram<S>(storage) : primal_gram<S>(storage);
+    if (wide()) {
+      dual_gram<S>(storage);
+    } else if (auto moments =
+                   centred_gram<S>(data_.design, target_, data_.weights, data_.centre, storage, rounding())) {
+      moments_ = std::move(moments);
+    }
     // A second request shows that this is a path.
     if (!kCoarse && ++grams_computed_ > 1)
       gram_ = matrix.template cast<double>().template triangularView<Eigen::Lower>();
@@ -161,6 +131,7 @@ RidgeInverse RidgeSystem::cholesky(double lam) {
                          solve_by_cholesky(*factor, root, steps, team);
                        },
                        "cholesky", wide(), kCoarse ? RidgeInverse::Kind::kCoarse : RidgeInverse::Kind::kFine};
+  inverse.of_exact_gram = !kCoarse && !wide();
   inverse.freedom = [=, this] {
     const Vector ridge = wide() ? Vector::Constant(size, lam) : Vector(lam * data_.penalties);
     const double all = work(size) - factor->inverse_trace(ridge, data_.team());

@@ -35,6 +35,7 @@ struct RidgeInverse {
   Kind kind = Kind::kFine;
   IndexList direct_columns = {};  // in the dual form, too large for their steps to be read from Z' values
   std::function<double()> freedom = {};  // set where the method has it at about the cost of its factor
+  bool of_exact_gram = false;            // the primal matrix was factored as it is, in double precision
 };
 
 class RidgeSystem {
@@ -43,11 +44,11 @@ class RidgeSystem {
   RidgeSystem(RidgeData data, Vector target);
 
   const RidgeData& data() const { return data_; }
-  const Vector& roots() const { return roots_; }
+  const Vector& roots() const { return roots_; }  // of the weights; only for wide data
   double total_weight() const { return total_weight_; }
   bool wide() const { return data_.design.cols() > data_.design.rows(); }
   const ColumnMoments& moments();
-  Vector spreads();  // the diagonal of Z'Z
+  Vector spreads() { return moments().spreads(data_.weights, data_.centre); }  // the diagonal of Z'Z
 
   // Takes the weighted mean out of values that are already scaled by roots().
   void centre(VectorSlot values) const;
@@ -60,8 +61,7 @@ class RidgeSystem {
 
  private:
   Rounding rounding() const;
-  template <class S>
-  void primal_gram(Eigen::Ref<MatrixOf<S>> out);
+
   template <class S>
   void dual_gram(Eigen::Ref<MatrixOf<S>> out);
   const IndexList& heavy_columns();

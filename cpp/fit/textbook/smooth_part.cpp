@@ -9,7 +9,8 @@ SmoothPart::SmoothPart(const Design& design, const Loss& loss, Index iterations)
   loss.evaluate(Matrix::Zero(design.rows(), loss.outputs()), zero_);
   ColumnMoments moments(design, zero_.residual.col(0), loss.weights());
   correlation_at_zero_ = std::move(moments.correlation);
-  sums_ = std::move(moments.sums);
+  spreads_ = moments.spreads(loss.weights(), loss.fit_intercept());
+  regression_.emplace(design, loss.weights(), loss.fit_intercept(), std::move(moments.sums));
   certifier_.emplace(loss, moments.squares.cwiseSqrt());
   if (!loss.quadratic()) return;
   const auto w = loss.weights().array();
@@ -19,12 +20,7 @@ SmoothPart::SmoothPart(const Design& design, const Loss& loss, Index iterations)
   constexpr double kOverhead = 1e4;  // of two passes over a small X, in entries
   const double passes_to_build = design.sparse() ? entries / work(design.rows()) : size / 32;
   const double saving = 1 - square(size) / (entries * (design.sparse() ? 4 : 1) + kOverhead);
-  if (saving * work(iterations) > passes_to_build) gram_.emplace(all_, *hessian_, false);
-}
-
-Vector SmoothPart::spreads() const {
-  const Vector squares = certifier_->norms().cwiseAbs2();
-  return loss_->fit_intercept() ? Vector(squares - sums_.cwiseAbs2() / loss_->weights().sum()) : squares;
+  if (saving * work(iterations) > passes_to_build) gram_.emplace(all_, *hessian_);
 }
 
 // The weighted sum of squares of target - Z coef about its mean, and the correlation of that residual. `pull`
@@ -34,11 +30,9 @@ double SmoothPart::regress(const Vector& coef, const Vector& target, Vector& cor
   const Vector& weights = loss_->weights();
   Vector residual(count(target));
   correlation.resize(count(coef));
-  all_.design().regress(coef, target, weights, residual, correlation);
-  const double mean = loss_->fit_intercept() ? weights.dot(residual) / weights.sum() : 0;
-  correlation -= mean * sums_;
-  pull = 2 * weights.array() * (residual.array() - mean);
-  return (weights.array() * (residual.array() - mean).square()).sum();
+  regression_->measure(coef, target, residual, correlation);
+  pull = 2 * weights.cwiseProduct(residual);
+  return pull.col(0).dot(residual) / 2;
 }
 
 double SmoothPart::evaluate(const Vector& coef, Vector* gradient, bool rough) {

@@ -4,6 +4,7 @@
 #include <optional>
 
 #include "fit/certificate.hpp"
+#include "fit/least_squares.hpp"
 #include "fit/textbook/step_pass.hpp"
 #include "solver/quadratic.hpp"
 
@@ -20,7 +21,7 @@ class SmoothPart {
   const Certifier& certifier() const { return *certifier_; }
 
   // The sum of squares of each column, about its mean if there is an intercept.
-  Vector spreads() const;
+  const Vector& spreads() const { return spreads_; }
 
   // Promises that gradients serve only proximal steps on this convex penalty; see StepPass.
   void foresee(const Penalty& penalty, double step);
@@ -41,7 +42,8 @@ class SmoothPart {
   const Loss* loss_;
   Coordinates all_;
   LossPoint zero_, point_;
-  Vector correlation_at_zero_, sums_, target_;
+  Vector correlation_at_zero_, spreads_, target_;
+  std::optional<Regression> regression_;
   std::optional<Certifier> certifier_;
   std::optional<Hessian> hessian_;
   std::optional<GramModel> gram_;

@@ -50,7 +50,7 @@ class Textbook {
  private:
   double default_step(bool decay) const {
     const ColumnTerms& terms = penalty_.terms();
-    const Vector spreads = smooth_.spreads();
+    const Vector& spreads = smooth_.spreads();
     double steepest = 0, decay_rate = 0;
     for (Index j = 0; j < design_.cols(); ++j) {
       steepest = std::max(steepest, loss_.max_curvature() * spreads[j] / square(terms.scale(j)));
@@ -105,9 +105,7 @@ class Textbook {
   // The residual of an iterate is no dual point while unpenalized coefficients are off their optimum. The
   // default solver then supplies the lower bound.
   void bound_by_another_solver(Fit& fit) {
-    const auto unpenalized = [&](Index j) {
-      return separable_->dual_domain(j).low == 0 || separable_->dual_domain(j).high == 0;
-    };
+    const auto unpenalized = [&](Index j) { return separable_->free_on_a_side(j); };
     if (std::ranges::none_of(design_.all(), unpenalized)) return;
     const Settings exact{.tol = std::min(settings_.tol, 1e-6) / 100, .max_iter = 100000, .start = {}};
     fit_path(design_, loss_, *separable_, Vector::Constant(1, strength_), exact,

@@ -23,7 +23,7 @@ from proxfit._inputs.data import (
     class_numbers,
 )
 from proxfit._inputs.options import Columns, Settings
-from proxfit._selection.folds import take_rows
+from proxfit._selection.folds import lacks_class, take_rows
 from proxfit._types import Array, ArrayLike
 
 _MOST_CLASSES = 200  # each pair of them needs a digest
@@ -162,10 +162,7 @@ class ClassSource:
             self._null = self.expand(Probe(Point(np.zeros((self.blocks.n_columns, self.outputs)), levels)))
             if not self._null.totals.all():
                 label = self.reader.labels[self.reader.shares > 0].tolist()[self._null.totals.argmin()]
-                raise ValueError(
-                    f"{self.name} lacks the class {label!r}. Use stratified folds, and drop or merge any class "
-                    "that has only one row."
-                )
+                raise lacks_class(self.name, label)
         return self._null
 
     @property

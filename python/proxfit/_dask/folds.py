@@ -16,7 +16,7 @@ from proxfit._dask.squared import Assign, SquaredSource
 from proxfit._engine.digest import Digest, check_room
 from proxfit._inputs.data import Data, is_dask
 from proxfit._inputs.options import Settings
-from proxfit._selection.folds import DigestFolds, Folds, check_rows
+from proxfit._selection.folds import NO_SPLITS, DigestFolds, Folds, check_rows, trains_on_the_rest
 from proxfit._types import Array
 
 # These need the rows' numbers, and perhaps groups or labels, but never X.
@@ -197,16 +197,14 @@ def _runs_by_class(lengths: Array, y: Array) -> Array:
 def _by_number(blocks: Blocks, splits: Iterable[Any], n_folds: int) -> list[Assign]:
     """Splits of row numbers, kept as a byte or two for each row."""
     if n_folds == 0:
-        raise ValueError("cv gave no splits. If it is a generator, it may have been used up: pass a list.")
+        raise ValueError(NO_SPLITS)
     starts = blocks.starts()
     n = starts[-1]
     parts, shape = np.full(n, n_folds, np.min_scalar_type(n_folds)), Data(None, np.empty((n, 0)))
     for k, (train, test) in enumerate(splits):
         train = check_rows(train, shape, f"The training set of fold {k}")
         test = check_rows(test, shape, f"The test set of fold {k}")
-        seen = np.zeros(n, bool)
-        seen[train] = seen[test] = True
-        if len(train) + len(test) != n or not seen.all() or (parts[test] != n_folds).any():
+        if not trains_on_the_rest(train, test, n) or (parts[test] != n_folds).any():
             raise ValueError(
                 f"cv cannot work by blocks of a Dask collection: fold {k} tests rows that another does, or does not "
                 f"train on exactly the other rows. {_ADVICE}"

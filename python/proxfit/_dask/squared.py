@@ -67,6 +67,9 @@ class SquaredSource:
     def settle(self, data: Data) -> Data:
         return self.whole().as_data(data)
 
+    def means(self) -> Array:
+        return self.whole().means[: self.blocks.n_columns]
+
     def variances(self) -> Array:
         return self.whole().variances()
 

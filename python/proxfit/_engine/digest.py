@@ -19,6 +19,16 @@ _DOUBTFUL = 1e-5
 _MOST_VALUES = 10**8  # in the digests of one fit; merging and solving take a few times that
 
 
+def is_tall(data: Data, n_fits: int) -> bool:
+    """Whether one Gram matrix is cheaper than the passes over the rows that it would save these fits."""
+    if data.loss != "squared" or data.digest is not None:
+        return False
+    rows, targets = len(data.y), data.y.size // len(data.y)
+    width, fits = data.n_columns + targets, n_fits * targets
+    widest = 400 if fits == 1 else 1200 if rows < 8 * width else 2000
+    return rows >= 4 * width and width <= widest and rows * width * fits >= 1e5
+
+
 def check_room(rows: int, columns: int, reason: str = "") -> None:
     """Refuse a fit by blocks that would have to hold a table of this size."""
     if rows * columns > _MOST_VALUES:

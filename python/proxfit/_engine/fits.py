@@ -8,12 +8,11 @@ import numpy as np
 
 from proxfit._inputs.data import Data
 from proxfit._inputs.options import Settings
-from proxfit._results import History, Path, Result
+from proxfit._results import History, Path, Result, weakest_certificate
 from proxfit._types import Array
 
 # In the order of the core's Proof and Status.
 PROOFS = ("duality_gap", "backward_error", "fixed_point", "exhaustive")
-_STRENGTHS = (2, 1, 0, 3)  # of each proof
 CONVERGED, OUT_OF_ITERATIONS, STALLED, SEPARABLE = range(4)
 
 
@@ -45,7 +44,7 @@ class Fits(NamedTuple):
     @property
     def certificate(self) -> str:
         """The weakest of the proofs."""
-        return PROOFS[min(self.proofs, key=_STRENGTHS.__getitem__)]
+        return weakest_certificate([PROOFS[proof] for proof in set(self.proofs)])
 
     def result(self, data: Data) -> Result:
         """The fit at the only lam."""

@@ -45,12 +45,12 @@ def degrees_of_freedom(
     freedom = np.zeros(len(lams))
     if len(used) == 0:
         return freedom
-    data = only_columns(data, used)
+    data = data.of_columns(used)
     if len(groups) > 1 and data.digest is None and len(used) < min(len(data.y) / 2, _LARGEST_EXACT):
         data = Digest.of(data, settings).as_data(data)
     for support, places in zip(supports, groups.values(), strict=True):
         if len(support) > 0:
-            part = only_columns(data, np.searchsorted(used, support))
+            part = data.of_columns(np.searchsorted(used, support))
             freedom[places] = _traces(part, diagonal[support], penalty.l2 * lams[places], settings)
     return freedom
 
@@ -65,13 +65,6 @@ def ridge_diagonal(data: Data, columns: Columns, settings: Settings) -> Array:
     diagonal = np.ones(data.n_columns) if columns.factors is None else columns.factors
     scales = column_scales(data, columns, settings)
     return diagonal if scales is None else diagonal * scales**2
-
-
-def only_columns(data: Data, which: Array) -> Data:
-    """The data on some columns, given by a mask or by increasing positions. They are copied unless all stay."""
-    if len(which) == data.n_columns and (which.dtype != bool or which.all()):
-        return data
-    return replace(data, X=data.X[:, which], names=None)
 
 
 def _traces(data: Data, diagonal: Array, l2: Array, settings: Settings) -> Array:

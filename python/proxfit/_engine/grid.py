@@ -83,9 +83,8 @@ def _sizes(data: Data, columns: Columns, settings: Settings) -> tuple[Array, Arr
 
 
 def _means(data: Data) -> Array:
-    data = data.settled()
     if data.source is not None:
-        return np.asarray(data.source.means())  # type: ignore[attr-defined]
+        return data.source.means()
     if data.digest is not None:
         return data.digest.means[: data.n_columns]
     weights = np.ones(len(data.y)) if data.weights is None else data.weights

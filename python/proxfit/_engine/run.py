@@ -6,7 +6,7 @@ import numpy as np
 
 from proxfit._engine.constrained import check_ball, fit_ball
 from proxfit._engine.custom import FlatPenalty, check_custom
-from proxfit._engine.digest import Digest
+from proxfit._engine.digest import Digest, is_tall
 from proxfit._engine.fits import Fits
 from proxfit._inputs.data import Data
 from proxfit._inputs.options import Columns, Settings
@@ -38,14 +38,16 @@ def run(
 ) -> Fits:
     """Fit `lam * penalty` for each lam, without warning. Coefficients may be sparse unless `dense`."""
     penalty = simplest(penalty)
-    method = _choose_method(data, penalty, columns, settings)
+    method = choose_method(data, penalty, columns, settings)
     if data.source is not None:
         return data.source.run(data, penalty, lams, columns, settings)
+    if method == "working_set" and (fits := _fit_without_digest(data, penalty, lams, columns, settings)):
+        return fits
     if method in ("working_set", "ball") or (method == "ridge" and len(lams) > 1):
         # A convex ball takes many fits, and a curved penalty needs the whole Gram matrix anyway.
         repeats = 10 if isinstance(penalty, Lp | LpBall) and penalty.p >= 1 else 1
         few_passes = isinstance(penalty, Lp) and penalty.p < 1 and len(lams) == 1 and data.n_columns > 100
-        data = data if few_passes else digest_if_tall(data, settings, len(lams) * repeats)
+        data = data if few_passes else _digest_if_tall(data, settings, len(lams) * repeats)
     try:
         scales = column_scales(data, columns, settings)
         if isinstance(penalty, LpBall):
@@ -60,11 +62,29 @@ def run(
     return fits
 
 
+def _fit_without_digest(
+    data: Data, penalty: Penalty, lams: Array, columns: Columns, settings: Settings
+) -> Fits | None:
+    """One fit to large, tall data is cheaper from a rounded Gram matrix, if its columns are well apart."""
+    if len(lams) > 1 or not isinstance(data.X, np.ndarray) or data.X.size < 2e6:
+        return None
+    if not isinstance(penalty, Mixture) or data.loss != "squared" or data.y.ndim > 1 or settings.history:
+        return None
+    if not 130 <= data.n_columns <= min(len(data.y) / 20, 1000) or data.digest is not None:
+        return None
+    scales = column_scales(data, columns, settings)
+    try:
+        found = core.fit_tall_elastic_net(data, columns, scales, settings, penalty.l1, penalty.l2, lams[0])
+    except core.UnusableValues:
+        data.explain_values()
+    return None if found is None else Fits(*found)
+
+
 def _solve_rows(
     data: Data, penalty: Penalty, columns: Columns, scales: Array | None, settings: Settings
 ) -> Fits:
     penalty = simplest(penalty)
-    method = _choose_method(data, penalty, columns, settings)
+    method = choose_method(data, penalty, columns, settings)
     return _call_core(data, penalty, columns, scales, settings, _UNIT, method, dense=True)
 
 
@@ -86,7 +106,7 @@ def _call_core(
     return Fits(*core.fit_custom(*problem, FlatPenalty(penalty, data, scales), lams, method, dense))
 
 
-def _choose_method(data: Data, penalty: Penalty, columns: Columns, settings: Settings) -> str:
+def choose_method(data: Data, penalty: Penalty, columns: Columns, settings: Settings) -> str:
     """The core's name for the solver that was asked for."""
     solver = check_choice(settings.solver, "solver", SOLVERS)
     if isinstance(penalty, LpBall):
@@ -123,14 +143,8 @@ def _choose_method(data: Data, penalty: Penalty, columns: Columns, settings: Set
     return solver
 
 
-def digest_if_tall(data: Data, settings: Settings, n_fits: int) -> Data:
-    """Replace tall data by its digest where one Gram matrix is cheaper than the passes that it saves."""
-    if data.loss != "squared" or data.digest is not None or settings.history:
-        return data
-    rows, width = len(data.y), data.n_columns + data.y.size // len(data.y)
-    fits = n_fits * (width - data.n_columns)
-    widest = 400 if fits == 1 else 1200 if rows < 8 * width else 2000
-    if rows < 4 * width or width > widest or rows * width * fits < 1e5:
+def _digest_if_tall(data: Data, settings: Settings, n_fits: int) -> Data:
+    if settings.history or not is_tall(data, n_fits):
         return data
     digest = Digest.of(data, settings)
     # Its rounding is added to the gap, which must still meet tol.

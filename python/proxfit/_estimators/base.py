@@ -54,15 +54,17 @@ class Problem(NamedTuple):
     settings: Settings
     dtype: type[np.floating[Any]]  # of the fitted attributes
 
-    def solve(self, scale: Scale, strength: float) -> Fits:
-        """Fit one strength, and warn if that does not converge."""
+    def solve(self, scale: Scale, strength: float, freedom: float | None = None) -> Fits:
+        """Fit one strength, and warn if that does not converge. `freedom` gives its degrees of freedom, if known."""
         lams = scale.lams(np.array([strength]), self.data.total_weight)
         penalty = scale.penalty if strength else _NO_PENALTY
-        settings = replace(self.settings, freedom=has_freedom(self.data, scale.penalty))
+        settings = replace(self.settings, freedom=freedom is None and has_freedom(self.data, scale.penalty))
         fits = run(self.data, penalty, lams, self.columns, settings)
         fits.warn(settings)
         if settings.freedom:
             complete(fits, self.data, penalty, lams[0], self.columns, self.settings)
+        elif freedom is not None:
+            fits.freedoms[:] = [(freedom, True)] * len(fits.freedoms)
         return fits
 
 

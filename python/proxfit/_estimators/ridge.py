@@ -18,10 +18,13 @@ from proxfit._selection.scales import RIDGE
 _FOREIGN_SOLVERS = ("svd", "lsqr", "sparse_cg", "sag", "saga", "lbfgs")
 
 
-def solve_ridge(problem: Problem, alpha: Any) -> Fits:
-    """Fit one alpha, or one for each target. Targets with the same alpha share a factorization."""
+def solve_ridge(problem: Problem, alpha: Any, freedoms: dict[float, float]) -> Fits:
+    """Fit one alpha, or one for each target. Targets with the same alpha share a factorization.
+
+    `freedoms` holds the degrees of freedom that are known, by alpha.
+    """
     if np.ndim(alpha) == 0:
-        return problem.solve(RIDGE, check_number(alpha, "alpha"))
+        return problem.solve(RIDGE, value := check_number(alpha, "alpha"), freedoms.get(value))
     data, alphas = problem.data, check_grid(np.ravel(alpha), "alpha", "a number")
     if len(alphas) not in (1, n_targets := data.y[0].size):
         raise ValueError(
@@ -29,9 +32,9 @@ def solve_ridge(problem: Problem, alpha: Any) -> Fits:
         )
     values, group = np.unique(alphas, return_inverse=True)
     if len(values) == 1:
-        return problem.solve(RIDGE, values[0])
+        return problem.solve(RIDGE, values[0], freedoms.get(values[0]))
     parts = [
-        problem._replace(data=data.of_targets(group == g)).solve(RIDGE, value)
+        problem._replace(data=data.of_targets(group == g)).solve(RIDGE, value, freedoms.get(value))
         for g, value in enumerate(values)
     ]
     return join_fits(parts, np.argsort(np.argsort(group, kind="stable")))
@@ -72,5 +75,5 @@ class Ridge(SingleFit):
         return "auto" if self.solver in _FOREIGN_SOLVERS else check_choice(self.solver, "solver", SOLVERS)
 
     def _fit(self, problem: Problem) -> None:
-        self._keep(problem, solve_ridge(problem, self.alpha), RIDGE.divisor(problem.data.total_weight))
+        self._keep(problem, solve_ridge(problem, self.alpha, {}), RIDGE.divisor(problem.data.total_weight))
         self.n_iter_ = np.array(self.n_iter_, np.int32, ndmin=1)

@@ -100,10 +100,9 @@ class RidgeCV(MultiOutputMixin, Regressor, Search):
             self.cv_results_ = self._results(problem, request, curves).astype(problem.dtype, copy=False)
         whole = evaluate.whole_fits if isinstance(evaluate, LeaveOneOut) else WholeFits()
         start = whole.start(self.alpha_, data, columns, settings)
-        fits = solve_ridge(problem._replace(settings=replace(settings, start=start)), self.alpha_)
-        for t, alpha in enumerate(np.broadcast_to(self.alpha_, len(fits.freedoms)).tolist()):
-            if alpha in whole.freedom:
-                fits.freedoms[t] = whole.freedom[alpha], True
+        fits = solve_ridge(
+            problem._replace(settings=replace(settings, start=start)), self.alpha_, whole.freedom
+        )
         self._keep(problem, fits, RIDGE.divisor(problem.data.total_weight))
 
     def _note_choices(self, curves: Curves, each: bool) -> None:

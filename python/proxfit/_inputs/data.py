@@ -32,6 +32,8 @@ class Source(Protocol):
     def settle(self, data: Data) -> Data:
         """Data in memory that stands for the rows, if the loss allows it, and otherwise `data`."""
 
+    def means(self) -> Array: ...
+
     def variances(self) -> Array: ...
 
     def lam_max(self, data: Data, penalty: Any, columns: Columns, settings: Settings) -> float: ...
@@ -89,6 +91,17 @@ class Data:
         if data.digest is None:
             return replace(data, y=data.y[:, which])
         return data.digest.select(slice(None), which).as_data(data)
+
+    def of_columns(self, which: Array) -> Data:
+        """The data on some columns, given by a mask or by increasing positions. They are copied unless all stay."""
+        if len(which) == self.n_columns and (which.dtype != bool or which.all()):
+            return self
+        data = replace(self, names=None)
+        return (
+            replace(data, X=self.X[:, which])
+            if self.digest is None
+            else self.digest.select(which).as_data(data)
+        )
 
     def only(self, rows: Array) -> Data:
         """The same data with weight on these rows alone, counted as often as listed. X is not copied."""

@@ -10,9 +10,9 @@ import numpy as np
 
 def check_number(value: Any, name: str, *, positive: bool = False) -> float:
     """Return a finite number that is not negative, as a float."""
-    if not isinstance(value, float | Real) and not (
-        np.ndim(value) == 0 and np.asarray(value).dtype.kind in "iuf"
-    ):
+    if isinstance(value, float) and 0 < value < math.inf:
+        return float(value)
+    if not isinstance(value, Real) and not (np.ndim(value) == 0 and np.asarray(value).dtype.kind in "iuf"):
         raise TypeError(f"{name} must be a number, not {type(value).__name__}.")
     number = float(value)
     if not 0 <= number < math.inf or (positive and number == 0):

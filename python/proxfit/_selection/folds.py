@@ -7,13 +7,16 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from proxfit._engine.digest import Digest
+from proxfit._engine.digest import Digest, is_tall
 from proxfit._inputs.data import Data
 from proxfit._inputs.options import Settings
 from proxfit._selection.threads import side_by_side
 from proxfit._types import Array
 
 Split = tuple[Array, Array]  # the numbers of the training rows and of the test rows
+
+
+NO_SPLITS = "cv gave no splits. If it is a generator, it may have been used up: pass a list."
 
 
 class Folds(Protocol):
@@ -75,9 +78,12 @@ class DigestFolds:
 
 def make_folds(data: Data, judged: Data, splits: Sequence[Split], settings: Settings) -> Folds:
     rows, width = len(data.y), data.n_columns + data.y[0].size
-    tall = rows >= 4 * width and width <= 1200 and rows * width >= 5e4
-    # The merges must cost less than a pass over X for each fold.
-    if data.loss == "squared" and tall and len(splits) * width**2 <= max(rows * width, 2e7):
+    # Small data gains nothing, and the merges must cost less than a pass over X for each fold.
+    if (
+        is_tall(data, len(splits))
+        and len(splits) * width**2 <= max(rows * width, 2e7)
+        and rows * width >= 5e4
+    ):
         parts = _partition(splits, rows)
         if parts is not None:
             parts = [
@@ -94,12 +100,22 @@ def _partition(splits: Sequence[Split], rows: int) -> list[Array] | None:
     times_tested = np.bincount(np.concatenate(tests), minlength=rows)
     if times_tested.max() > 1:
         return None
-    for train, test in splits:
-        seen = np.zeros(rows, bool)
-        seen[train] = seen[test] = True
-        if len(train) + len(test) != rows or not seen.all():
-            return None
+    if not all(trains_on_the_rest(train, test, rows) for train, test in splits):
+        return None
     return [*tests, np.flatnonzero(times_tested == 0)]
+
+
+def trains_on_the_rest(train: Array, test: Array, rows: int) -> bool:
+    seen = np.zeros(rows, bool)
+    seen[train] = seen[test] = True
+    return len(train) + len(test) == rows and bool(seen.all())
+
+
+def lacks_class(training_set: str, label: object) -> ValueError:
+    return ValueError(
+        f"{training_set} lacks the class {label!r}. Use stratified folds, and drop or merge any class that has only "
+        "one row."
+    )
 
 
 def take_rows(data: Data, rows: Array) -> Data:
@@ -119,12 +135,9 @@ def check_splits(splits: Iterable[Any], data: Data) -> list[Split]:
             weights = None if data.weights is None else data.weights[train]
             totals = np.bincount(data.y[train].astype(np.intp), weights, len(data.classes))
             if not totals.all():
-                raise ValueError(
-                    f"The training set of fold {k} lacks the class {data.classes.tolist()[totals.argmin()]!r}. "
-                    "Use stratified folds, and drop or merge any class that has only one row."
-                )
+                raise lacks_class(f"The training set of fold {k}", data.classes.tolist()[totals.argmin()])
     if not checked:
-        raise ValueError("cv gave no splits. If it is a generator, it may have been used up: pass a list.")
+        raise ValueError(NO_SPLITS)
     return checked
 
 

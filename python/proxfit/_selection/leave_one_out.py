@@ -11,11 +11,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from proxfit._engine.freedom import only_columns, ridge_diagonal
+from proxfit._engine.freedom import ridge_diagonal
 from proxfit._engine.run import column_scales, run
 from proxfit._inputs.data import Data
 from proxfit._inputs.options import Columns, Settings
 from proxfit._native import core
+from proxfit._selection.threads import side_by_side
 from proxfit._types import Array
 from proxfit.penalties import L1, L2, ElasticNet
 
@@ -102,8 +103,10 @@ class _Folds:
         ratios = (data.total_weight - lacking) if self.per_weight else np.ones(len(lacking))
         typical = float(ratios[0] if ratios.min() == ratios.max() else ratios.mean())
         try:
-            if self._has_closed_form() and (ratios == typical).all():
-                self._fill_closed_form(typical * self.penalty.l2 * self.lams, lacking, out)
+            if self._is_ridge() and not self.columns.standardize and (ratios == typical).all():
+                self._fill_closed_form(data, typical * self.penalty.l2 * self.lams, lacking, out)
+            elif self._is_ridge() and not approximate and self._is_cheaper_by_rows():
+                self._fill_row_by_row(ratios, lacking, out)
             else:
                 self._fill_from_full_fit(typical * self.lams, lacking, ratios / typical, approximate, out)
         except core.UnusableValues:
@@ -111,20 +114,41 @@ class _Folds:
         self._fill_by_refits(lacking, out)
         return out
 
-    def _has_closed_form(self) -> bool:
+    def _is_ridge(self) -> bool:
         lower, upper = self.columns.lower, self.columns.upper
-        if self.penalty.l1 > 0 or self.columns.standardize:
+        if self.penalty.l1 > 0:
             return False
         if lower is None or upper is None:
             return True
         excluded = (lower == 0) & (upper == 0)
         return bool((excluded | (np.isinf(lower) & np.isinf(upper))).all() and not excluded.all())
 
-    def _fill_closed_form(self, lams: Array, lacking: Array, out: Array) -> None:
-        data, diagonal = self.data, ridge_diagonal(self.data, self.columns, self.settings)
+    def _is_cheaper_by_rows(self) -> bool:
+        """Whether a Gram matrix of the rows for each fold beats one of the columns for each lam."""
+        n, d = self.data.X.shape
+        return bool(d > n and n**3 * (d + 40 * n) < len(self.lams) * d**2 * (8 * n + 3 * d))
+
+    def _fill_row_by_row(self, ratios: Array, lacking: Array, out: Array) -> None:
+        """Each fold has its own penalty, under which the closed form holds for its row."""
+
+        def fill(i: int, settings: Settings) -> None:
+            table, lams = np.empty_like(out), ratios[i] * self.penalty.l2 * self.lams
+            fold = replace(self.data, weights=self._weights_without(i, lacking))
+            replace(self, settings=settings, whole=None)._fill_closed_form(fold, lams, lacking, table)
+            out[i] = table[i]
+
+        side_by_side(fill, range(len(out)), self.settings)
+
+    def _weights_without(self, i: int, lacking: Array) -> Array:
+        weights = np.ones(len(lacking)) if self.data.weights is None else self.data.weights.copy()
+        weights[i] -= lacking[i]
+        return weights
+
+    def _fill_closed_form(self, scaled_by: Data, lams: Array, lacking: Array, out: Array) -> None:
+        data, diagonal = self.data, ridge_diagonal(scaled_by, self.columns, self.settings)
         if self.columns.lower is not None:
             included = self.columns.lower != 0
-            data, diagonal = only_columns(data, included), diagonal[included]
+            data, diagonal = data.of_columns(included), diagonal[included]
         if (size := min(data.X.shape)) > _LARGEST_GRAM:
             raise ValueError(
                 f"Leave-one-out would need matrices of {size**2 * 8e-9:.1f} GB each for X of shape "
@@ -148,7 +172,7 @@ class _Folds:
                 per_column = (columns.factors, columns.lower, columns.upper, scales)
                 factors, lower, upper, few_scales = (v if v is None else v[used] for v in per_column)
                 few = (
-                    only_columns(single, used),
+                    single.of_columns(used),
                     Columns(False, factors, lower, upper),
                     few_scales,
                     settings,
@@ -167,8 +191,7 @@ class _Folds:
             return
         unknown = np.asarray(np.isnan(out).reshape(len(out), -1, len(self.lams)).any(axis=1))
         for i in np.flatnonzero(unknown.any(axis=1)):
-            weights = np.ones(len(out)) if self.data.weights is None else self.data.weights.copy()
-            weights[i] -= lacking[i]
+            weights = self._weights_without(int(i), lacking)
             out[i][..., unknown[i]] = self._refit(np.array([i]), weights, self.lams[unknown[i]])[0]
             if self.settings.monitor is not None:
                 self.settings.monitor(0)

@@ -30,14 +30,7 @@ def refit_supports(
                     None if side is None else side[support] for side in (columns.lower, columns.upper)
                 )
                 limits = Columns(columns.standardize, None, lower, upper)
-                reports.append(run(_with_columns(data, support), L2(0), np.ones(1), limits, settings))
+                reports.append(run(data.of_columns(support), L2(0), np.ones(1), limits, settings))
             refits[i, coef != 0], levels[i] = reports[-1].coefs[0], reports[-1].intercepts[0]
         previous = support
     return refits, levels, reports
-
-
-def _with_columns(data: Data, support: Array) -> Data:
-    data = replace(data, names=None)
-    if (digest := data.digest) is None:
-        return replace(data, X=data.X[:, support])
-    return digest.select(support).as_data(data)

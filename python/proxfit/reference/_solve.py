@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from proxfit._engine.fits import CONVERGED, OUT_OF_ITERATIONS, PROOFS, SEPARABLE, STALLED, Fits
-from proxfit._engine.run import _choose_method
+from proxfit._engine.run import choose_method
 from proxfit._inputs.data import check_data, is_dask
 from proxfit._inputs.options import Columns, Settings, check_columns, check_settings
 from proxfit._results import Result
@@ -91,7 +91,7 @@ def solve(
     columns = check_columns(data, standardize=standardize, penalty_factor=penalty_factor, bounds=bounds)
     settings = check_settings(data, **options)
     penalty = check_penalty(penalty)
-    method = _choose_method(data, penalty, columns, settings)
+    method = choose_method(data, penalty, columns, settings)
     targets = data.y.reshape(len(data.y), -1).T
     starts = [None] * len(targets) if settings.start is None else np.split(settings.start, len(targets))
     rows, multipliers = [], []

@@ -1,0 +1,156 @@
+"""The methods that only large data takes: rounded Gram matrices, sketches and forecasts along a path.
+
+PROXFIT_LARGE_SEEDS=n runs each test on that many data sets.
+"""
+
+import os
+
+import numpy as np
+import pytest
+from scipy import linalg, sparse, special
+
+import proxfit
+from exact_ridge import spoil
+from proxfit.penalties import L1, ElasticNet
+
+KINDS = ["plain", "large mean", "scales", "outlier", "dependent columns", "tiny", "exact fit", "binary"]
+
+
+@pytest.fixture(params=range(int(os.environ.get("PROXFIT_LARGE_SEEDS", "1"))))
+def seed(request):
+    return request.param
+
+
+def draw(rows, columns, kind, seed):
+    """X, y and weights. The kind and the seed also decide the order of X, and whether the weights differ."""
+    rng = np.random.default_rng([seed, KINDS.index(kind)])
+    X = rng.standard_normal((rows, columns))
+    X[:, 1:] += 0.5 * X[:, :-1]
+    if kind == "binary":
+        X = (X > 1.2) * 1.0
+    y = X @ (rng.standard_normal(columns) * (rng.random(columns) < 0.2)) + rng.standard_normal(rows) + 3
+    spoil(X, y, kind)
+    turn = KINDS.index(kind) + seed
+    weights = rng.integers(0, 4, rows) * 1.0 if turn % 3 == 1 else np.ones(rows)
+    return np.asarray(X, order="CF"[turn % 2]), y, weights
+
+
+def centred(values, weights):
+    """About the weighted mean, and times the roots of the weights."""
+    values = values - values[0]
+    return (np.sqrt(weights) * (values - weights @ values / weights.sum()).T).T
+
+
+def assert_best_intercept(fit, X, y, weights):
+    size = np.abs(X).max(axis=0) @ np.abs(fit.coef) + np.abs(y).max()
+    assert fit.intercept == pytest.approx(np.average(y - X @ fit.coef, weights=weights), abs=1e-12 * size)
+
+
+def assert_lasso_optimum(X, y, weights, depth, digits):
+    """The fit's signs give a linear system, whose solution must meet the Lasso's conditions."""
+    Z, target = centred(X, weights), centred(y, weights)
+    norms = np.linalg.norm(Z, axis=0)
+    scales = np.where(norms > 0, norms, 1)
+    Z /= scales
+    lam = 2 * depth * np.abs(Z.T @ target).max()
+    fit = proxfit.lasso(X, y, lam, fit_intercept=True, sample_weight=weights, penalty_factor=scales)
+    coef, used = fit.coef * scales, fit.coef != 0
+    residual = target - Z @ coef
+    objective = residual @ residual + lam * np.abs(coef).sum()
+    assert fit.converged
+    assert fit.objective == pytest.approx(objective, rel=1e-11)
+    assert_best_intercept(fit, X, y, weights)
+
+    gram, best = Z[:, used].T @ Z[:, used], coef.copy()
+    pull = Z[:, used].T @ residual - lam / 2 * np.sign(coef[used])
+    best[used] += linalg.solve(gram + 1e-10 * np.eye(len(gram)), pull, assume_a="pos")
+    residual = target - Z @ best
+    assert np.abs(Z.T @ residual).max() <= lam / 2 * (1 + 10.0**-digits)
+    assert np.linalg.norm(Z @ (coef - best)) <= 10.0**-digits * np.linalg.norm(Z @ best)
+    assert objective - (residual @ residual + lam * np.abs(best).sum()) <= fit.gap + 1e-14 * objective
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_one_tall_lasso(kind, seed):
+    assert_lasso_optimum(*draw(14_000, 150, kind, seed), depth=0.003, digits=9)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_one_wide_lasso(kind, seed):
+    assert_lasso_optimum(*draw(301, 13_500, kind, seed), depth=0.2, digits=9)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_large_support(kind, seed):
+    assert_lasso_optimum(*draw(1500, 1100, kind, seed), depth=0.0005, digits=5)
+
+
+@pytest.mark.parametrize("shape", [(3000, 310), (310, 3000), (2000, 66)])
+@pytest.mark.parametrize("kind", KINDS)
+def test_ridge_against_the_svd(shape, kind, seed):
+    X, y, weights = draw(*shape, kind, seed)
+    Z, target = centred(X, weights), centred(y, weights)
+    scales = np.linalg.norm(Z, axis=0)
+    scales[scales == 0] = 1
+    U, s, Vt = np.linalg.svd(Z / scales, full_matrices=False)
+    expected = Vt.T @ (s / (s**2 + 0.01) * (U.T @ target))
+    fit = proxfit.ridge(X, y, 0.01, fit_intercept=True, sample_weight=weights, penalty_factor=scales**2)
+    residual = target - Z @ fit.coef
+    np.testing.assert_allclose(fit.coef * scales, expected, atol=1e-11 * np.abs(expected).max())
+    assert fit.objective == pytest.approx(residual @ residual + 0.01 * expected @ expected, rel=1e-11)
+    assert_best_intercept(fit, X, y, weights)
+
+
+@pytest.mark.parametrize("shape", [(14_000, 150), (301, 13_500), (3000, 310)])
+@pytest.mark.parametrize(("value", "cause"), [(np.nan, "NaN"), (np.inf, "infinity"), (1e200, "too large")])
+@pytest.mark.parametrize("solve", [proxfit.lasso, proxfit.ridge])
+def test_a_bad_value_is_named(shape, value, cause, solve, rng):
+    X = rng.random(shape)
+    X[101, 77] = value
+    with pytest.raises(ValueError, match=f"Column 77 of X contains .*{cause}"):
+        solve(X, X[:, 0], 1.0, fit_intercept=True)
+
+
+@pytest.mark.parametrize("unit", [1e-60, 1e-25, 1e25, 1e60])
+@pytest.mark.parametrize("shape", [(14_000, 150), (301, 13_500)])
+def test_units_beyond_single_precision(shape, unit, rng):
+    X = rng.random(shape) - 0.5
+    y = X[:, :20].sum(axis=1) + rng.random(len(X))
+    lam = 0.2 * np.abs(X.T @ y).max()
+    plain, scaled = (proxfit.lasso(X * u, y / u, lam, fit_intercept=True) for u in (1, unit))
+    np.testing.assert_allclose(scaled.coef * unit**2, plain.coef, atol=1e-9)
+
+
+def logistic_gap(X, y, coef, intercept, l1, l2):
+    """The objective, and how far it is above a dual one."""
+    linear = X @ coef + intercept
+    residual = y - special.expit(linear)
+    objective = np.logaddexp(0, linear).sum() - y @ linear + l1 * np.abs(coef).sum() + l2 * coef @ coef
+    assert abs(residual.sum()) < 1e-9 * len(y)
+    if l2 == 0:
+        residual *= min(1, l1 / np.abs(X.T @ residual).max())
+    conjugate = l2 and np.sum(np.maximum(np.abs(X.T @ residual) - l1, 0) ** 2) / (4 * l2)
+    wrong = np.abs(residual)
+    return objective, objective - (special.entr(wrong) + special.entr(1 - wrong)).sum() + conjugate
+
+
+@pytest.mark.parametrize("penalty", [L1(1), ElasticNet(1, 0.3)])
+@pytest.mark.parametrize("form", [np.asarray, sparse.csc_array])
+@pytest.mark.parametrize("kind", ["plain", "binary", "dependent columns"])
+def test_every_point_of_a_logistic_path(kind, form, penalty, seed):
+    X, y, _ = draw(3000, 120, kind, seed)
+    y = (y + 3 * np.random.default_rng(seed).logistic(size=len(y)) > np.median(y)) * 1.0
+    path = proxfit.path(form(X), y, 60, penalty=penalty, loss="logistic", fit_intercept=True)
+    for lam, fit in zip(path.lams, path, strict=True):
+        objective, gap = logistic_gap(X, y, fit.coef, fit.intercept, lam * penalty.l1, lam * penalty.l2)
+        assert fit.objective == pytest.approx(objective, rel=1e-12)
+        assert gap <= 1e-6 * objective
+
+
+@pytest.mark.parametrize("shape", [(14_000, 150), (301, 13_500), (1500, 1100)])
+def test_threads_change_no_bit(shape):
+    X, y, _ = draw(*shape, "plain", 0)
+    lam = 0.02 * np.abs(X.T @ y).max()
+    for solve in (proxfit.lasso, proxfit.ridge):
+        one, three = (solve(X, y, lam, fit_intercept=True, n_jobs=n) for n in (1, 3))
+        assert np.array_equal(one.coef, three.coef)
