@@ -38,6 +38,19 @@ py::tuple digest_rows(const py::object& data, const py::object& settings, const 
                         result.distortion);
 }
 
+// X' values
+py::array correlate(const py::object& data, const py::object& settings, const Array<double>& values) {
+  Job job(data, settings);
+  Array<double> product({job.design().cols(), static_cast<Index>(values.shape(1))});
+  const Eigen::Map<const Matrix> factors(values.data(), values.shape(0), values.shape(1));
+  Eigen::Map<Matrix> out(product.mutable_data(), job.design().cols(), factors.cols());
+  {
+    const py::gil_scoped_release released;
+    job.design().correlate(job.design().all(), factors, out);
+  }
+  return product;
+}
+
 // X[:, columns] coefs
 py::array multiply(const py::object& data, const py::object& settings, const Array<std::int64_t>& columns,
                    const Array<double>& coefs) {
@@ -64,14 +77,23 @@ py::tuple inspect_indices(const py::array_t<T, py::array::c_style>& indices,
   Index descents = 0;
   {
     const py::gil_scoped_release released;
-    for (Index e = 1; e < size; ++e) {
-      least = std::min(least, index[e]);
-      greatest = std::max(greatest, index[e]);
-      descents += index[e] <= index[e - 1] ? 1 : 0;
-    }
-    for (Index line = 1; line + 1 < starts.size(); ++line) {
-      const Index e = start[line];
-      if (e > start[line - 1] && e < size) descents -= index[e] <= index[e - 1] ? 1 : 0;
+    // In runs that stay in cache, with a count as narrow as the indices, so that it shares their registers.
+    constexpr Index kRun = 4096;
+    for (Index begin = 1, line = 1; begin < size; begin += kRun) {
+      const Index end = std::min(begin + kRun, size);
+      T low = least, high = greatest, found = 0;
+      for (Index e = begin; e < end; ++e) {
+        low = index[e] < low ? index[e] : low;
+        high = index[e] > high ? index[e] : high;
+        found += index[e] <= index[e - 1] ? 1 : 0;
+      }
+      for (; start[line] < end; ++line) {
+        const Index e = start[line];
+        if (e > start[line - 1]) found -= index[e] <= index[e - 1] ? 1 : 0;
+      }
+      least = low;
+      greatest = high;
+      descents += found;
     }
   }
   return py::make_tuple(least, greatest, descents == 0);
@@ -82,6 +104,7 @@ py::tuple inspect_indices(const py::array_t<T, py::array::c_style>& indices,
 void bind_data(py::module_& module) {
   module.def("column_variances", column_variances);
   module.def("multiply", multiply);
+  module.def("correlate", correlate);
   module.def("digest_rows", digest_rows);
   module.def("inspect_indices", inspect_indices<std::int32_t>);
   module.def("inspect_indices", inspect_indices<std::int64_t>);

@@ -1,6 +1,7 @@
 // Leave-one-out residuals and degrees of freedom.
 #include "bindings/convert.hpp"
 #include "fit/leave_one_out/held_out.hpp"
+#include "fit/leave_one_out/pooled.hpp"
 #include "fit/leave_one_out/ridge.hpp"
 
 namespace proxfit::bindings {
@@ -22,18 +23,43 @@ Matrix centred_targets(const Job& job) {
   return targets;
 }
 
+// Either may be None. With a pool, the table gets the losses in place of the residuals.
+ResidualSink sink_into(const py::object& table, const py::object& pool) {
+  auto* pooled = pool.cast<PooledLosses*>();
+  if (table.is_none()) return std::bind_front(&PooledLosses::add, pooled);
+  auto array = table.cast<Residuals>();
+  return [pooled, out = by_row(array)](Indices rows, const MatrixView& residuals) mutable {
+    if (pooled != nullptr) pooled->add(rows, residuals);
+    for (Index s = 0; s < count(rows); ++s) {
+      out.col(rows[s]) = residuals.col(s);
+      if (pooled != nullptr) out.col(rows[s]) = out.col(rows[s]).cwiseAbs2();
+    }
+  };
+}
+
 py::tuple fill_ridge_loo(const py::object& data, const py::object& settings, const py::object& penalties,
-                         const py::object& lacking, const py::object& lams, Residuals out) {
+                         const py::object& lacking, const py::object& lams, const py::object& table,
+                         const py::object& pool) {
+  const ResidualSink sink = sink_into(table, pool);
   Job job(data, settings);
   const RidgeData ridge{job.design(), job.weights(), job.centre(), to_vector(penalties)};
   const Vector left_out = to_vector(lacking), strengths = to_vector(lams);
-  auto table = by_row(out);
   WholeFits whole;
   {
     const py::gil_scoped_release released;
-    whole = ridge_loo(ridge, centred_targets(job), left_out, strengths, table);
+    whole = ridge_loo(ridge, centred_targets(job), left_out, strengths, sink);
   }
   return py::make_tuple(from_matrix(whole.values), whole.dual, from_vector(whole.freedom));
+}
+
+void pool_table(PooledLosses& pool, Residuals residuals) {
+  const auto table = by_row(residuals);
+  const py::gil_scoped_release released;
+  const IndexList rows = first_indices(table.cols());
+  for (Index first = 0; first < table.cols(); first += 128) {
+    const Index size = std::min<Index>(128, table.cols() - first);
+    pool.add(Indices(rows).subspan(first, size), table.middleCols(first, size));
+  }
 }
 
 py::array ridge_traces(const py::object& data, const py::object& settings, const py::object& penalties,
@@ -73,6 +99,15 @@ void fill_elastic_net_loo(const py::object& data, const py::object& columns, con
 }  // namespace
 
 void bind_leave_one_out(py::module_& module) {
+  py::class_<PooledLosses>(module, "PooledLosses", py::module_local())
+      .def(py::init([](const py::object& weights, const py::object& lacking, Index lams, bool per_target) {
+        return std::make_unique<PooledLosses>(to_vector(weights), to_vector(lacking), lams, per_target);
+      }))
+      .def("add_table", pool_table)
+      .def("result", [](const PooledLosses& pool) {
+        const auto [mean, spread] = pool.result();
+        return py::make_tuple(from_vector(mean), from_vector(spread));
+      });
   module.def("fill_ridge_loo", fill_ridge_loo);
   module.def("fill_elastic_net_loo", fill_elastic_net_loo);
   module.def("ridge_traces", ridge_traces);

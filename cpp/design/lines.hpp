@@ -194,21 +194,25 @@ template <class S, class Lines>
 void pack_across(const Lines& line_at, const double* scales, Range span, const PackedBlock<S>& block) {
   constexpr Index kPanel = simd::kPanel<S>;
   const Index panel_step = block.rows * kPanel, first = block.first_row, last = first + block.rows - 1;
+  const Index lead = 2 + 256 / (span.size() + 8);  // rows to prefetch by
   S* corner = block.at(0, span.begin);
   for (Index k = first; k <= last; ++k, corner += kPanel) {
     const auto line = line_at(k);
-    const auto* ahead = line_at(std::min(k + 2, last)).values;
+    const auto* ahead = line_at(std::min(k + lead, last)).values;
     const double scale = scales[k - first];
     S* to = corner;
     Index w = span.begin;
     for (; w + kPanel <= span.end; w += kPanel, to += panel_step) {
-      simd::unroll<blocks_of(kPanel, 8)>([&](auto v) { __builtin_prefetch(ahead + w + 8 * v, 0, 2); });
+      simd::unroll<blocks_of(kPanel, 8)>([&](auto v) { __builtin_prefetch(ahead + w + 8 * v); });
       simd::unroll<kPanel / kLanes>([&](auto v) {
         store(to + v * kLanes, simd::pmul(line.load(w + v * kLanes), simd::broadcast(scale)));
       });
     }
-    for (; w + kLanes <= span.end; w += kLanes, to += kLanes)
+    for (; w + kLanes <= span.end; w += kLanes, to += kLanes) {
+      __builtin_prefetch(ahead + w);
       store(to, simd::pmul(line.load(w), simd::broadcast(scale)));
+    }
+    __builtin_prefetch(ahead + w);
     if (w < span.end && w % kPanel != 0) {
       // The last register overlaps the one before it.
       store(to + (span.end - kLanes - w), simd::pmul(line.load(span.end - kLanes), simd::broadcast(scale)));

@@ -61,6 +61,12 @@ class Rotations {
   std::vector<std::pair<double, double>> angles_;
 };
 
+// x -= V b + W a, where `pairs` holds the columns of V and W in turn, and `amounts` those of a and b.
+void subtract_pairs(const MatrixView& pairs, Vector amounts, VectorSlot x) {
+  for (Index p = 0; p < count(amounts); p += 2) std::swap(amounts[p], amounts[p + 1]);
+  x.noalias() -= pairs * amounts;
+}
+
 // One implicit QR step with Wilkinson's shift, on rows `first` to `last`.
 void chase_bulge(Vector& diagonal, Vector& beside, Index first, Index last, Rotations& rotations) {
   const double half = (diagonal[last - 1] - diagonal[last]) / 2, corner = square(beside[last]);
@@ -174,8 +180,8 @@ void Tridiagonalization::reduce_panel(Index first, Index width) {
   const Index size = a.rows();
   Matrix pairs = Matrix::Zero(size, 2 * width);  // v and w of each step
   for (Index k = 0; k < width; ++k) {
-    for (Index p = 0; p < 2 * k; ++p)
-      a.col(k).tail(size - k) -= pairs(k, p ^ 1) * pairs.col(p).tail(size - k);
+    subtract_pairs(pairs.block(k, 0, size - k, 2 * k), pairs.row(k).head(2 * k).transpose(),
+                   a.col(k).tail(size - k));
     const Index below = size - k - 1;
     auto v = a.col(k).tail(below);
     const double head = v[0], pivot = -std::copysign(v.norm(), head);
@@ -185,7 +191,8 @@ void Tridiagonalization::reduce_panel(Index first, Index width) {
     v *= 1 / (head - pivot);
     v[0] = 1;
     Vector w = symmetric_times(a.bottomRightCorner(below, below), v, *team_);
-    for (Index p = 0; p < 2 * k; ++p) w -= pairs.col(p ^ 1).tail(below).dot(v) * pairs.col(p).tail(below);
+    const auto earlier = pairs.bottomLeftCorner(below, 2 * k);
+    subtract_pairs(earlier, earlier.transpose() * v, w);
     pairs.col(2 * k).tail(below) = v;
     pairs.col(2 * k + 1).tail(below) = weight * (w - (weight / 2 * w.dot(v)) * v);
   }

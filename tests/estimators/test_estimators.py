@@ -299,3 +299,15 @@ def test_a_grid_search_over_a_pipeline_scores_as_with_scikit_learn():
 def test_bad_parameters_are_named(model, cause):
     with pytest.raises(ValueError, match=cause):
         model.fit(*make_problem(loss="logistic"))
+
+
+@pytest.mark.parametrize("form", [sparse.csr_array, sparse.csc_matrix])
+@pytest.mark.parametrize("targets", [(), (3,)])
+def test_predictions_for_a_large_sparse_matrix(form, targets, rng):
+    X = rng.normal(size=(2500, 200)) * (rng.random((2500, 200)) < 0.5)
+    model = proxfit.Lasso(0.02).fit(X, rng.normal(size=(2500, *targets)))
+    np.testing.assert_allclose(model.predict(form(X)), X @ model.coef_.T + model.intercept_, atol=1e-13)
+    unused = int(np.abs(np.atleast_2d(model.coef_)).sum(axis=0).argmin())
+    X[7, unused] = np.nan
+    with pytest.raises(ValueError, match=f"Column {unused} of X contains NaN"):
+        model.predict(form(X))

@@ -94,21 +94,22 @@ Split::Split(const MatrixView& basis, const Resolvents& shared, Team& team)
 class LeaveOneOut {
  public:
   LeaveOneOut(const RidgeData& data, Matrix targets, const Vector& lacking, const Vector& lams,
-              const MatrixSlot& out)
+              const ResidualSink& sink)
       : data_(data),
         team_(data.team()),
         lams_(lams),
         roots_(data.weights.cwiseSqrt()),
         shares_(lacking.cwiseQuotient(data.weights)),
         targets_(std::move(targets)),
-        out_(out) {}
+        sink_(sink) {}
 
   WholeFits wide() {
     const RowSpectrum spectrum = row_spectrum(data_, lams_.minCoeff(), Detail::kTridiagonal);
     const Matrix weighted = targets_.transpose() * roots_.asDiagonal();
     const Matrix components = product(weighted, spectrum.penalized(), team_).transpose();
     const Split split(spectrum.penalized(), Resolvents(spectrum.t, components, lams_, team_), team_);
-    write(first_indices(count(roots_)), split, 1e-20);
+    const IndexList rows = first_indices(count(roots_));
+    sink_(rows, held_out(rows, split, 1e-20));
     const Vector shrinkage = split.slack_rests.colwise().sum().transpose().cwiseProduct(lams_);
     const double rank = work(count(roots_)) - (data_.centre ? 1 : 0) - split.slack.sum();
     return {targets_.cols() == 1 ? Matrix(roots_.asDiagonal() * split.residual_rests) : Matrix(), true,
@@ -129,9 +130,9 @@ class LeaveOneOut {
     components_ = product(to_basis_, correlations, team_);
     const Resolvents shared(spectrum.t, components_.bottomRows(spectrum.t.size()), lams_, team_);
     if (many) {
-      write_by_modes(spectrum.t.diagonal);
+      solve_by_modes(spectrum.t.diagonal);
     } else {
-      write_by_lams(shared);
+      solve_by_lams(shared);
     }
 
     IndexList high = first_indices(count(roots_));
@@ -139,7 +140,7 @@ class LeaveOneOut {
     const double noise = std::min(square(8 * std::max(tall.digest().distortion, 16 * kEpsilon)), 1e-20);
     for (Index first = 0; first < count(high); first += 32) {
       const IndexList rows(high.begin() + first, high.begin() + std::min(first + 32, count(high)));
-      write(rows, split_high_rows(rows, shared), noise);
+      sink_(rows, held_out(rows, split_high_rows(rows, shared), noise));
     }
     return whole_fits(spectrum.t, shared);
   }
@@ -165,7 +166,7 @@ class LeaveOneOut {
     rows.colwise() -= mean_in_basis_;
   }
 
-  void write_by_lams(const Resolvents& shared) {
+  void solve_by_lams(const Resolvents& shared) {
     const Index penalized = shared.solved.rows();
     slack_.resize(count(roots_));
     team_.run_blocks(count(roots_), 96,
@@ -185,11 +186,11 @@ class LeaveOneOut {
                        split.slack += slack_.segment(begin, end - begin);
                        IndexList which(end - begin);
                        std::iota(which.begin(), which.end(), begin);
-                       write(which, split, -1);
+                       pass_on_low_rows(begin, held_out(which, split, -1));
                      });
   }
 
-  void write_by_modes(const Vector& eigenvalues) {
+  void solve_by_modes(const Vector& eigenvalues) {
     const Index width = targets_.cols(), penalized = count(eigenvalues), lams = count(lams_);
     // The shares lam / (eigenvalue + lam) are smooth in lam, so they have a low rank to rounding level.
     const Matrix shrinkage = lams_.asDiagonal() * resolvents(eigenvalues, lams_).transpose();
@@ -207,7 +208,7 @@ class LeaveOneOut {
     }
     slack_.resize(count(roots_));
     const double intercept = intercept_leverage();
-    const double cycles = work(count(roots_), to_basis_.size() + 8 * out_.rows()) / 8;
+    const double cycles = work(count(roots_), to_basis_.size() + 8 * width * lams) / 8;
     team_.run_blocks(count(roots_), 192, cycles, [&](Index begin, Index end) {
       Matrix rows(to_basis_.rows(), end - begin);
       read_basis(begin, rows);
@@ -220,15 +221,30 @@ class LeaveOneOut {
         auto column = inflation.col(i - begin).array();
         column = (1 - shares_[i] + shares_[i] * slack_[i] + shares_[i] * weight * column).inverse();
       }
+      Matrix found(width * lams, end - begin);
       for (Index t = 0; t < width; ++t) {
-        const Matrix shrunken = product(from_modes, fits.middleRows(t * (modes + 1), modes), team_);
+        auto shrunken = found.middleRows(t * lams, lams);
+        set_product(from_modes, fits.middleRows(t * (modes + 1), modes), shrunken, team_);
         for (Index i = begin; i < end; ++i) {
           const double residual = targets_(i, t) -= fits(t * (modes + 1) + modes, i - begin);
-          out_.col(i).segment(t * lams, lams) =
+          shrunken.col(i - begin) =
               (shrunken.col(i - begin).array() + residual) * inflation.col(i - begin).array();
         }
       }
+      pass_on_low_rows(begin, std::move(found));
     });
+  }
+
+  // The rows of high leverage are left for later.
+  void pass_on_low_rows(Index first, Matrix found) const {
+    IndexList rows;
+    rows.reserve(found.cols());
+    for (Index s = 0; s < found.cols(); ++s) {
+      if (!(slack_[first + s] >= kHighLeverage)) continue;
+      if (count(rows) < s) found.col(count(rows)) = found.col(s);
+      rows.push_back(first + s);
+    }
+    if (!rows.empty()) sink_(rows, found.leftCols(count(rows)));
   }
 
   // The projection H of least squares has H H = H and H r = 0, which give 1 - h and r from the other rows.
@@ -253,23 +269,24 @@ class LeaveOneOut {
   }
 
   // A slack of at most `noise` stands for zero.
-  void write(const IndexList& rows, const Split& split, double noise) {
-    team_.run_blocks(count(rows), 64, work(count(rows), out_.rows(), 8), [&](Index begin, Index end) {
-      for (Index k = 0; k < out_.rows(); ++k) {
-        const Index t = k / count(lams_), l = k % count(lams_);
-        for (Index s = begin; s < end; ++s) {
-          const Index i = rows[s];
-          const bool interpolated = split.slack[s] <= noise && shares_[i] == 1;
-          double residual = split.residual_rests(s, k), slack = split.slack_rests(s, l);
-          if (!interpolated) {
-            residual = split.residuals(s, t) + lams_[l] * residual;
-            slack = 1 - shares_[i] + shares_[i] * (split.slack[s] + lams_[l] * slack);
-          }
-          const bool known = (interpolated ? split.penalized_mass[s] : slack) > kUnknown;
-          out_(k, i) = known ? residual / (slack * roots_[i]) : std::nan("");
-        }
-      }
-    });
+  Matrix held_out(const IndexList& rows, const Split& split, double noise) const {
+    using Flags = Eigen::Array<bool, Eigen::Dynamic, 1>;
+    const Eigen::ArrayXd shares = shares_(rows), inverse_roots = roots_(rows).cwiseInverse();
+    const Flags interpolated = split.slack.array() <= noise && shares == 1;
+    // An interpolated row keeps only the rests, with lam cancelled.
+    const Eigen::ArrayXd on = interpolated.select(0, Eigen::ArrayXd::Ones(count(rows))), off = 1 - on;
+    const Eigen::ArrayXd base = on * (1 - shares + shares * split.slack.array());
+    const Eigen::ArrayXd mass = off * split.penalized_mass.array();
+    Matrix found(count(rows), split.residual_rests.cols());
+    for (Index k = 0; k < found.cols(); ++k) {
+      const Index t = k / count(lams_), l = k % count(lams_);
+      const auto factor = off + on * lams_[l];
+      const auto slack = base + shares * factor * split.slack_rests.col(l).array();
+      const auto residual =
+          on * split.residuals.col(t).array() + factor * split.residual_rests.col(k).array();
+      found.col(k) = (on * slack + mass > kUnknown).select(residual * inverse_roots / slack, std::nan(""));
+    }
+    return found.transpose();
   }
 
   const RidgeData& data_;
@@ -277,7 +294,7 @@ class LeaveOneOut {
   const Vector& lams_;
   Vector roots_, shares_;
   Matrix targets_;  // centred; for tall data, they become the residuals of least squares
-  MatrixSlot out_;
+  const ResidualSink& sink_;
 
   // For tall data.
   Matrix to_basis_, components_;
@@ -287,8 +304,8 @@ class LeaveOneOut {
 }  // namespace
 
 WholeFits ridge_loo(const RidgeData& data, Matrix targets, const Vector& lacking, const Vector& lams,
-                    MatrixSlot out) {
-  LeaveOneOut problem(data, std::move(targets), lacking, lams, out);
+                    const ResidualSink& sink) {
+  LeaveOneOut problem(data, std::move(targets), lacking, lams, sink);
   return is_tall(data) ? problem.tall() : problem.wide();
 }
 

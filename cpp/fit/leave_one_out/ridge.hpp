@@ -13,11 +13,14 @@ struct WholeFits {
   Vector freedom;  // by lam
 };
 
+// Receives each row once, from any thread. residuals(t * lams + l, s) is the held-out residual of target t in
+// rows[s], or NaN where only a refit can tell it.
+using ResidualSink = std::function<void(Indices rows, MatrixView residuals)>;
+
 // Row i's fold lacks lacking[i] of its weight, all weights are positive, and the targets are centred if the
-// data is. out(t * lams + l, i) becomes the held-out residual of target t, or NaN where only a refit can tell
-// it.
+// data is.
 WholeFits ridge_loo(const RidgeData& data, Matrix targets, const Vector& lacking, const Vector& lams,
-                    MatrixSlot out);
+                    const ResidualSink& sink);
 
 // The trace of the hat matrix, without the intercept.
 Vector ridge_freedom(const RidgeData& data, const Vector& lams);

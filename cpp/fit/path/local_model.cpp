@@ -45,11 +45,14 @@ double LocalModel::gram_cost() const {
 // Under a quadratic loss, each solve on a coarse matrix adds about three digits and needs a pass over X.
 bool LocalModel::prefers_coarse() const {
   const Design& design = coordinates_->design();
-  const auto norms = certifier_->norms().array();
-  const Index size = coordinates_->size();
-  if (precise_ || !(norms < 1e12 && (norms > 1e-8 || norms == 0)).all()) return false;
-  if (!loss_->quadratic()) return work(design.rows(), size, size) > 3e6;
-  return single_ && !design.sparse() && size > 600 && square(work(size)) > work(50, design.cols());
+  const auto size = work(coordinates_->size());
+  const bool repays =
+      loss_->quadratic() ? single_ && !design.sparse() && size > 600 && square(size) > work(50, design.cols())
+                         : work(design.rows()) * square(size) > 3e6;
+  return repays && !precise_ && std::ranges::all_of(coordinates_->distinct_columns(), [&](Index j) {
+           const double norm = certifier_->norms()[j];
+           return norm < 1e12 && (norm > 1e-8 || norm == 0);  // the range of single precision
+         });
 }
 
 // A Gram model is exact and does not mind correlation, so it has the benefit of the doubt.

@@ -26,9 +26,11 @@ void Subproblem::select(const IndexList& kept, const IndexList& added, bool roug
   trail_.follow(kept, coordinates_.size());
   const bool stale =
       !loss_->quadratic() && (loss_->outputs() > 1 || count(added) * 2 > count(kept) || refresh_due());
-  // Rounding all the columns costs less than adding half as many exactly.
-  const bool outgrown =
-      loss_->quadratic() && !model_.coarse() && count(added) * 2 > count(kept) && model_.prefers_coarse();
+  // A coarse matrix goes if it no longer suits the columns. An exact one goes if rounding them all costs less
+  // than adding the new.
+  const bool outgrown = model_.coarse()
+                            ? !model_.prefers_coarse()
+                            : loss_->quadratic() && count(added) * 2 > count(kept) && model_.prefers_coarse();
   if (!model_.has_gram() || stale || outgrown || !model_.prefers_gram(false, rough)) return model_.drop();
   model_.follow(kept);
 }

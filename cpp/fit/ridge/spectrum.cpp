@@ -36,7 +36,7 @@ class PenalizedRows {
     team().run_blocks(rows, 64, work(out.size()),
                       [&](Index a, Index b) { out.middleCols(a, b - a).setZero(); });
     data_->design.add_outer_gram(scales_, out, Rounding::kNone);
-    for (Index j = 0; j < rows; ++j)
+    for (Index j = 0, end = roots_.isOnes(0) ? 0 : rows; j < end; ++j)
       out.col(j).tail(rows - j).array() *= roots_[j] * roots_.tail(rows - j).array();
     if (!(out.diagonal().array() < 1e290).all()) throw UnusableValues();
     const double largest = out.diagonal().maxCoeff();

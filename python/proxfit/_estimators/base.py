@@ -16,6 +16,7 @@ from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_dat
 
 from proxfit._engine.fit_freedom import complete, has_freedom
 from proxfit._engine.fits import Fits
+from proxfit._engine.products import sparse_product
 from proxfit._engine.run import run
 from proxfit._inputs.arrays import (
     as_design,
@@ -212,15 +213,15 @@ class LinearModel(BaseEstimator):
         if names is not None and names != list(getattr(self, "feature_names_in_", ())):
             self._check_same_columns(X, names)
         if is_sparse(X) and X.ndim == 2 and X.shape[0] > 0 and X.dtype.kind != "c":
-            check_indices(X)
-            values = X
+            values, canonical = X, check_indices(X)
         else:
-            values = as_design(X)
+            values, canonical = as_design(X), False
         if names is None and (hasattr(self, "feature_names_in_") or values.shape[1] != self.coef_.shape[-1]):
             self._check_same_columns(values, [])
         coef = self.coef_.toarray() if is_sparse(self.coef_) else self.coef_
         with np.errstate(invalid="ignore", over="ignore"):
-            linear = (values @ coef.T).reshape(values.shape[0], *coef.shape[:-1])
+            product = sparse_product(values, coef, self.n_jobs) if canonical else values @ coef.T
+            linear = product.reshape(values.shape[0], *coef.shape[:-1])
             # Zero times NaN or infinity is NaN, so the product has checked every value.
             if not np.isfinite(linear).all():
                 explain_values(as_design(values), names)

@@ -178,7 +178,8 @@ class Classifier(ClassifierMixin, LinearModel):
         linear = self.decision_function(X, offset=offset)
         if linear.ndim == 1:
             return np.asarray(special.expit(np.column_stack([-linear, linear])))
-        return np.asarray(special.softmax(linear, axis=1))
+        # NumPy is slow to reduce short rows.
+        return np.ascontiguousarray(special.softmax(np.asfortranarray(linear), axis=1))
 
     @blockwise
     def predict_log_proba(self, X: ArrayLike, *, offset: ArrayLike = None) -> Array:
@@ -186,7 +187,7 @@ class Classifier(ClassifierMixin, LinearModel):
         linear = self.decision_function(X, offset=offset)
         if linear.ndim == 1:
             return np.asarray(special.log_expit(np.column_stack([-linear, linear])))
-        return np.asarray(special.log_softmax(linear, axis=1))
+        return np.ascontiguousarray(special.log_softmax(np.asfortranarray(linear), axis=1))
 
     def score(
         self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike = None, *, offset: ArrayLike = None

@@ -2,8 +2,9 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from itertools import chain, product
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,9 +14,16 @@ from proxfit._engine.progress import progress
 from proxfit._engine.run import run
 from proxfit._inputs.data import Data
 from proxfit._inputs.options import Columns, Settings
+from proxfit._native import core
 from proxfit._selection.curves import Curves, is_ridge
 from proxfit._selection.folds import Folds
-from proxfit._selection.leave_one_out import WholeFits, elastic_net_loo, left_out_weights, ridge_loo
+from proxfit._selection.leave_one_out import (
+    WholeFits,
+    elastic_net_loo,
+    left_out_weights,
+    pool_ridge_loo,
+    ridge_loo,
+)
 from proxfit._selection.losses import mean_losses, target_variances
 from proxfit._selection.relaxed import refit_supports
 from proxfit._selection.scales import RIDGE, Scale
@@ -180,12 +188,8 @@ class LeaveOneOut:
         summaries, tables = [], []
         with progress(len(self.scales), "leave-one-out", show=self.verbose) as monitor:
             for scale, strengths in zip(self.scales, grids, strict=True):
-                table = self._residuals(scale, strengths).reshape(len(self.data.y), -1, len(strengths))
-                if self.judge is None:
-                    summaries.append(self._summarize(np.square(table, out=table)))
-                else:
-                    errors = self.judge(table)
-                    summaries.append((errors, np.full_like(errors, np.nan)))
+                summary, table = self._evaluate(scale, strengths)
+                summaries.append(summary)
                 tables += [table] if self.keep else []
                 if monitor is not None:
                     monitor(len(summaries))
@@ -195,6 +199,24 @@ class LeaveOneOut:
         stacked = tables[0][None] if len(tables) == 1 else np.array(tables)
         return Curves(grids, mean, se, {"losses" if self.judge is None else "residuals": stacked})
 
+    def _evaluate(self, scale: Scale, strengths: Array) -> tuple[tuple[Array, Array], Any]:
+        """The errors with their standard errors, and the table that the details keep."""
+        new_pool = partial(core.PooledLosses, self._weights, self._lacking, len(strengths), self.per_target)
+        shape = len(self.data.y), self.data.y[0].size, len(strengths)
+        if scale is RIDGE and self.judge is None:
+            pool, losses = new_pool(), np.empty(shape) if self.keep else None
+            if pool_ridge_loo(
+                self.data, strengths, self.columns, self.settings, self.whole_fits, pool, losses
+            ):
+                return self._summarize(pool, len(strengths)), losses
+        table = self._residuals(scale, strengths).reshape(shape)
+        if self.judge is not None:
+            errors = self.judge(table)
+            return (errors, np.full_like(errors, np.nan)), table
+        pool = new_pool()
+        pool.add_table(table)
+        return self._summarize(pool, len(strengths)), np.square(table, out=table) if self.keep else None
+
     def _residuals(self, scale: Scale, strengths: Array) -> Array:
         if scale is RIDGE:
             return ridge_loo(self.data, strengths, self.columns, self.settings, self.whole_fits)
@@ -203,22 +225,9 @@ class LeaveOneOut:
             self.data, scale.penalty, strengths, self.columns, self.settings, approximate=self.approximate
         )
 
-    def _summarize(self, losses: Array) -> tuple[Array, Array]:
-        """The weighted mean over the rows, and its standard error."""
-        if not self.per_target and losses.shape[1] > 1:
-            losses = losses.mean(axis=1, keepdims=True)
-        total = self._weights.sum()
-        shares, even = self._weights / total, self.data.weights is None
-        mean = losses.sum(axis=0) / total if even else np.einsum("itl,i->tl", losses, shares)
-        # A loss's square may be out of range. Only then is a change of units worth its pass.
-        unit = np.where((mean > 1e50) | ((mean > 0) & (mean < 1e-50)), mean, 1)
-        if (unit != 1).any():
-            losses = losses / unit
-        if even:
-            variance = (np.einsum("itl,itl->tl", losses, losses) / total - (mean / unit) ** 2) / total
-        else:
-            variance = np.einsum("itl,i->tl", np.square(losses - mean / unit), shares * self._lacking / total)
-        return mean, unit * np.sqrt(np.maximum(variance, 0) * self.n_folds / (self.n_folds - 1))
+    def _summarize(self, pool: core.PooledLosses, n_strengths: int) -> tuple[Array, Array]:
+        mean, spread = (values.reshape(-1, n_strengths) for values in pool.result())
+        return mean, spread * np.sqrt(self.n_folds / (self.n_folds - 1))
 
     def warn(self) -> None:
         """The leave-one-out routines give their own warnings."""

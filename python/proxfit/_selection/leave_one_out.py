@@ -60,6 +60,26 @@ def ridge_loo(
     return _Folds(data, L2(1), lams, columns, settings, False, whole).residuals(approximate=False)
 
 
+def pool_ridge_loo(
+    data: Data,
+    lams: Array,
+    columns: Columns,
+    settings: Settings,
+    whole: WholeFits,
+    pool: core.PooledLosses,
+    losses: Array | None,
+) -> bool:
+    """Pool the squares of the same residuals, and keep them only in `losses`. Return whether all were found."""
+    folds, lacking = _Folds(data, L2(1), lams, columns, settings, False, whole), left_out_weights(data)
+    if columns.standardize or not folds.is_ridge() or not lacking.all():
+        return False
+    try:
+        folds.fill_closed_form(data, lams, lacking, losses, pool)
+    except core.UnusableValues:
+        data.explain_values()
+    return not np.isnan(pool.result()[0]).any()
+
+
 def elastic_net_loo(
     data: Data,
     penalty: L1 | L2 | ElasticNet,
@@ -103,9 +123,9 @@ class _Folds:
         ratios = (data.total_weight - lacking) if self.per_weight else np.ones(len(lacking))
         typical = float(ratios[0] if ratios.min() == ratios.max() else ratios.mean())
         try:
-            if self._is_ridge() and not self.columns.standardize and (ratios == typical).all():
-                self._fill_closed_form(data, typical * self.penalty.l2 * self.lams, lacking, out)
-            elif self._is_ridge() and not approximate and self._is_cheaper_by_rows():
+            if self.is_ridge() and not self.columns.standardize and (ratios == typical).all():
+                self.fill_closed_form(data, typical * self.penalty.l2 * self.lams, lacking, out)
+            elif self.is_ridge() and not approximate and self._is_cheaper_by_rows():
                 self._fill_row_by_row(ratios, lacking, out)
             else:
                 self._fill_from_full_fit(typical * self.lams, lacking, ratios / typical, approximate, out)
@@ -114,7 +134,7 @@ class _Folds:
         self._fill_by_refits(lacking, out)
         return out
 
-    def _is_ridge(self) -> bool:
+    def is_ridge(self) -> bool:
         lower, upper = self.columns.lower, self.columns.upper
         if self.penalty.l1 > 0:
             return False
@@ -134,7 +154,7 @@ class _Folds:
         def fill(i: int, settings: Settings) -> None:
             table, lams = np.empty_like(out), ratios[i] * self.penalty.l2 * self.lams
             fold = replace(self.data, weights=self._weights_without(i, lacking))
-            replace(self, settings=settings, whole=None)._fill_closed_form(fold, lams, lacking, table)
+            replace(self, settings=settings, whole=None).fill_closed_form(fold, lams, lacking, table)
             out[i] = table[i]
 
         side_by_side(fill, range(len(out)), self.settings)
@@ -144,7 +164,14 @@ class _Folds:
         weights[i] -= lacking[i]
         return weights
 
-    def _fill_closed_form(self, scaled_by: Data, lams: Array, lacking: Array, out: Array) -> None:
+    def fill_closed_form(
+        self,
+        scaled_by: Data,
+        lams: Array,
+        lacking: Array,
+        out: Array | None,
+        pool: core.PooledLosses | None = None,
+    ) -> None:
         data, diagonal = self.data, ridge_diagonal(scaled_by, self.columns, self.settings)
         if self.columns.lower is not None:
             included = self.columns.lower != 0
@@ -154,7 +181,7 @@ class _Folds:
                 f"Leave-one-out would need matrices of {size**2 * 8e-9:.1f} GB each for X of shape "
                 f"{data.X.shape}. Use a number of folds, as in cv=5."
             )
-        found = core.fill_ridge_loo(data, self.settings, diagonal, lacking, lams, out)
+        found = core.fill_ridge_loo(data, self.settings, diagonal, lacking, lams, out, pool)
         if self.whole is not None:
             self.whole.add(lams, *found)
 

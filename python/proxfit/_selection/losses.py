@@ -1,16 +1,15 @@
 """The loss of many fits on held-out data."""
 
 from collections.abc import Callable
-from dataclasses import replace
 from functools import partial
 from typing import Protocol, runtime_checkable
 
 import numpy as np
 from scipy import special
 
+from proxfit._engine.products import used_product
 from proxfit._inputs.data import Data
 from proxfit._inputs.options import Settings
-from proxfit._native import core
 from proxfit._selection.folds import take_rows
 from proxfit._types import Array
 
@@ -36,14 +35,14 @@ def mean_losses(test: Data, used: Array, coefs: Array, intercepts: Array, settin
     flat = coefs.reshape(intercepts.size, len(used))
     if (digest := test.digest) is not None:
         # The rows hold the errors about their mean, and the means hold that mean.
-        spread = _multiply(test, used, flat, settings).reshape(*intercepts.shape, -1) - test.y.T
+        spread = used_product(test, used, flat, settings).reshape(*intercepts.shape, -1) - test.y.T
         bias = np.einsum("foj,j", coefs, digest.means[used]) + intercepts - digest.means[test.n_columns :]
         return np.asarray(np.einsum("foi,foi->fo", spread, spread) / digest.weight + bias**2)
     rows, step = len(test.y), max(_BLOCK // intercepts.size, 1)
     total = np.zeros(())
     for start in range(0, rows, step):
         part = test if rows <= step else take_rows(test, np.arange(start, min(start + step, rows)))
-        linear = _multiply(part, used, flat, settings).reshape(*intercepts.shape, -1)
+        linear = used_product(part, used, flat, settings).reshape(*intercepts.shape, -1)
         if not np.isfinite(linear).all():
             part.explain_values()
         linear += intercepts[..., None]
@@ -60,7 +59,7 @@ def mean_hits(test: Data, used: Array, coefs: Array, intercepts: Array) -> Array
         return test.source.average(partial(mean_hits, used=used, coefs=coefs, intercepts=intercepts))
     hits = []
     for coef, intercept in zip(coefs, intercepts, strict=True):
-        linear = _multiply(test, used, coef, Settings()) + intercept[:, None]
+        linear = used_product(test, used, coef, Settings()) + intercept[:, None]
         linear += 0 if test.offset is None else test.offset.T
         predicted = linear[0] > 0 if len(linear) == 1 else linear.argmax(axis=0)
         hits.append(np.average(predicted == test.y, weights=test.weights))
@@ -83,13 +82,6 @@ def mean_r2(errors: Array, variances: Array) -> Array:
     """
     shares = np.divide(errors, variances, out=(errors != 0) * 1.0, where=variances != 0)
     return np.asarray(1 - shares.mean(axis=-1))
-
-
-def _multiply(data: Data, used: Array, coefs: Array, settings: Settings) -> Array:
-    """coefs X[:, used]ᵀ, in the core, since NumPy's threads would take cores from the other folds."""
-    if isinstance(data.X, np.ndarray) and 2 * len(used) < data.n_columns and len(used) > 0:
-        data, used = replace(data, X=data.X.take(used, axis=1)), np.arange(len(used))
-    return core.multiply(replace(data, fit_intercept=False), settings, used, coefs.T).T
 
 
 def _losses(data: Data, linear: Array) -> Array:

@@ -1,0 +1,29 @@
+"""Products of X with coefficients, on the core's threads."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from proxfit._inputs.data import Data
+from proxfit._inputs.options import Settings, count_threads
+from proxfit._native import core
+from proxfit._types import Array, Matrix
+
+
+def used_product(data: Data, used: Array, coefs: Array, settings: Settings) -> Array:
+    """coefs X[:, used]ᵀ. NumPy's own threads would take cores from the other folds."""
+    if isinstance(data.X, np.ndarray) and 2 * len(used) < data.n_columns and len(used) > 0:
+        data, used = replace(data, X=data.X.take(used, axis=1)), np.arange(len(used))
+    return core.multiply(replace(data, fit_intercept=False), settings, used, coefs.T).T
+
+
+def sparse_product(X: Matrix, coef: Array, n_jobs: int | None) -> Array:
+    """X coefᵀ for a CSR or CSC matrix with sorted, distinct indices. Any NaN or infinity in X shows in it."""
+    if X.nnz < 200_000 or X.dtype != np.float64 or X.indices.dtype != np.int32:
+        return np.asarray(X @ coef.T)
+    coefs, settings = np.atleast_2d(coef), Settings(threads=count_threads(n_jobs))
+    if X.format == "csr":
+        return np.ascontiguousarray(core.correlate(Data(X.T, np.zeros(X.shape[1])), settings, coefs.T))
+    # The core skips the columns whose coefficient is zero.
+    product = used_product(Data(X, np.zeros(X.shape[0])), np.arange(X.shape[1]), coefs, settings)
+    return np.ascontiguousarray(product.T) + (0 if coefs.all() else 0 * np.einsum("i->", X.data[: X.nnz]))
