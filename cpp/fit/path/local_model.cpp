@@ -220,7 +220,11 @@ double LocalModel::descend_by_columns(const Point& from, const Penalty& penalty,
     if (gain > check_below) return false;
     const Certificate certificate = certify(from, penalty, coef(), correlation(), goal.tol);
     check_below = gain / std::clamp(0.1 * certificate.gap / (goal.tol * certificate.objective), 0.1, 100.0);
-    return certificate.holds;
+    // A gradient at rounding level can hide a large gain, so backward error also needs the gains to have
+    // ended.
+    const bool ended = gain <= 1e-4 * goal.tol * certificate.objective +
+                                   square(certifier_->blur(coordinates_->columns(), model.coef()));
+    return certificate.holds && (certificate.proof == Proof::kDualityGap || ended);
   };
   if (penalty.smooth()) {
     Face face(model, penalty);

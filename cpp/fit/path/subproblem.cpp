@@ -75,10 +75,11 @@ Subproblem::Outcome Subproblem::solve_quadratic(const Penalty& penalty, double t
   point_.coef = model_.quadratic().coef();
   point_.correlation = correlation;
   evaluated_ = false;
-  if (!model_.has_gram()) return {.settled = budget.left()};
-  if (model_.coarse() || !model_.finishes(rough)) return {.settled = false};
+  if (model_.has_gram() && (model_.coarse() || !model_.finishes(rough))) return {.settled = false};
   const double objective = point_.loss.value + penalty.total(coordinates_.columns(), point_.coef);
   const double noise = square(4 * certifier_->blur(coordinates_.columns(), point_.coef));
+  if (!model_.has_gram())
+    return {.settled = budget.left() && decrease <= std::max(tol, 1e-9) * objective + noise};
   const bool idle = decrease <= std::max(1e-3 * tol, 1e-12) * objective + noise;
   if (penalty.shape() == Shape::kCurved) return {.settled = idle};
   // One solve is accurate if conditioning is good, unless what is left is dwarfed by what it removed.
@@ -109,6 +110,7 @@ Subproblem::Outcome Subproblem::newton(const Penalty& penalty, double tol, bool 
     idle = certificate.gap < 0.9 * best_gap || objective < last * (1 - noise) ? 0 : idle + 1;
     const bool finished =
         certificate.holds && (certificate.proof == Proof::kDualityGap || (small && trusted));
+    if (!finished && idle > 6 && saturated_ && may_separate) return {.separable = true};
     if (!budget.left() || (tol > 0 && (finished || idle > 6))) return outcome;
     if (rough && decrease <= kRoughShare * (first - objective)) return outcome;
     if (gap_before > 0) rate_ = std::max(certificate.gap / gap_before, 0.005);
@@ -183,7 +185,10 @@ double Subproblem::search_line(const Penalty& penalty, const Vector& target) {
   const IndexList& columns = coordinates_.columns();
   const Vector direction = target - point_.coef;
   // Dependent columns and vanished curvature can lead so far that Z coef would be mostly rounding.
-  if (!(certifier_->blur(columns, direction) < 1e-4 * loss_->response_size())) return 0;
+  if (!(certifier_->blur(columns, direction) < 0.05 * loss_->response_size())) {
+    saturated_ = true;
+    return 0;
+  }
   const Matrix move = coordinates_.multiply(direction);
   const double penalty_before = penalty.total(columns, point_.coef),
                before = point_.loss.value + penalty_before;

@@ -64,6 +64,7 @@ class Subproblem {
   Matrix linear_;            // Z coef, for Newton steps
   double wasted_steps_ = 0;  // Newton steps that a fresh Hessian would have saved
   bool true_step_ = false;   // whether the last step used the undamped Hessian at its own start
+  bool saturated_ = false;   // some direction has moved only rows with probabilities of 0 or 1
   double damping_ = 0;       // rises when Newton steps are too long
 };
 
