@@ -70,10 +70,14 @@ void Cholesky<S>::factor_tiles(Index top, Index bottom, Index left, Index right,
                                Team& team) {
   // Tiles that hold pivots depend on each other.
   const double cycles = top < right ? 0 : work(bottom - top, right - left, right - left) / work(2, kLanes<S>);
-  team.run_blocks(bottom - top, kPanel<S>, cycles, [&](Index begin, Index end) {
-    simd::with_registers<S>(end - begin,
-                            [&](auto v) { factor_tile<v>(top + begin, top + end, left, right, floors); });
-  });
+  const auto finish = [&](Index first, Index last) {
+    simd::with_registers<S>(last - first, [&](auto v) { factor_tile<v>(first, last, left, right, floors); });
+  };
+  // A last strip that is not full reads on into the first tile, which then cannot be written meanwhile.
+  const Index shared = (right - left) % kStrip == 0 ? top : std::min(top + kPanel<S>, bottom);
+  if (shared > top) finish(top, shared);
+  team.run_blocks(bottom - shared, kPanel<S>, cycles,
+                  [&](Index begin, Index end) { finish(shared + begin, shared + end); });
 }
 
 // Subtracts the finished columns [left, right) from the square that follows them.

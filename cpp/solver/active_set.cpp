@@ -37,7 +37,9 @@ double ActiveSet::minimize(const Penalty& penalty, double noise, Budget& budget,
     if (!free.empty()) entering.clear();
   }
   // Rounding can make dependent columns trade places for ever, by gains that the objective cannot show.
-  const double negligible = kEpsilon / 64 * penalty.total(model_->coordinates().columns(), model_->coef());
+  const double loss = square(noise / (4 * kEpsilon)) / 2;  // about
+  const double negligible =
+      kEpsilon / 64 * (loss + penalty.total(model_->coordinates().columns(), model_->coef()));
   for (Index idle = 0, round = 0; budget.left() && idle < 8 && round < 20 + 5 * count(norms); ++round) {
     coef_ = model_->coef();
     double gain = 0;

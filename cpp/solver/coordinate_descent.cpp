@@ -69,12 +69,23 @@ Sweep sweep(Quadratic& model, const Penalty& penalty, Indices which) {
   return result;
 }
 
+IndexList unpenalized_places(const Quadratic& model, const Penalty& penalty) {
+  IndexList places = first_indices(model.coordinates().size());
+  std::erase_if(places, [&](Index i) { return !penalty.free_on_a_side(model.coordinates().columns()[i]); });
+  return places;
+}
+
+void settle(Quadratic& model, const Penalty& penalty, Indices unpenalized, double gain) {
+  for (Index round = 0; round * count(unpenalized) < std::max<Index>(model.coordinates().size(), 200);
+       ++round) {
+    if (sweep(model, penalty, unpenalized).decrease <= 1e-24 * gain) break;
+  }
+}
+
 void descend(ColumnModel& model, const Penalty& penalty, Budget& budget,
              const std::function<bool(double)>& done) {
   const IndexList all = first_indices(model.coordinates().size());
-  IndexList unpenalized = all;
-  std::erase_if(unpenalized,
-                [&](Index i) { return !penalty.free_on_a_side(model.coordinates().columns()[i]); });
+  const IndexList unpenalized = unpenalized_places(model, penalty);
   double previous = kInfinity;
   for (Index iterations = 12, pause = 0; budget.left(); --pause) {
     const double first = sweep(model, penalty, all).decrease;
@@ -90,10 +101,7 @@ void descend(ColumnModel& model, const Penalty& penalty, Budget& budget,
       gain += solved;
     }
     previous = swept;
-    // A certificate needs the unpenalized coordinates at their optimum to rounding level.
-    for (Index round = 0; round * count(unpenalized) < std::max<Index>(count(all), 200); ++round) {
-      if (sweep(model, penalty, unpenalized).decrease <= 1e-24 * gain) break;
-    }
+    settle(model, penalty, unpenalized, gain);
     if (done(gain) || first == 0) return;
   }
 }

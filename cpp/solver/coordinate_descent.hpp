@@ -13,6 +13,11 @@ struct Sweep {
 // Minimizes over each coordinate of `which` in turn.
 Sweep sweep(Quadratic& model, const Penalty& penalty, Indices which);
 
+// A certificate needs the unpenalized coordinates at their optimum to rounding level. settle sweeps them
+// until their gains are as nothing beside `gain`.
+IndexList unpenalized_places(const Quadratic& model, const Penalty& penalty);
+void settle(Quadratic& model, const Penalty& penalty, Indices unpenalized, double gain);
+
 // Cycles of sweeps, Anderson acceleration and Newton steps, until `done`, which is told each cycle's gain.
 void descend(ColumnModel& model, const Penalty& penalty, Budget& budget,
              const std::function<bool(double)>& done);

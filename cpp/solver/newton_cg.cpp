@@ -25,12 +25,15 @@ Face::Face(ColumnModel& model, const Penalty& penalty)
       curvature_(slope_),
       diagonal_(slope_) {
   const IndexList& columns = model.coordinates().columns();
+  // In wide data most directions have only the penalty's curvature, and the loss's whole diagonal would
+  // scatter them.
+  const bool wide = count(model.coordinates().distinct_columns()) > model.coordinates().design().rows();
   for (Index i = 0; i < count(columns); ++i) {
     const Interval slopes = penalty.slopes(columns[i], model.coef()[i]);
     if (slopes.low < slopes.high) continue;
     slope_[i] = slopes.low;
     curvature_[i] = penalty.curvature(columns[i], model.coef()[i]);
-    diagonal_[i] = model.diagonal()[i] + curvature_[i];
+    diagonal_[i] = (wide && curvature_[i] > 0 ? 0.05 : 1) * model.diagonal()[i] + curvature_[i];
   }
   pull_ -= slope_;
 }

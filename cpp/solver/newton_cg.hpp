@@ -30,7 +30,7 @@ class Face {
   ColumnModel* model_;
   const Penalty* penalty_;
   Vector pull_, slope_, curvature_;
-  Vector diagonal_;  // zero off the face
+  Vector diagonal_;  // the preconditioner; zero off the face
 };
 
 // Stops each coordinate of `target` at the first kink on its way, and moves there if that lowers the

@@ -154,3 +154,27 @@ def test_threads_change_no_bit(shape):
     for solve in (proxfit.lasso, proxfit.ridge):
         one, three = (solve(X, y, lam, fit_intercept=True, n_jobs=n) for n in (1, 3))
         assert np.array_equal(one.coef, three.coef)
+
+
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize("kind", ["plain", "large mean", "dependent columns", "binary"])
+def test_wide_ridge_with_unpenalized_columns(kind, form, seed):
+    X, y, weights = draw(200, 2500, kind, seed)
+    factors, lams = (np.arange(2500) >= 6) * 1.0, [3.0, 3000.0, 100.0]
+    path = proxfit.path(
+        form(X),
+        y,
+        lams,
+        penalty=ElasticNet(0, 1),
+        fit_intercept=True,
+        sample_weight=weights,
+        penalty_factor=factors,
+    )
+    free = linalg.orth(centred(X[:, :6], weights), 1e-10)
+    Z, target = (
+        values - free @ (free.T @ values) for values in (centred(X[:, 6:], weights), centred(y, weights))
+    )
+    for lam, fit in zip(lams, path, strict=True):
+        dual = np.linalg.solve(Z @ Z.T + lam * np.eye(len(y)), target)
+        assert fit.objective == pytest.approx(lam * target @ dual, rel=1e-10)
+        np.testing.assert_allclose(fit.coef[6:], Z.T @ dual, atol=1e-6 * np.abs(Z.T @ dual).max())

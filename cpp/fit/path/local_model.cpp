@@ -227,12 +227,22 @@ double LocalModel::descend_by_columns(const Point& from, const Penalty& penalty,
     return certificate.holds && (certificate.proof == Proof::kDualityGap || ended);
   };
   if (penalty.smooth()) {
+    // A few unpenalized coordinates are left out of the test, and settled afterwards.
+    IndexList few = unpenalized_places(model, penalty);
+    if (count(few) * 50 > coordinates_->size()) few.clear();
     Face face(model, penalty);
     const Vector step =
         face.solve(face.pull(), budget, [&](double gain, const Vector& x, const Vector& left) {
-          return !done(gain, [&] { return model.coef() + x; }, [&] { return face.correlation(x, left); });
+          return !done(
+              gain, [&] { return model.coef() + x; },
+              [&] {
+                Vector correlation = face.correlation(x, left);
+                correlation(few).setZero();
+                return correlation;
+              });
         });
     model.try_move(model.coef() + step, kInfinity);
+    settle(model, penalty, few, 1e-6 * from.loss.value);
   } else {
     descend(model, penalty, budget, [&](double gain) {
       return done(gain, [&] { return model.coef(); }, [&] { return model.correlations(); });

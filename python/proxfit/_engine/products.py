@@ -26,4 +26,4 @@ def sparse_product(X: Matrix, coef: Array, n_jobs: int | None) -> Array:
         return np.ascontiguousarray(core.correlate(Data(X.T, np.zeros(X.shape[1])), settings, coefs.T))
     # The core skips the columns whose coefficient is zero.
     product = used_product(Data(X, np.zeros(X.shape[0])), np.arange(X.shape[1]), coefs, settings)
-    return np.ascontiguousarray(product.T) + (0 if coefs.all() else 0 * np.einsum("i->", X.data[: X.nnz]))
+    return np.add(product.T, 0 if coefs.all() else 0 * np.einsum("i->", X.data[: X.nnz]), order="C")

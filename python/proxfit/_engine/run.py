@@ -8,6 +8,7 @@ from proxfit._engine.constrained import check_ball, fit_ball
 from proxfit._engine.custom import FlatPenalty, check_custom
 from proxfit._engine.digest import Digest, is_tall
 from proxfit._engine.fits import Fits
+from proxfit._engine.shortcuts import find_shortcut
 from proxfit._inputs.data import Data
 from proxfit._inputs.options import Columns, Settings
 from proxfit._inputs.scalars import check_choice
@@ -41,7 +42,11 @@ def run(
     method = choose_method(data, penalty, columns, settings)
     if data.source is not None:
         return data.source.run(data, penalty, lams, columns, settings)
-    if method == "working_set" and (fits := _fit_without_digest(data, penalty, lams, columns, settings)):
+    if (
+        method == "working_set"
+        and isinstance(penalty, Mixture)
+        and (fits := _try_shortcut(data, penalty, lams, columns, settings))
+    ):
         return fits
     if method in ("working_set", "ball") or (method == "ridge" and len(lams) > 1):
         # A convex ball takes many fits, and a curved penalty needs the whole Gram matrix anyway.
@@ -62,22 +67,15 @@ def run(
     return fits
 
 
-def _fit_without_digest(
-    data: Data, penalty: Penalty, lams: Array, columns: Columns, settings: Settings
+def _try_shortcut(
+    data: Data, penalty: Mixture, lams: Array, columns: Columns, settings: Settings
 ) -> Fits | None:
-    """One fit to large, tall data is cheaper from a rounded Gram matrix, if its columns are well apart."""
-    if len(lams) > 1 or not isinstance(data.X, np.ndarray) or data.X.size < 2e6:
+    if (shortcut := find_shortcut(data, columns, settings, penalty, lams)) is None:
         return None
-    if not isinstance(penalty, Mixture) or data.loss != "squared" or data.y.ndim > 1 or settings.history:
-        return None
-    if not 130 <= data.n_columns <= min(len(data.y) / 20, 1000) or data.digest is not None:
-        return None
-    scales = column_scales(data, columns, settings)
     try:
-        found = core.fit_tall_elastic_net(data, columns, scales, settings, penalty.l1, penalty.l2, lams[0])
+        return shortcut(data, columns, column_scales(data, columns, settings), settings, penalty, lams)
     except core.UnusableValues:
         data.explain_values()
-    return None if found is None else Fits(*found)
 
 
 def _solve_rows(
