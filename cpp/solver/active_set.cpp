@@ -254,10 +254,12 @@ double ActiveSet::admit_dependent(Member member, double noise) {
       doubt += std::abs(direction[k]) * std::sqrt(model_->diagonal()[members_[k].at]);
     }
     double& t = coef_[member.at];
-    // Where it makes no difference, the newcomer goes back to zero if that is its nearer kink, or else stays.
+    // Where it makes no difference, the newcomer goes back to its nearer kink, unless that is a lone bound
+    // away from zero, which would drive the others ever further.
     const bool up = std::abs(pull) > noise * doubt ? pull > 0 : member.room.high - t < t - member.room.low;
     const double edge = up ? member.room.high : member.room.low, sign = up ? 1 : -1;
-    if (edge != 0 && std::abs(pull) <= noise * doubt) return decrease;
+    if (edge != 0 && std::isinf(member.room.high - member.room.low) && std::abs(pull) <= noise * doubt)
+      return decrease;
     direction *= sign;
     const auto [length, blocker] = longest_step(direction, std::abs(edge - t));
     // Over a long enough way, even a curvature at rounding level undoes the gain.

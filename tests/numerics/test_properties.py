@@ -18,7 +18,7 @@ from proxfit.penalties import ElasticNet
 SEEDS = list(range(*map(int, os.environ.get("PROXFIT_CASES", "0:400").split(":"))))
 # Separation, saturated probabilities, exact dependence and nearly exact fits.
 HARD_SEEDS = [1378, 2986, 4196, 4239, 8612, 8827, 9560, 9936, 10476, 17740, 24764, 27818]
-HARD_SEEDS += [39056, 40470, 46043, 71103, 74275, 82597, 99607]
+HARD_SEEDS += [39056, 40470, 42936, 46043, 49734, 71103, 74275, 82597, 99607]
 
 
 def draw_design(rng):

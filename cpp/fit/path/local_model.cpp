@@ -216,15 +216,13 @@ double LocalModel::descend_by_columns(const Point& from, const Penalty& penalty,
     total += gain;
     slow_by_columns_ = work(budget.used - first) > patience;
     if (slow_by_columns_ || gain <= goal.share * total) return true;
+    // An exact fit has no relative gap, and ends when its gains are rounding.
+    if (gain <= square(certifier_->blur(coordinates_->columns(), model.coef()))) return true;
     // The gap falls no faster than the gains do, and those are far cheaper to watch.
     if (gain > check_below) return false;
     const Certificate certificate = certify(from, penalty, coef(), correlation(), goal.tol);
     check_below = gain / std::clamp(0.1 * certificate.gap / (goal.tol * certificate.objective), 0.1, 100.0);
-    // A gradient at rounding level can hide a large gain, so backward error also needs the gains to have
-    // ended.
-    const bool ended = gain <= 1e-4 * goal.tol * certificate.objective +
-                                   square(certifier_->blur(coordinates_->columns(), model.coef()));
-    return certificate.holds && (certificate.proof == Proof::kDualityGap || ended);
+    return certificate.holds;
   };
   if (penalty.smooth()) {
     // A few unpenalized coordinates are left out of the test, and settled afterwards.

@@ -78,8 +78,7 @@ Subproblem::Outcome Subproblem::solve_quadratic(const Penalty& penalty, double t
   if (model_.has_gram() && (model_.coarse() || !model_.finishes(rough))) return {.settled = false};
   const double objective = point_.loss.value + penalty.total(coordinates_.columns(), point_.coef);
   const double noise = square(4 * certifier_->blur(coordinates_.columns(), point_.coef));
-  if (!model_.has_gram())
-    return {.settled = budget.left() && decrease <= std::max(tol, 1e-9) * objective + noise};
+  if (!model_.has_gram()) return {.settled = budget.left()};
   const bool idle = decrease <= std::max(1e-3 * tol, 1e-12) * objective + noise;
   if (penalty.shape() == Shape::kCurved) return {.settled = idle};
   // One solve is accurate if conditioning is good, unless what is left is dwarfed by what it removed.
