@@ -1,6 +1,14 @@
 #include "design/design.hpp"
 
+#include "runtime/os.hpp"
+
 namespace proxfit {
+
+Design::Design(Index rows, Index cols, Team& team) : rows_(rows), team_(&team) {
+  if (rows + cols > 45000) os::prepare_heap(true);
+  shift_.setZero(cols);
+  all_ = first_indices(cols);
+}
 
 void Design::regress(VectorView coefs, VectorView target, const Vector& weights, VectorSlot residual,
                      VectorSlot correlation) const {

@@ -72,8 +72,7 @@ class Design {
                               Rounding rounding) const = 0;
 
  protected:
-  Design(Index rows, Index cols, Team& team)
-      : shift_(Vector::Zero(cols)), rows_(rows), all_(first_indices(cols)), team_(&team) {}
+  Design(Index rows, Index cols, Team& team);
 
   Vector shift_;
 

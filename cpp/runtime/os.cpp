@@ -21,10 +21,10 @@ void prefer_huge_pages(void* start, std::size_t bytes) {
 
 // Once glibc has seen a block this large freed, it serves smaller ones from its heap, and keeps up to twice
 // that much for reuse. The advice stays with the addresses.
-void prepare_heap() {
+void prepare_heap(bool huge_pages) {
   constexpr std::size_t kBytes = 31 << 20;
   void* block = ::operator new(kBytes, std::nothrow);
-  if (block != nullptr) prefer_huge_pages(block, kBytes);
+  if (huge_pages && block != nullptr) prefer_huge_pages(block, kBytes);
   ::operator delete(block);
 }
 
@@ -54,7 +54,7 @@ std::chrono::nanoseconds time_on_core(std::thread& thread) {
 #else
 
 void prefer_huge_pages(void* /*start*/, std::size_t /*bytes*/) {}
-void prepare_heap() {}
+void prepare_heap(bool /*huge_pages*/) {}
 void move_to_this_core(std::thread& /*thread*/) {}
 void keep_off_this_core(std::thread& /*thread*/) {}
 std::chrono::nanoseconds time_on_core(std::thread& /*thread*/) {

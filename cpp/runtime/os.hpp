@@ -12,7 +12,8 @@ constexpr std::size_t kHugePage = std::size_t{1} << 21;
 // Faulting in small pages costs several passes over the same memory.
 void prefer_huge_pages(void* start, std::size_t bytes);
 // Readies the heap for a large fit's many arrays, which would otherwise take a third of its time to fault in.
-void prepare_heap();
+// Huge pages round its size up, so only long arrays ask for them.
+void prepare_heap(bool huge_pages);
 
 // Confines a thread to the caller's core, or to the others that the caller may use.
 void move_to_this_core(std::thread& thread);

@@ -52,7 +52,8 @@ bool Team::worth_sharing(double cycles) const {
 }
 
 void Team::hire(Index workers) {
-  if (workers_.empty()) os::prepare_heap();
+  static std::atomic<bool> prepared = false;
+  if (!prepared.exchange(true)) os::prepare_heap(false);
   while (count(workers_) < workers) {
     Worker& worker = workers_.emplace_back();
     try {

@@ -44,7 +44,7 @@ class Team {
 
  private:
   using Clock = std::chrono::steady_clock;
-  static constexpr double kStartCycles = 6e5;  // repays starting the threads
+  static constexpr double kStartCycles = 1e6;  // repays starting the threads
   static constexpr double kShareCycles = 4e4;  // repays handing over to threads that are running
 
   struct Worker {

@@ -216,8 +216,6 @@ double LocalModel::descend_by_columns(const Point& from, const Penalty& penalty,
     total += gain;
     slow_by_columns_ = work(budget.used - first) > patience;
     if (slow_by_columns_ || gain <= goal.share * total) return true;
-    // An exact fit has no relative gap, and ends when its gains are rounding.
-    if (gain <= square(certifier_->blur(coordinates_->columns(), model.coef()))) return true;
     // The gap falls no faster than the gains do, and those are far cheaper to watch.
     if (gain > check_below) return false;
     const Certificate certificate = certify(from, penalty, coef(), correlation(), goal.tol);

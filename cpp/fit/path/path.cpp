@@ -36,6 +36,10 @@ class PathSolver {
       std::vector<Task> batch(std::make_move_iterator(tasks_.begin()), std::make_move_iterator(end));
       tasks_.erase(tasks_.begin(), end);
       working_set_->advance(checked_, batch);
+      // The last Gram matrix of a single fit needs the sketch's memory, and few passes are left to save.
+      if (single_ && !(batch[0].rough && loss_.quadratic()) &&
+          work(working().size(), working().size(), 64) > design_.entries(design_.all()))
+        screen_->drop_sketch();
       solve(batch);
       evaluate(batch);
       checked_.failed.clear();
@@ -218,7 +222,8 @@ class PathSolver {
     const bool incomplete = !screen_->conclusive() || std::ranges::any_of(violators, [&](Index id) {
       return outside(id) && beyond_rounding(id, b);
     });
-    const bool was_rough = task.rough && !task.outcome.exact, last_round = task.in_last_round();
+    const bool was_rough = task.rough && !task.outcome.exact,
+               last_round = task.in_last_round() || is_only_rounding(b);
     checked_.outside = std::ranges::count_if(violators, outside);
     task.rough = incomplete && checked_.outside * 20 > count(coef.ids) + 20;
     if (task.place < 0) return !task.rough || last_round;
@@ -243,6 +248,15 @@ class PathSolver {
       certificate.gap = certificate.objective;
     report(task.place, finish(task, b, std::move(coef), certificate));
     return true;
+  }
+
+  // Whether a fit is exact, and so has nothing left but to chase the rounding in its residual.
+  bool is_only_rounding(Index b) const {
+    if (!loss_.quadratic() || !certifier_->nearly_exact(checked_.losses[b].value) || !screen_->conclusive())
+      return false;
+    const Vector coef = checked_.coefs.col(b);
+    return checked_.losses[b].value + penalty_.total(working().columns(), coef) <=
+           square(certifier_->blur(working().columns(), coef));
   }
 
   Certificate certify(const Task& task, Index b, const Coefficients& coef, const IndexList& violators) const {

@@ -17,6 +17,8 @@ class Screen {
   Screen(const Design& design, const Loss& loss, const Penalty& penalty, const Vector& norms,
          std::unique_ptr<Sketch> sketch);
 
+  void drop_sketch() { sketch_.reset(); }
+
   // Finds Z' residuals for a batch of points. It is exact on the working set and wherever a threshold may be
   // passed, unless so many are passed that every such point is sure to fail. `complete` rules out that
   // exception.
