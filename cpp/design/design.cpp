@@ -28,8 +28,11 @@ IndexList typical_rows(const Vector& weights) {
   const double share = weights.sum() / kDraws;
   double passed = 0, mark = share / 2;
   for (Index i = 0; i < count(weights); ++i) {
-    for (passed += weights[i]; passed >= mark && weights[i] > 0 && count(rows) < kDraws; mark += share)
+    passed += weights[i];
+    while (passed >= mark && weights[i] > 0 && count(rows) < kDraws) {
       rows.push_back(i);
+      mark += share;
+    }
   }
   return rows;
 }

@@ -116,7 +116,7 @@ void Sketch::correlate_panel(Index panel, const Value* values, const float* unit
     Sums sums[3][B];
     simd::unroll<3 * B>([&](auto k) { sums[k / B][k % B] = Sums{}; });
     const Index words = blocks_of(std::min(kTileRows, rows_ - level * kTileRows), 4);
-    for (Index i = 0; i < words; ++i, values += 4 * B)
+    for (Index i = 0; i < words; ++i, values += Index{4} * B)
       simd::unroll<3>(
           [&](auto v) { add_word<B>(simd::read<Words>(tile.words[i] + v * kFloats), values, sums[v]); });
     simd::unroll<3 * B>([&](auto k) {
