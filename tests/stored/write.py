@@ -51,7 +51,7 @@ def main():
         "half_fitted": proxfit.Lasso(0.1).partial_fit(X[:20], y[:20]),
     }
     with Path(__file__).with_name(f"{proxfit.__version__}.pickle").open("xb") as file:
-        pickle.dump(stored, file, protocol=5)
+        pickle.dump(stored, file, protocol=4)  # arrays under protocol 5 need a recent NumPy to load
 
 
 if __name__ == "__main__":
