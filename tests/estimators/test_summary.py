@@ -212,7 +212,7 @@ def test_df_from_a_single_precision_factor_is_marked(shape):
 
 
 def test_costly_df_is_left_for_summary_with_data(rng):
-    X, y = sparse.random_array((300, 400), density=0.02, rng=rng), rng.normal(size=300)
+    X, y = sparse.random_array((300, 400), density=0.02, random_state=rng), rng.normal(size=300)
     model, weights = proxfit.Ridge(2, solver="cg"), rng.uniform(1, 2, 300)
     assert np.isnan(model.fit(X, y, weights).df_)
     assert "summary(X)" in model.summary().facts["Effective df"]
