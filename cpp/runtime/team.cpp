@@ -34,7 +34,11 @@ Team::~Team() {
   wake_.notify_all();
   for (Worker& worker : workers_) {
     // One that cannot get its own core would hold up the caller for milliseconds.
-    if (!spin_until([&] { return worker.ended.load(); }, 60us)) os::move_to_this_core(worker.thread);
+    if (!spin_until([&] { return worker.ended.load(); }, 60us)) {
+      // The lock keeps it alive: moving a thread that has exited would pin the caller instead.
+      const std::scoped_lock lock(mutex_);
+      if (!worker.ended) os::move_to_this_core(worker.thread);
+    }
     worker.thread.join();
   }
 }
@@ -127,6 +131,7 @@ void Team::serve(Worker& worker) {
     if (open_) take_tasks();
     worker.busy = false;
   }
+  const std::scoped_lock lock(mutex_);
   worker.ended = true;
 }
 

@@ -46,6 +46,15 @@ def test_the_number_of_threads_changes_no_bit(loss, penalty, options, shape, lay
     assert_array_equal(one.intercepts, many.intercepts)
 
 
+@pytest.mark.skipif(not hasattr(os, "sched_getaffinity"), reason="needs Linux")
+def test_threads_leave_the_callers_cores_alone():
+    X, y = make_problem(3000, 60)
+    cores = os.sched_getaffinity(0)
+    for _ in range(200):
+        proxfit.ridge(X, y, 1, n_jobs=6)
+    assert os.sched_getaffinity(0) == cores
+
+
 def test_several_threads_fit_the_same_data_at_once(layout):
     X, y = make_problem(200, 4000)
     X, penalties = layout(X), [L1(150), L2(3), ElasticNet(200, 1)] * 2

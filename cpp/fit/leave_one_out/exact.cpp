@@ -34,8 +34,7 @@ class FoldsAtStrength {
     if (count(free_) > std::min<Index>(4 * design_.rows() + 500, 8000) || !invert()) return;
     measure();
     if (fits_.penalty.smooth() && fixed_.empty() && !free_.empty()) {
-      const Vector found =
-          held_out_by_series(fits_, columns_, {free_, inverse_, coef_(free_), residual_}, rows);
+      const Vector found = held_out_by_series(fits_, columns_, polished_fit(), rows);
       for (Index s = 0; s < count(rows); ++s) out[rows[s]] = found[s];
       std::erase_if(rows, [&](Index i) { return !std::isnan(out[i]); });
     }
@@ -100,6 +99,18 @@ class FoldsAtStrength {
     std::erase(free_, -1);
     inverse_ = Matrix(inverse_(kept, kept));
     return true;
+  }
+
+  // An iterative solver may have left the full fit short of rounding level.
+  SmoothFit polished_fit() const {
+    SmoothFit fit{free_, inverse_, coef_(free_), residual_};
+    Vector pull = correlation_(free_);
+    for (Index k = 0; k < count(free_); ++k) pull[k] -= fits_.penalty.l2(free_[k]) * fit.coef[k];
+    const Vector step = symmetric_times(inverse_, pull, team_);
+    if (step.dot(pull) <= square(tableau_.noise)) return fit;
+    fit.coef += step;
+    fit.residual -= columns_.multiply(free_, step);
+    return fit;
   }
 
   Matrix curvature(const IndexList& ids) {

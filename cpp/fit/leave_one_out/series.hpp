@@ -12,8 +12,7 @@ namespace proxfit {
 struct SmoothFit {
   const IndexList& ids;
   const Matrix& inverse;  // of the Gram matrix plus the penalty's diagonal
-  Vector coef;
-  const Vector& residual;
+  Vector coef, residual;
 };
 
 // Gives the held-out residual of each row, or NaN where the series is slow or rounding spoils it.
