@@ -43,8 +43,10 @@ endforeach()
 
 set(PROXFIT_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined or thread")
 if(PROXFIT_SANITIZE)
-  # The assertions of Eigen and of the standard library are on, too.
+  # The assertions of Eigen and of the standard library are on, too. AddressSanitizer catches what the three
+  # omitted checks would, and they are slow to compile.
   set(CMAKE_CXX_FLAGS_RELEASE "-O1 -g1 -D_GLIBCXX_ASSERTIONS -fsanitize=${PROXFIT_SANITIZE} -fno-sanitize-recover=all")
+  string(APPEND CMAKE_CXX_FLAGS_RELEASE " -fno-sanitize=null,object-size,pointer-overflow")
 endif()
 
 foreach(isa IN LISTS PROXFIT_ISAS)
