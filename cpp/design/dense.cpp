@@ -117,11 +117,12 @@ class DenseDesign final : public Design {
   }
 
   void regress(VectorView coefs, VectorView target, const Vector& weights, VectorSlot residual,
-               VectorSlot correlation) const override {
+               MatrixSlot correlation) const override {
     // Rows are read again while they are still in cache. Columns need long runs for that to pay.
     const Index block = by_rows_ ? (cols() > 2048 ? 4 : 8) : 256;
     if (!by_rows_ && cols() > 2048) return Design::regress(coefs, target, weights, residual, correlation);
-    Vector weighted(rows());
+    const Index width = correlation.cols();
+    Matrix weighted(rows(), width);
     residual.setZero();
     sum_in_tiles(rows(), cols(), correlation, team(), [&](Range columns, Range span, Table<double> sum) {
       for (Index begin = span.begin; begin < span.end; begin += block) {
@@ -133,12 +134,13 @@ class DenseDesign final : public Design {
         }
         for (Index i = part.begin; i < part.end; ++i) {
           residual[i] = target[i] - residual[i];
-          weighted[i] = weights[i] * residual[i];
+          weighted(i, 0) = weights[i] * residual[i];
+          if (width > 1) weighted(i, 1) = weighted(i, 2) = weights[i];
         }
         if (by_rows_) {
-          lines::combine(row_at(), part, columns, {weighted.data(), 0}, 1, false, sum);
+          lines::combine(row_at(), part, columns, {weighted.data(), rows()}, width, width > 1, sum);
         } else {
-          lines::dots(column_at(all()), columns, part, {weighted.data(), 0}, 1, false, sum);
+          lines::dots(column_at(all()), columns, part, {weighted.data(), rows()}, width, width > 1, sum);
         }
       }
     });

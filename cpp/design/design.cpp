@@ -11,10 +11,12 @@ Design::Design(Index rows, Index cols, Team& team) : rows_(rows), team_(&team) {
 }
 
 void Design::regress(VectorView coefs, VectorView target, const Vector& weights, VectorSlot residual,
-                     VectorSlot correlation) const {
+                     MatrixSlot correlation) const {
   multiply(all(), coefs, residual);
   residual = target - residual;
-  correlate(all(), Vector(weights.cwiseProduct(residual)), correlation);
+  const Vector weighted = weights.cwiseProduct(residual);
+  if (correlation.cols() > 1) return moments(all(), weighted, weights, correlation);
+  correlate(all(), weighted, correlation);
 }
 
 IndexList typical_rows(const Vector& weights) {

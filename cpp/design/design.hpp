@@ -48,8 +48,9 @@ class Design {
   virtual void moments(Indices columns, const Vector& values, const Vector& weights,
                        MatrixSlot out) const = 0;
   // residual = target - Z coefs and correlation = Z' (weights * residual), in one pass where storage allows.
+  // Given three columns, `correlation` gets the other two moments as well.
   virtual void regress(VectorView coefs, VectorView target, const Vector& weights, VectorSlot residual,
-                       VectorSlot correlation) const;
+                       MatrixSlot correlation) const;
   // The number of stored values in each column; empty if X is dense.
   virtual Eigen::ArrayXd column_entries() const { return {}; }
   // Null if X is sparse, or so compact already that a sketch would cost too much memory.

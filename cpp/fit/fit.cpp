@@ -2,11 +2,20 @@
 
 namespace proxfit {
 
-ColumnMoments::ColumnMoments(const Design& design, const Vector& values, const Vector& weights) {
+namespace {
+
+Matrix moments_of(const Design& design, const Vector& values, const Vector& weights) {
   Matrix moments(design.cols(), 3);
   design.moments(design.all(), values, weights, moments);
-  *this = {moments.col(0), moments.col(1), moments.col(2)};
+  return moments;
 }
+
+}  // namespace
+
+ColumnMoments::ColumnMoments(const Design& design, const Vector& values, const Vector& weights)
+    : ColumnMoments(moments_of(design, values, weights)) {}
+
+ColumnMoments::ColumnMoments(const Matrix& table) : ColumnMoments(table.col(0), table.col(1), table.col(2)) {}
 
 ColumnMoments::ColumnMoments(Vector correlation, Vector sums, Vector squares)
     : correlation(std::move(correlation)), sums(std::move(sums)), squares(std::move(squares)) {

@@ -66,6 +66,7 @@ struct ColumnMoments {
 
   // `correlation` is Z' values.
   ColumnMoments(const Design& design, const Vector& values, const Vector& weights);
+  explicit ColumnMoments(const Matrix& table);  // as Design::moments fills it
   ColumnMoments(Vector correlation, Vector sums, Vector squares);
 
   // The squares, taken about the means if `centre`.

@@ -32,15 +32,18 @@ template std::optional<ColumnMoments> centred_gram<double>(const Design&, const 
 Regression::Regression(const Design& design, const Vector& weights, bool centre, Vector sums)
     : design_(&design), weights_(&weights), share_(centre ? 1 / weights.sum() : 0), sums_(std::move(sums)) {}
 
-double Regression::measure(VectorView coef, VectorView target, VectorSlot residual,
-                           VectorSlot correlation) const {
+double Regression::measure(VectorView coef, VectorView target, VectorSlot residual, VectorSlot correlation) {
   // With the intercept nearly out beforehand, the error of the sums hardly matters.
-  const double guess = share_ * (weights_->dot(target) - sums_.dot(coef)) + intercept_error_;
-  design_->regress(coef, (target.array() - guess).matrix(), *weights_, residual, correlation);
+  const bool known = sums_.size() > 0;
+  const double guess = share_ * (weights_->dot(target) - (known ? sums_.dot(coef) : 0)) + intercept_error_;
+  Matrix moments(count(coef), known ? 1 : 3);
+  design_->regress(coef, (target.array() - guess).matrix(), *weights_, residual, moments);
+  correlation = moments.col(0);
+  if (!known) sums_ = found_.emplace(moments).sums;
   const double missed = share_ * weights_->dot(residual);
   correlation -= missed * sums_;
   residual.array() -= missed;
-  intercept_error_ = std::isfinite(missed) ? intercept_error_ + missed : 0;
+  intercept_error_ = known && std::isfinite(missed) ? intercept_error_ + missed : 0;
   return guess + missed;
 }
 

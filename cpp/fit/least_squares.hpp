@@ -17,19 +17,22 @@ std::optional<ColumnMoments> centred_gram(const Design& design, const Vector& ta
 // Residuals and their correlations at a sequence of points, in one pass each.
 class Regression {
  public:
-  // `sums` is Z' weights. It may be approximate, since its error is measured along the way.
+  // `sums` is Z' weights. It may be approximate, since its error is measured along the way. If it is
+  // empty, the first pass finds it, with the other moments.
   Regression(const Design& design, const Vector& weights, bool centre, Vector sums);
 
   // residual = target - Z coef - intercept, and correlation = Z' (weights * residual). Returns the best
   // intercept.
-  double measure(VectorView coef, VectorView target, VectorSlot residual, VectorSlot correlation) const;
+  double measure(VectorView coef, VectorView target, VectorSlot residual, VectorSlot correlation);
+  const std::optional<ColumnMoments>& found_moments() const { return found_; }
 
  private:
   const Design* design_;
   const Vector* weights_;
   double share_;  // of a unit of weight in a mean; zero without centring
   Vector sums_;
-  mutable double intercept_error_ = 0;  // of the intercept that the sums gave last
+  std::optional<ColumnMoments> found_;
+  double intercept_error_ = 0;  // of the intercept that the sums gave last
 };
 
 // The largest entry of a step over that of the values that it belongs to, with both times `scales`.

@@ -57,15 +57,15 @@ template <int V>
 void pack_rows(const Operand& a, Index top, Index bottom, Index first, Index depth, double* to) {
   for (Index row = top; row < bottom; row += kTileRows) {
     const Index height = std::min(kTileRows, bottom - row);
+    const Index whole = a.row_step == 1 ? height / kDoubles * kDoubles : 0;  // rows that come in registers
     for (Index k = 0; k < depth; ++k, to += kTileRows) {
       const double* from = a.at(row, first + k);
-      if (a.row_step == 1 && height == kTileRows) {
-        simd::unroll<3>(
-            [&](auto v) { simd::pstoreu(to + v * kDoubles, simd::load<double>(from + v * kDoubles)); });
-        continue;
-      }
-      simd::unroll<3>([&](auto v) { simd::pstoreu(to + v * kDoubles, simd::broadcast(0.0)); });
-      for (Index i = 0; i < height; ++i) to[i] = from[i * a.row_step];
+      simd::unroll<3>([&](auto v) {
+        const bool inside = (v + 1) * kDoubles <= whole;
+        simd::pstoreu(to + v * kDoubles,
+                      inside ? simd::load<double>(from + v * kDoubles) : simd::broadcast(0.0));
+      });
+      for (Index i = whole; i < height; ++i) to[i] = from[i * a.row_step];
     }
   }
 }

@@ -10,6 +10,7 @@ namespace proxfit::simd {
 using Eigen::internal::padd;
 using Eigen::internal::pmadd;
 using Eigen::internal::pmul;
+using Eigen::internal::pnmadd;
 using Eigen::internal::predux;
 using Eigen::internal::pstoreu;
 using Eigen::internal::psub;

@@ -124,6 +124,33 @@ def test_ridge_on_larger_data_with_many_targets(shape, layout, rng, no_refits):
         np.testing.assert_allclose(found[i], expected, atol=1e-9)
 
 
+@pytest.mark.parametrize("rows", [302, 321, 337, 410])
+@pytest.mark.parametrize("decay", [0, 2, 5])
+@pytest.mark.parametrize("lams", [np.geomspace(1e-12, 1e12, 150), np.linspace(0, 5, 30), np.array([0.5])])
+def test_wide_ridge_with_a_known_spectrum(rows, decay, lams, rng, no_refits):
+    """Many rows take a band matrix unless it is ill-conditioned, and many lams are interpolated from a few."""
+    U, V = (np.linalg.qr(rng.normal(size=(size, rows)))[0] for size in (rows, 500))
+    s, y = np.logspace(0.5, -decay, rows), rng.normal(size=rows)
+    X, inverses = U * s @ V.T, 1 / (s[:, None] ** 2 + lams)
+    expected = U @ (inverses * (y @ U)[:, None]) / (U**2 @ inverses)
+    found = held_out(X, y, lams, fit_intercept=False)
+    assert (np.abs(found - expected) <= 10.0 ** (decay - 12) * np.abs(expected).max(0)).all()
+    path = proxfit.path(X, y, lams, penalty=L2(1), df=True)
+    np.testing.assert_allclose(path.coefs, (inverses.T * s * (y @ U)) @ V.T, atol=10.0 ** (2 * decay - 12))
+    np.testing.assert_allclose(path.df, s**2 @ inverses, atol=1e-7)
+
+
+@pytest.mark.parametrize("shape", [(3000, 40), (500, 120), (330, 700)])
+def test_ridge_cv_finds_its_final_fit_among_many_lams(shape, rng):
+    X, y = make_problem(*shape)
+    model = proxfit.RidgeCV(np.geomspace(1e-3, 1e6, 90)).fit(X + 3, y)
+    U, s, Vt = np.linalg.svd(X - X.mean(0), full_matrices=False)
+    coef = (s / (s**2 + model.alpha_) * ((y - y.mean()) @ U)) @ Vt
+    np.testing.assert_allclose(model.coef_, coef, atol=1e-11)
+    assert model.intercept_ == pytest.approx(y.mean() - (X + 3).mean(0) @ coef, abs=1e-10)
+    assert model.df_ == pytest.approx((s**2 / (s**2 + model.alpha_)).sum(), rel=1e-10)
+
+
 @pytest.mark.parametrize("shape", SHAPES)
 @pytest.mark.parametrize("penalty", [None, L1(1), ElasticNet(1, 1)])
 @pytest.mark.parametrize("standardize", [False, True])

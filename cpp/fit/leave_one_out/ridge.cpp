@@ -5,9 +5,8 @@
 
 #include <cmath>
 
-#include "linalg/householder.hpp"
 #include "linalg/product.hpp"
-#include "linalg/simd.hpp"
+#include "linalg/skeleton.hpp"
 
 namespace proxfit {
 namespace {
@@ -26,24 +25,28 @@ Matrix resolvents(const Vector& eigenvalues, const Vector& lams) {
   });
 }
 
-// What all rows share: the factors of T + lam I, and their solutions for B' times the weighted targets.
+// What all rows share: the factors of T + lam I, and their solutions for B' times the weighted targets. Both
+// are at the skeleton's nodes.
 struct Resolvents {
+  Skeleton skeleton;
   IndexList null;  // where T has a zero eigenvalue
   std::vector<ShiftedFactor> factors;
-  Matrix null_components, solved;  // the columns of `solved` are by target, and then by lam
+  Matrix null_components, solved;  // the columns of `solved` are by target, and then by node
 
-  Resolvents(const Tridiagonal& t, const Matrix& components, const Vector& lams, Team& team)
-      : solved(t.size(), components.cols() * count(lams)) {
-    const Tridiagonal regular = t.without_null_space();
+  Resolvents(const Banded& t, const Matrix& components, const Vector& lams, Index rows, Team& team)
+      : skeleton(t, lams, rows),
+        factors(skeleton.nodes.size()),
+        solved(t.size(), components.cols() * count(factors)) {
+    const Banded regular = t.without_null_space();
     for (Index k = 0; k < t.size(); ++k) {
       if (regular.diagonal[k] == kInfinity) null.push_back(k);
     }
     null_components = components(null, all);
-    factors.reserve(lams.size());
-    for (const double lam : lams) factors.emplace_back(regular, lam);
-    team.run(solved.cols(), work(8, solved.size()), [&](Index k) {
-      solved.col(k) = components.col(k / count(lams));
-      factors[k % count(lams)].solve(solved.col(k));
+    team.run(count(factors), work(count(factors), t.size(), 8 + 20 * t.width()),
+             [&](Index k) { factors[k] = ShiftedFactor(regular, skeleton.nodes[k]); });
+    team.run(solved.cols(), work(8 + 2 * t.width(), solved.size()), [&](Index k) {
+      solved.col(k) = components.col(k / count(factors));
+      factors[k % count(factors)].solve(solved.col(k));
     });
   }
 };
@@ -58,34 +61,12 @@ struct Split {
   Split(const MatrixView& basis, const Resolvents& shared, Team& team);
 };
 
-// The diagonal of B inverse(T + lam I) B' needs no eigenvectors: it is the squared norm of inverse(L) b,
-// weighted by the inverse pivots.
-Matrix inverse_diagonals(const MatrixView& basis, const std::vector<ShiftedFactor>& factors, Team& team) {
-  constexpr Index kRows = 4 * simd::kLanes<double>;
-  using Rows = Eigen::Array<double, kRows, 1>;
-  Matrix out(basis.rows(), count(factors));
-  team.run_blocks(basis.rows(), kRows, work(basis.size(), count(factors)) / 4, [&](Index begin, Index end) {
-    Eigen::Array<double, kRows, Eigen::Dynamic> panel;
-    panel.setZero(kRows, basis.cols());
-    panel.topRows(end - begin) = basis.middleRows(begin, end - begin);
-    for (Index l = 0; l < count(factors); ++l) {
-      Rows solved = Rows::Zero(), sum = Rows::Zero();
-      for (Index k = 0; k < basis.cols(); ++k) {
-        solved = panel.col(k) - factors[l].multipliers[k] * solved;
-        sum += factors[l].inverse_pivots[k] * solved * solved;
-      }
-      out.col(l).segment(begin, end - begin) = Rows(sum).head(end - begin);
-    }
-  });
-  return out;
-}
-
 // The parts at lam = 0 cover only the null space within B.
 Split::Split(const MatrixView& basis, const Resolvents& shared, Team& team)
     : slack(Vector::Zero(basis.rows())),
       residuals(product(Matrix(basis(all, shared.null)), shared.null_components, team)),
-      slack_rests(inverse_diagonals(basis, shared.factors, team)),
-      residual_rests(product(basis, shared.solved, team)),
+      slack_rests(shared.skeleton.spread(inverse_diagonals(basis, shared.factors, team), team)),
+      residual_rests(shared.skeleton.spread(product(basis, shared.solved, team), team)),
       penalized_mass(Vector::Zero(basis.rows())) {
   for (const auto column : basis.colwise()) penalized_mass += column.cwiseAbs2();
   for (const Index k : shared.null) slack += basis.col(k).cwiseAbs2();
@@ -104,10 +85,11 @@ class LeaveOneOut {
         sink_(sink) {}
 
   WholeFits wide() {
-    const RowSpectrum spectrum = row_spectrum(data_, lams_.minCoeff(), Detail::kTridiagonal);
+    const RowSpectrum spectrum = row_spectrum(data_, lams_.minCoeff(), Detail::kBanded);
     const Matrix weighted = targets_.transpose() * roots_.asDiagonal();
     const Matrix components = product(weighted, spectrum.penalized(), team_).transpose();
-    const Split split(spectrum.penalized(), Resolvents(spectrum.t, components, lams_, team_), team_);
+    const Split split(spectrum.penalized(), Resolvents(spectrum.t, components, lams_, count(roots_), team_),
+                      team_);
     const IndexList rows = first_indices(count(roots_));
     sink_(rows, held_out(rows, split, 1e-20));
     const Vector shrinkage = split.slack_rests.colwise().sum().transpose().cwiseProduct(lams_);
@@ -128,9 +110,10 @@ class LeaveOneOut {
     Matrix correlations(data_.design.cols(), targets_.cols());
     data_.design.correlate(data_.design.all(), Matrix(data_.weights.asDiagonal() * targets_), correlations);
     components_ = product(to_basis_, correlations, team_);
-    const Resolvents shared(spectrum.t, components_.bottomRows(spectrum.t.size()), lams_, team_);
+    const Resolvents shared(spectrum.t, components_.bottomRows(spectrum.t.size()), lams_, count(roots_),
+                            team_);
     if (many) {
-      solve_by_modes(spectrum.t.diagonal);
+      solve_by_modes(spectrum.t.diagonal, shared.skeleton);
     } else {
       solve_by_lams(shared);
     }
@@ -147,15 +130,14 @@ class LeaveOneOut {
 
  private:
   // A fit keeps the share T inverse(T + lam I) of the penalized components.
-  WholeFits whole_fits(const Tridiagonal& t, const Resolvents& shared) const {
-    Matrix kept = components_.col(0).replicate(1, count(lams_));
-    Vector freedom(count(lams_));
-    for (Index l = 0; l < count(lams_); ++l) {
-      kept.col(l).tail(t.size()) = t.times(shared.solved.col(l));
-      freedom[l] = work(kept.rows() - count(shared.null)) - lams_[l] * shared.factors[l].inverse_trace();
-    }
+  WholeFits whole_fits(const Banded& t, const Resolvents& shared) const {
+    const Matrix solved = shared.skeleton.spread(shared.solved.leftCols(count(shared.factors)), team_);
+    Matrix kept = components_.col(0).replicate(1, count(lams_)), traces(1, count(shared.factors));
+    for (Index l = 0; l < count(lams_); ++l) kept.col(l).tail(t.size()) = t.times(solved.col(l));
+    for (Index k = 0; k < traces.cols(); ++k) traces(0, k) = shared.factors[k].inverse_trace();
+    const Vector shrinkage = lams_.cwiseProduct(shared.skeleton.spread(traces, team_).transpose());
     return {targets_.cols() == 1 ? product(to_basis_.transpose(), kept, team_) : Matrix(), false,
-            freedom.cwiseMax(0)};
+            (work(kept.rows() - count(shared.null)) - shrinkage.array()).max(0)};
   }
 
   double intercept_leverage() const { return data_.centre ? 1 / data_.weights.sum() : 0; }
@@ -190,15 +172,13 @@ class LeaveOneOut {
                      });
   }
 
-  void solve_by_modes(const Vector& eigenvalues) {
+  void solve_by_modes(const Vector& eigenvalues, const Skeleton& skeleton) {
     const Index width = targets_.cols(), penalized = count(eigenvalues), lams = count(lams_);
-    // The shares lam / (eigenvalue + lam) are smooth in lam, so they have a low rank to rounding level.
-    const Matrix shrinkage = lams_.asDiagonal() * resolvents(eigenvalues, lams_).transpose();
-    const Householder compression(shrinkage, 4 * kEpsilon, team_);
-    const Matrix to_modes = compression.reduced();
+    // The shares lam / (eigenvalue + lam) are from_modes * to_modes.
+    const Matrix to_modes = resolvents(eigenvalues, skeleton.nodes).transpose();
     const Index modes = to_modes.rows();
-    Matrix from_modes = Matrix::Identity(lams, modes);
-    compression.apply_q(from_modes, team_);
+    const Matrix from_modes =
+        lams_.asDiagonal() * skeleton.spread(Matrix::Identity(modes, modes), team_).transpose();
     // For each target: the modes of the shrunken fit, and then the least-squares fit.
     Matrix to_fits = Matrix::Zero((modes + 1) * width, components_.rows());
     for (Index t = 0; t < width; ++t) {

@@ -48,7 +48,7 @@ std::optional<Fit> fit_by_rounded_gram(const Design& design, Vector target, cons
   rows.topRows(size) = factor.lower().triangularView<Eigen::Lower>().transpose();
   const auto model =
       make_design(DenseMatrix<double>{rows.data(), size + 1, size, 1, size + 1}, nullptr, design.team());
-  const Regression regression(design, weights, centre, moments->sums);
+  Regression regression(design, weights, centre, moments->sums);
   const Certifier certifier(2, std::sqrt(weights.dot(target.cwiseAbs2())), design.rows(),
                             moments->squares.cwiseSqrt());
 

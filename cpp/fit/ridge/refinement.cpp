@@ -129,7 +129,10 @@ void RidgeRefinement::evaluate() {
   const Design& design = data_.design;
   const bool one_pass = !inverse_.dual && count(tasks_) == 1 && !at_zero_;
   if (one_pass) {
-    if (!regression_) regression_.emplace(design, data_.weights, data_.centre, system_.moments().sums);
+    // Checking a start takes just this pass, which then finds the moments too.
+    const bool only_pass = inverse_.kind == RidgeInverse::Kind::kNone;
+    if (!regression_)
+      regression_.emplace(design, data_.weights, data_.centre, only_pass ? Vector() : system_.moments().sums);
     intercepts_[0] = regression_->measure(coefs_.col(0), problem_.targets.col(tasks_[0].target),
                                           residuals_.col(0), correlations_.col(0));
   } else if (!at_zero_) {
@@ -199,7 +202,8 @@ Matrix RidgeRefinement::coefficient_steps(bool and_correlations) {
 }
 
 bool RidgeRefinement::certify() {
-  const Vector norms = system_.moments().squares.cwiseSqrt();
+  const bool measured = regression_ && regression_->found_moments();
+  const Vector norms = (measured ? *regression_->found_moments() : system_.moments()).squares.cwiseSqrt();
   data_.team().run(count(tasks_), work(30, coefs_.size()), [&](Index k) {
     const auto target = problem_.targets.col(tasks_[k].target);
     const double size = std::sqrt(data_.weights.cwiseProduct(target).dot(target));

@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "fit/fit.hpp"
+#include "linalg/band_reduction.hpp"
 #include "linalg/householder.hpp"
 #include "linalg/product.hpp"
 #include "runtime/buffer.hpp"
@@ -16,6 +17,13 @@ using Eigen::placeholders::all;
 constexpr double kDoubtful = 1e-6;
 // What is left of a column after projection counts as nothing below this share of it.
 constexpr double kVanished = 1e-12;
+constexpr Index kSmallestBanded = 300;
+
+void copy_lower(const MatrixView& from, MatrixSlot to, Team& team) {
+  const Index size = from.rows();
+  team.run(size, work(size, size),
+           [&](Index j) { to.col(j).segment(j, size - j) = from.col(j).tail(size - j); });
+}
 
 // A = Q2' diag(roots) Z inverse(sqrt(F)), where Q = [Q1, Q2] is orthogonal and Q1 spans P.
 class PenalizedRows {
@@ -133,21 +141,35 @@ RowSpectrum decompose(const PenalizedRows& rows, double weakest, Detail detail, 
   Buffer<double> memory;
   auto gram = memory.table(round_up(total, 8) | 8, total).topRows(total);
   const double largest = rows.gram(gram);
-  const Tridiagonalization reduction(gram.bottomRightCorner(size, size), team);
-  RowSpectrum spectrum{{}, first, reduction.result()};
-  const double limit = std::max(kDoubtful * std::max(largest, spectrum.t.bound()), 1e-300);
-  const bool accurate = ShiftedFactor(spectrum.t, weakest - limit).positive();
+  auto penalized = gram.bottomRightCorner(size, size);
+  RowSpectrum spectrum{{}, first, {}};
+  if (detail != Detail::kEigenvalues) spectrum.basis.resize(total, total);
+  std::optional<BandReduction> reduction;
+  double limit = 0;
+  const auto reduce_accurately = [&](Index width) {
+    spectrum.t = reduction.emplace(penalized, width, team).result();
+    limit = std::max(kDoubtful * std::max(largest, spectrum.t.bound()), 1e-300);
+    return ShiftedFactor(spectrum.t, weakest - limit).positive();
+  };
+  bool accurate = false;
+  if (detail == Detail::kBanded && size > kSmallestBanded) {
+    // Only a tridiagonal T leads on to eigenvectors, so a copy waits in the room for the basis.
+    copy_lower(penalized, spectrum.basis, team);
+    accurate = reduce_accurately(BandReduction::kWide);
+    if (!accurate) copy_lower(spectrum.basis.topLeftCorner(size, size), penalized, team);
+  }
+  accurate = accurate || reduce_accurately(1);
   if (accurate && detail == Detail::kEigenvalues) {
     Matrix nothing(0, size);
-    spectrum.t.diagonalize(nothing, team);
+    diagonalize(spectrum.t, nothing, team);
     return spectrum;
   }
   spectrum.basis.resize(total, total);
   spectrum.basis.topRows(first).setIdentity();
   spectrum.basis.leftCols(first).setIdentity();
   auto vectors = spectrum.basis.bottomRightCorner(size, size);
-  reduction.write_basis(vectors);
-  if (!accurate || detail == Detail::kEigenvectors) spectrum.t.diagonalize(vectors, team);
+  reduction->write_basis(vectors);
+  if (!accurate || detail == Detail::kEigenvectors) diagonalize(spectrum.t, vectors, team);
   if (!accurate) {
     recompute_small(rows, limit, weakest, noise != nullptr ? *noise : rows.noise(), level, vectors,
                     spectrum.t.diagonal);

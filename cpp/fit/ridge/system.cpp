@@ -37,10 +37,10 @@ void solve_by_cholesky(const Cholesky<S>& factor, Matrix& inverse_root, RidgeSte
 }
 
 // outer * inverse(T + lam I) * outer', with a further factor T in the middle if `whitened`.
-std::function<void(RidgeSteps&)> through_spectrum(Matrix outer, Tridiagonal t, bool whitened, Team& team) {
+std::function<void(RidgeSteps&)> through_spectrum(Matrix outer, Banded t, bool whitened, Team& team) {
   return [outer = std::move(outer), t = std::move(t), whitened, &team](RidgeSteps& steps) {
     steps.values = product(outer.transpose(), steps.values, team);
-    solve_each(steps, work(30, t.size()), team, [&](VectorSlot x, double lam) {
+    solve_each(steps, work(30 + 20 * t.width(), t.size()), team, [&](VectorSlot x, double lam) {
       if (whitened && lam == 0) return;
       if (whitened) x = t.times(x);
       ShiftedFactor(t, lam).solve(x);
@@ -206,7 +206,7 @@ RidgeInverse RidgeSystem::spectral(double weakest, double strongest) {
   moments();
   // The primal form copes better with columns of unlike scales, so it also takes data that is nearly square.
   if (4 * data_.design.cols() > 5 * data_.design.rows()) {
-    const RowSpectrum spectrum = row_spectrum(data_, weakest, Detail::kTridiagonal);
+    const RowSpectrum spectrum = row_spectrum(data_, weakest, Detail::kBanded);
     return {through_spectrum(spectrum.penalized(), spectrum.t.without_null_space(), false, team), "svd",
             true};
   }
@@ -215,10 +215,10 @@ RidgeInverse RidgeSystem::spectral(double weakest, double strongest) {
   tall().minimize_penalty(outer);
   // Refinement makes up for a lam that is far below every eigenvalue, so R alone will do.
   if (strongest * data_.penalties.dot(outer.rowwise().squaredNorm()) < 1e-4) {
-    const Tridiagonal large{Vector::Constant(rank, 1e20 * strongest), Vector::Zero(rank)};
+    const Banded large{Vector::Constant(rank, 1e20 * strongest), Matrix(0, rank)};
     return {through_spectrum(std::move(outer), large, true, team), "qr"};
   }
-  const RowSpectrum spectrum = tall().of_rows(weakest, Detail::kTridiagonal);
+  const RowSpectrum spectrum = tall().of_rows(weakest, Detail::kBanded);
   return {through_spectrum(product(outer, spectrum.basis, team), spectrum.t, true, team), "svd"};
 }
 

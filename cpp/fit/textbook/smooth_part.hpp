@@ -43,7 +43,7 @@ class SmoothPart {
   Coordinates all_;
   LossPoint zero_, point_;
   Vector correlation_at_zero_, spreads_, target_;
-  std::optional<Regression> regression_;
+  mutable std::optional<Regression> regression_;
   std::optional<Certifier> certifier_;
   std::optional<Hessian> hessian_;
   std::optional<GramModel> gram_;

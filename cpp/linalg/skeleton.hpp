@@ -1,0 +1,22 @@
+// A few lams that stand for many: 1 / (x + lams[l]) is the sum over k of weights(k, l) / (x + nodes[k]), to
+// 13 digits at every eigenvalue x of a matrix. What is linear in inverse(T + lam I) is then needed only at
+// the nodes.
+#pragma once
+
+#include "linalg/banded.hpp"
+
+namespace proxfit {
+
+struct Skeleton {
+  Vector nodes;
+  Matrix weights;  // empty where the nodes are just the lams
+
+  // T + lam I is positive definite, apart from zeros of a diagonal T, which are left out. Too few `solves` at
+  // each lam do not repay a choice of nodes.
+  Skeleton(const Banded& t, const Vector& lams, Index solves);
+
+  // From a column for each node to one for each lam, in each of several groups.
+  Matrix spread(Matrix at_nodes, Team& team) const;
+};
+
+}  // namespace proxfit
