@@ -65,7 +65,7 @@ class SparseDesign final : public Design {
 
   void multiply(Indices columns, MatrixView coefs, MatrixSlot out) const override {
     const double stored = entries(columns);
-    if (coefs.cols() == 1 && stored < work(stored > work(16, rows()) ? 512 : 64, count(columns)))
+    if (coefs.cols() == 1 && stored < work(stored > work(16, rows()) ? 2048 : 64, count(columns)))
       return multiply_short(columns, coefs.col(0), out.col(0));
     const Index blocks = std::clamp<Index>(static_cast<Index>(stored / work(64, count(columns) + 1)), 1, 8);
     team().run_blocks(rows(), blocks_of(rows(), blocks), stored * work(2 + coefs.cols() / 2),

@@ -135,7 +135,7 @@ class RowSpace final : public DualSpace {
     };
     const double enough = 1e-4 * image_.squaredNorm();
     Index steps = 0;
-    const Vector change = conjugate_gradient(times, flat(hessian_.rows().diagonal), flat(image_),
+    const Vector change = conjugate_gradient(times, by_diagonal(flat(hessian_.rows().diagonal)), flat(image_),
                                              [&](const Vector& /*x*/, const Vector& left) {
                                                design_.team().poll();
                                                return ++steps < 1000 && left.squaredNorm() > enough;

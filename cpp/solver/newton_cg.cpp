@@ -47,7 +47,7 @@ Vector Face::times(const Vector& step) const {
 Vector Face::solve(const Vector& pull, Budget& budget, const Watcher& proceed) const {
   if (!budget.left()) return Vector::Zero(count(pull));
   Vector last_step = Vector::Zero(count(pull)), last_left = pull;
-  return conjugate_gradient([&](const Vector& step) { return times(step); }, diagonal_, pull,
+  return conjugate_gradient([&](const Vector& step) { return times(step); }, by_diagonal(diagonal_), pull,
                             [&](const Vector& step, const Vector& left) {
                               const double gain = (step - last_step).dot(last_left + left) / 2;
                               last_step = step;

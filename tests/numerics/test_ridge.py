@@ -164,6 +164,28 @@ def test_large_sparse_data_is_iterated(shape, rng):
         assert gap <= 1e-11 * (residual @ residual + lam * coef @ coef)
 
 
+@pytest.mark.parametrize("kind", ["plain", "copies", "huge", "full", "weights"])
+@pytest.mark.parametrize("fit_intercept", [True, False])
+def test_common_words_do_not_slow_conjugate_gradients(kind, fit_intercept, rng):
+    X = rng.poisson(8 / np.arange(3, 3003), (600, 3000)).astype(float)
+    y, weights = rng.normal(size=600), np.ones(600)
+    if kind == "copies":
+        X[:, 100:110] = X[:, :10]
+    elif kind == "huge":
+        X[:, :3] *= [1e2, 1e3, 1e5]
+    elif kind == "full":
+        X[:, 0] += 1000
+    elif kind == "weights":
+        weights = rng.integers(0, 4, 600).astype(float)
+    fit = proxfit.ridge(
+        sparse.csc_array(X), y, 5, solver="cg", fit_intercept=fit_intercept, sample_weight=weights
+    )
+    Z, target = (np.sqrt(weights) * (v - fit_intercept * np.average(v, 0, weights)).T for v in (X, y))
+    U, s, Vt = np.linalg.svd(Z.T, full_matrices=False)
+    assert_close(fit.coef, (target @ U * s / (s**2 + 5)) @ Vt, 1e-6)
+    assert fit.n_iter <= (150 if kind == "huge" else 60)
+
+
 @pytest.mark.parametrize("shape", [(400, 50), (50, 400)])
 def test_an_unfinished_fit_warns_with_a_true_gap(shape, layout):
     X, y = make_problem(*shape)

@@ -2,86 +2,11 @@
 
 #include <cmath>
 
+#include "fit/ridge/sparse_dual.hpp"
 #include "solver/conjugate_gradient.hpp"
 
 namespace proxfit {
 namespace {
-
-// Z inverse(F) Z' for a sparse Z, weighted but not centred. A column with one entry only adds to the
-// diagonal. The others are copied in order of length, which makes the end of each short loop predictable.
-class OuterGram {
- public:
-  OuterGram(const RidgeData& data, const Vector& roots)
-      : team_(&data.team()), singles_(Vector::Zero(count(roots))), diagonal_(singles_) {
-    constexpr Index kLong = 32;
-    std::vector<IndexList> by_length(kLong + 1);
-    for (const Index j : data.design.all())
-      by_length[std::min(count(data.design.stored(j).rows), kLong)].push_back(j);
-    const auto stored = static_cast<Index>(data.design.entries(data.design.all()));
-    parts_.resize(stored > 8 * count(roots) + 20000 ? (stored > 2000000 ? 8 : 2) : 1);
-    for (Part& part : parts_) {
-      part.rows.reserve(stored / count(parts_));
-      part.values.reserve(stored / count(parts_));
-    }
-    for (Index length = 1; length <= kLong; ++length) {
-      for (const Index j : by_length[length]) {
-        const StoredColumn z = data.design.stored(j);
-        const double scale = 1 / std::sqrt(data.penalties[j]);
-        Part& part = *std::ranges::min_element(parts_, {}, [](const Part& p) { return p.rows.size(); });
-        for (Index e = 0; e < count(z.rows); ++e) {
-          const double value = scale * roots[z.rows[e]] * z.values[e];
-          (length == 1 ? singles_ : diagonal_)[z.rows[e]] += square(value);
-          if (length == 1) continue;
-          part.rows.push_back(z.rows[e]);
-          part.values.push_back(value);
-        }
-        if (length > 1) part.ends.push_back(count(part.rows));
-      }
-      team_->poll();
-    }
-    diagonal_ += singles_;
-    cycles_ = work(5, stored);
-  }
-
-  const Vector& diagonal() const { return diagonal_; }
-
-  Vector times(const Vector& v) const {
-    Matrix sums(count(v), count(parts_));
-    team_->run(count(parts_), cycles_, [&](Index p) {
-      sums.col(p).setZero();
-      parts_[p].add_times(v.data(), sums.col(p).data());
-    });
-    Vector total = singles_.cwiseProduct(v);
-    for (const auto sum : sums.colwise()) total += sum;
-    return total;
-  }
-
- private:
-  struct Part {
-    IndexList ends;
-    std::vector<std::int32_t> rows;
-    std::vector<double> values;
-
-    void add_times(const double* __restrict v, double* __restrict out) const {
-      Index begin = 0;
-      for (const Index end : ends) {
-        double even = 0, odd = 0;
-        Index e = begin;
-        for (; e + 1 < end; e += 2) {
-          even += values[e] * v[rows[e]];
-          odd += values[e + 1] * v[rows[e + 1]];
-        }
-        const double amount = even + odd + (e < end ? values[e] * v[rows[e]] : 0);
-        for (; begin < end; ++begin) out[rows[begin]] += amount * values[begin];
-      }
-    }
-  };
-
-  Team* team_;
-  Vector singles_, diagonal_;
-  std::vector<Part> parts_;
-  double cycles_ = 0;
-};
 
 // Works on A + lam I, where A is the dual matrix or the primal one with its columns scaled to equal
 // penalties.
@@ -96,16 +21,11 @@ class IterativeSolver {
     // The objective gets 14 digits, or far more where that is cheap.
     digits_ = design.entries(design.all()) < 3e4 ? 1e-26 : std::clamp(1e-8 * goal.tol, 1e-28, 1e-14);
     diagonal_ = system.spreads().cwiseQuotient(data_.penalties);
-    if (!design.sparse() || !system.wide()) return;
-    // A long row owes much of its length to columns that all rows share, so its own diagonal overstates it.
-    const Vector& lengths = outer_.emplace(data_, system.roots()).diagonal();
-    const Vector shares = data_.weights / system.total_weight();
-    diagonal_ = (lengths.sum() * lengths.cwiseProduct(shares)).cwiseSqrt();
   }
 
-  bool dual() const { return outer_.has_value(); }
+  bool dual() const { return data_.design.sparse() && system_.wide(); }
 
-  void solve(RidgeSteps& steps) const {
+  void solve(RidgeSteps& steps) {
     if (!dual()) steps.values.array().colwise() *= scales_.array();
     for (Index first = 0, end = 0; first < steps.values.cols() && !(steps.exhausted && goal_.optional);
          first = end) {
@@ -123,9 +43,10 @@ class IterativeSolver {
   }
 
  private:
-  Vector times(Vector v) const {
+  Vector times(Vector v) {
     data_.team().poll();
     if (dual()) {
+      if (!outer_) outer_.emplace(data_, system_.roots(), data_.design.all());
       system_.centre(v);
       v = outer_->times(v);
       system_.centre(v);
@@ -148,13 +69,24 @@ class IterativeSolver {
   // The duality gap that goes with a squared residual.
   double gap(double squares, double lam) const { return dual() ? squares : squares / lam; }
 
-  void solve_one(RidgeSteps& steps, Index k) const {
+  // The product with A + lam I, and its preconditioner.
+  std::pair<LinearMap, LinearMap> maps(double lam) {
+    const Index size = dual() ? data_.design.rows() : data_.design.cols();
+    const double typical = diagonal_.sum() / work(size);
+    // Only a constant preconditioner keeps a primal solution in the span of the rows.
+    const bool constant = lam < 1e-8 * typical || (system_.wide() && !dual());
+    if (constant || !dual()) {
+      return {[this, lam](const Vector& v) -> Vector { return times(v) + lam * v; },
+              by_diagonal((constant ? Vector(Vector::Constant(size, typical)) : diagonal_).array() + lam)};
+    }
+    if (!split_ || split_->lam() != lam) split_.emplace(system_, lam);
+    return {std::bind_front(&SplitDual::times, &*split_),
+            std::bind_front(&SplitDual::precondition, &*split_)};
+  }
+
+  void solve_one(RidgeSteps& steps, Index k) {
     const double lam = steps.lams[k];
     const Vector right = steps.values.col(k);
-    // Only a constant preconditioner keeps a primal solution in the span of the rows.
-    const bool constant = lam < 1e-8 * diagonal_.mean() || (system_.wide() && !dual());
-    const Vector preconditioner =
-        (constant ? Vector(Vector::Constant(count(right), diagonal_.mean())) : diagonal_).array() + lam;
     const double floor = (lam == 0 ? 1e-14 : 1e-28) * right.squaredNorm();
     Index used = 0;
     Progress progress{Vector::Zero(count(right)), right};
@@ -173,8 +105,8 @@ class IterativeSolver {
       steps.exhausted |= hopeless || used >= goal_.limit;
       return !hopeless && used < goal_.limit;
     };
-    steps.values.col(k) = conjugate_gradient([&](const Vector& v) -> Vector { return times(v) + lam * v; },
-                                             preconditioner, right, proceed);
+    const auto [multiply, precondition] = maps(lam);
+    steps.values.col(k) = conjugate_gradient(multiply, precondition, right, proceed);
     steps.iterations = std::max(steps.iterations, used);
   }
 
@@ -194,7 +126,7 @@ class IterativeSolver {
 
   // The residuals of all the shifted systems are multiples of that of the weakest lam, so one sequence of
   // products serves them all.
-  void solve_shifted(RidgeSteps& steps, Index first, Index width) const {
+  void solve_shifted(RidgeSteps& steps, Index first, Index width) {
     const auto lams = steps.lams.segment(first, width);
     const double weakest = lams.minCoeff();
     auto solutions = steps.values.middleCols(first, width);
@@ -237,9 +169,10 @@ class IterativeSolver {
   RidgeSystem& system_;
   const RidgeData& data_;
   IterativeGoal goal_;
-  Vector scales_, diagonal_;
+  Vector scales_, diagonal_;  // the diagonal is that of the primal matrix
   double digits_;
   std::optional<OuterGram> outer_;
+  std::optional<SplitDual> split_;
 };
 
 }  // namespace
