@@ -61,7 +61,7 @@ double Certifier::blur(Indices columns, const Vector& coef) const {
 
 Certificate Certifier::certify(const Penalty& penalty, Indices all_columns, const Vector& all_coef,
                                const Vector& all_correlation, const LossValue& loss, double tol,
-                               bool allow_rounding) const {
+                               Leeway leeway) const {
   // A zero within its thresholds has no slack at any scale.
   IndexList columns(all_columns.size());
   Vector coef(count(columns)), correlation(count(columns));
@@ -83,12 +83,17 @@ Certificate Certifier::certify(const Penalty& penalty, Indices all_columns, cons
 
   const double gap =
       std::min(duality_gap(penalty, columns, coef, correlation, loss, tol * objective) + doubt, objective);
-  if (gap <= tol * objective || !allow_rounding)
-    return {objective, gap, Proof::kDualityGap, gap <= tol * objective};
+  if (gap <= tol * objective) return {objective, gap, Proof::kDualityGap, true};
+  const double noise = std::clamp(rounding_ * blur, kExactFit * response_size_, 1e-7 * response_size_);
+  if (leeway.exact_fit && objective <= square(noise))
+    return {objective, objective, Proof::kBackwardError, true};
+  if (!leeway.rounding) return {objective, gap, Proof::kDualityGap, false};
 
   Vector nearby = correlation;
+  const double share =
+      rounding_ * max_curvature_ * blur + leeway.coarseness * std::sqrt(2 * max_curvature_ * loss.value);
   for (Index i = 0; i < count(coef); ++i) {
-    const double error = rounding_ * max_curvature_ * blur * norms_[columns[i]];
+    const double error = share * norms_[columns[i]];
     const Interval reachable{nearby[i] - error, nearby[i] + error};
     nearby[i] = reachable.clamp(penalty.slopes(columns[i], coef[i]).clamp(nearby[i]));
   }
@@ -103,11 +108,16 @@ bool Certifier::nearly_exact(double objective) const {
   return objective <= square(kExactFit * response_size_);
 }
 
-void Certifier::accept_exact_fit(Indices columns, const Vector& coef, Certificate& certificate) const {
-  const double noise =
-      std::clamp(rounding_ * blur(columns, coef), kExactFit * response_size_, 1e-7 * response_size_);
-  if (certificate.objective <= square(noise))
-    certificate = {certificate.objective, certificate.objective, Proof::kBackwardError, true};
+bool Certifier::only_rounding(double objective, Indices columns, const Vector& coef) const {
+  return nearly_exact(objective) && objective <= square(blur(columns, coef));
+}
+
+double Certifier::coarseness(const Design& design, double total_weight, Indices columns) const {
+  double worst = 0;
+  for (const Index j : columns) {
+    if (norms_[j] > 0) worst = std::max(worst, std::abs(design.shift()[j]) / norms_[j]);
+  }
+  return std::min(4 * kEpsilon * std::sqrt(total_weight) * worst, 1e-6);
 }
 
 void attach(const Certificate& certificate, Status otherwise, Fit& fit) {

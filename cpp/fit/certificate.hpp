@@ -17,6 +17,14 @@ struct Certificate {
   double plain_gap = gap;  // without any allowance for rounding
 };
 
+// What may excuse a gap that is too wide.
+struct Leeway {
+  bool rounding = true;  // each correlation may move by its own rounding error
+  // These two are for a solver that can get no further.
+  double coarseness = 0;   // and by this share of its bound: see Certifier::coarseness
+  bool exact_fit = false;  // a squared loss that rounding alone could explain is as good as any
+};
+
 class Certifier {
  public:
   // `norms` holds the weighted norm of every column of Z.
@@ -29,14 +37,18 @@ class Certifier {
   double blur(Indices columns, const Vector& coef) const;
 
   // `correlation` is Z' residual. Zero coefficients that are within their entry thresholds may be left out.
-  // Where rounding hides the gap, each correlation may first move by its own rounding error.
-  Certificate certify(const Penalty& penalty, Indices columns, const Vector& coef, const Vector& correlation,
-                      const LossValue& loss, double tol, bool allow_rounding = true) const;
 
-  // Whether a fit under the squared loss leaves next to nothing of the response.
+  Certificate certify(const Penalty& penalty, Indices columns, const Vector& coef, const Vector& correlation,
+                      const LossValue& loss, double tol, Leeway leeway = {}) const;
+
+  // The rounding of X's own values, as a share of the worst of these columns of Z. Large means make it
+  // coarse.
+  double coarseness(const Design& design, double total_weight, Indices columns) const;
+
+  // For the squared loss: whether a fit leaves next to nothing of the response, and whether what it leaves is
+  // no more than the rounding in its residual.
   bool nearly_exact(double objective) const;
-  // No objective is negative, so one that rounding alone could explain is as good as any.
-  void accept_exact_fit(Indices columns, const Vector& coef, Certificate& certificate) const;
+  bool only_rounding(double objective, Indices columns, const Vector& coef) const;
 
  private:
   double max_curvature_, response_size_, rounding_;

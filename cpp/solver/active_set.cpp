@@ -19,7 +19,7 @@ double ActiveSet::minimize(const Penalty& penalty, double noise, Budget& budget,
   double decrease = 0;
   bool stuck = false;
   const double first_noise = noise;
-  blurred_ = false;
+
   survey(penalty, noise, free, entering);
   if (expected != nullptr && well_conditioned()) {
     std::erase_if(entering, [&](const Member& member) {
@@ -42,6 +42,7 @@ double ActiveSet::minimize(const Penalty& penalty, double noise, Budget& budget,
       kEpsilon / 64 * (loss + penalty.total(model_->coordinates().columns(), model_->coef()));
   for (Index idle = 0, round = 0; budget.left() && idle < 8 && round < 20 + 5 * count(norms); ++round) {
     coef_ = model_->coef();
+    lost_.setZero(count(coef_));
     double gain = 0;
     for (const Member& member : append(align(free))) gain += admit_dependent(member, noise);
     const auto gains_more = [&](const Member& a, const Member& b) {
@@ -56,16 +57,22 @@ double ActiveSet::minimize(const Penalty& penalty, double noise, Budget& budget,
       gain += admit_dependent(dependent.front(), noise);
     }
     gain += newton();
-    noise += 4 * kEpsilon * (coef_ - model_->coef()).cwiseAbs().dot(norms);
+    const Vector step = coef_ - model_->coef() + lost_;
+    const double rounding = 4 * kEpsilon * step.cwiseAbs().dot(norms);
+    if (least_pivot() < kDoubtfulPivot || rounding > 1e4 * first_noise) {
+      noise += 4 * kEpsilon * model_->move_by_columns(coef_, step);
+    } else {
+      noise += rounding;
+      model_->move(coef_, step);
+    }
     stuck = gain <= square(noise) && !entering.empty();
     idle += gain <= square(noise) + negligible ? 1 : 0;
-    model_->set_all(coef_);
     decrease += gain;
     budget.spend(coef_);
     model_->coordinates().design().team().poll();
-    blurred_ = noise > 1e5 * first_noise && least_pivot() < kDoubtfulPivot;
+
     survey(penalty, noise, free, entering);
-    if (entering.empty() || blurred_) break;
+    if (entering.empty()) break;
   }
   return decrease;
 }
@@ -196,13 +203,14 @@ ActiveSet::Pivot ActiveSet::measure_pivot(const Member& member, Vector& row, Vec
   const Index rank =
       (coordinates.design().rows() - (model_->hessian().centred() ? 1 : 0)) * coordinates.outputs();
   const auto flat = [](const Member& other) { return other.curvature == 0; };
-  if (size >= rank && flat(member) && std::ranges::all_of(members_, flat)) return {0, false};
+  const bool surplus = size >= rank && flat(member) && std::ranges::all_of(members_, flat);
+  if (surplus && least_pivot() >= kDoubtfulPivot) return {0, false};
   const auto magnitude = [&] {
     double sum = std::sqrt(diagonal[member.at]);
     for (Index k = 0; k < size; ++k) sum += std::abs(direction[k]) * std::sqrt(diagonal[members_[k].at]);
     return sum;
   };
-  if (pivot > std::max(1e-11, 1e-22 / least_pivot()) * square(magnitude())) return {pivot, true};
+  if (!surplus && pivot > std::max(1e-11, 1e-22 / least_pivot()) * square(magnitude())) return {pivot, true};
 
   // The columns themselves hold twice the digits that their Gram matrix does.
   for (int round = 0;; ++round) {
@@ -217,7 +225,10 @@ ActiveSet::Pivot ActiveSet::measure_pivot(const Member& member, Vector& row, Vec
       penalized += members_[k].curvature * square(direction[k]);
     }
     const Hessian::Move seen = model_->hessian().move(coordinates, move, 2);
-    const double floor = square(256 * kEpsilon * magnitude());
+    // What is left may be only the rounding of X's own values, which large means make coarser than Z's.
+    const double stored = std::sqrt(model_->hessian().rows().diagonal.sum()) *
+                          coordinates.design().shift()(coordinates.columns()).cwiseAbs().dot(move.cwiseAbs());
+    const double floor = square(kEpsilon * (256 * magnitude() + stored));
     if (seen.energy + penalized <= floor || round == 8) return {seen.energy + penalized, false};
     const Vector slope = coordinates.correlate(seen.weighed);
     Vector error(size);
@@ -227,7 +238,7 @@ ActiveSet::Pivot ActiveSet::measure_pivot(const Member& member, Vector& row, Vec
     pivot = seen.energy + penalized - excess;
     factor_.solve_upper(error);
     direction -= error;
-    if (pivot > std::max(floor, 100 * excess) || (round >= 2 && pivot > std::max(floor, excess))) {
+    if (!surplus && pivot > std::max(floor, round >= 2 ? excess : 100 * excess)) {
       const auto lower = factor_.lower();
       for (Index k = 0; k < size; ++k) row[k] = -lower.col(k).tail(size - k).dot(direction.tail(size - k));
       return {pivot, true};
@@ -359,6 +370,10 @@ double ActiveSet::newton() {
     }
     decrease += gain;
     for (Member& member : members_) member.pull *= 1 - length;
+    for (Index k = 0; blocker < 0 && k < count(members_); ++k) {
+      const double t = coef_[members_[k].at];
+      lost_[members_[k].at] = direction[k] - ((t + direction[k]) - t);
+    }
     advance(direction, length, blocker);
     if (blocker < 0) return decrease;
     if (count(members_) > 256) model_->coordinates().design().team().poll();

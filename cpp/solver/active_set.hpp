@@ -25,9 +25,6 @@ class ActiveSet {
 
   // Whether one solve is accurate, so that a second from the true gradient would add nothing.
   bool well_conditioned() const { return least_pivot() >= 1e-5; }
-  // Whether minimize stopped early, after a move so long that the Gram matrix's rounding would mislead the
-  // next.
-  bool blurred() const { return blurred_; }
 
   // trace(G inverse(G + curvature)) on the coordinates that are off their kinks, unless some seem dependent.
   std::optional<double> freedom(const Penalty& penalty);
@@ -63,8 +60,10 @@ class ActiveSet {
   Cholesky<double> factor_;
   std::vector<Member> members_;          // in the factor's order
   std::vector<Member> free_, entering_;  // kept for their memory
-  bool blurred_ = false;
+
   Vector coef_;  // runs ahead of the model's within a round
+  // What rounding took from the last step. The correlations include it, or it would drown the faint pulls.
+  Vector lost_;
 };
 
 }  // namespace proxfit

@@ -112,9 +112,16 @@ void GramModel::set(Index i, double value) {
   coef_[i] = value;
 }
 
-void GramModel::set_all(const Vector& coef) {
-  correlation_ -= times(coef - coef_);
+void GramModel::move(const Vector& coef, const Vector& step) {
+  correlation_ -= times(step);
   coef_ = coef;
+}
+
+double GramModel::move_by_columns(const Vector& coef, const Vector& step) {
+  const Hessian::Move move = hessian_->move(*coordinates_, step, 2);
+  correlation_ -= coordinates_->correlate(move.weighed);
+  coef_ = coef;
+  return std::sqrt(move.energy);
 }
 
 Vector GramModel::times(const Vector& direction) const {

@@ -68,7 +68,12 @@ class GramModel final : public Quadratic {
   double correlation(Index i) const override { return correlation_[i]; }
   const Vector& correlations() override { return correlation_; }
   void set(Index i, double value) override;
-  void set_all(const Vector& coef) override;
+  void set_all(const Vector& coef) override { move(coef, coef - coef_); }
+  // `step` leads to `coef`, but for its rounding.
+  void move(const Vector& coef, const Vector& step);
+  // The matrix blurs the correlations in proportion to the coefficients' move, and the columns only to that
+  // of the fit, whose length this returns. Ill-conditioning makes the first far longer.
+  double move_by_columns(const Vector& coef, const Vector& step);
   Vector times(const Vector& direction) const override;
 
  private:

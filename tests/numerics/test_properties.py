@@ -19,12 +19,9 @@ SEEDS = list(range(*map(int, os.environ.get("PROXFIT_CASES", "0:400").split(":")
 # Separation, saturated probabilities, exact dependence and nearly exact fits.
 HARD_SEEDS = [1378, 2986, 4196, 4239, 8612, 8827, 9560, 9936, 10476, 17740, 24764, 27818]
 HARD_SEEDS += [39056, 40470, 42936, 49734, 71103, 74275, 82597, 99607]
-# Unpenalized classifiers whose columns have a condition number above 1e11.
-NEARLY_SINGULAR_SEEDS = [46043, 66054]
-CALLED_SEPARABLE = pytest.mark.xfail(
-    raises=ConvergenceWarning,
-    reason="depending on rounding, a path reports separation and a single fit does not",
-)
+# No penalty, on columns that depend on each other up to rounding in single precision or beside a large mean.
+HARD_SEEDS += [46043, 58704, 66054, 84277, 88946, 95989, 99915, 120768, 158485, 196213, 217331, 220729]
+HARD_SEEDS += [235067, 237292, 273309, 276710, 293895, 302261, 310547, 311390, 350414, 388301]
 
 
 def draw_design(rng):
@@ -218,7 +215,7 @@ class Problem:
         return optimize.linprog(-margins.sum(0), -margins, np.zeros(len(margins)), bounds=limits).fun < -1e-12
 
 
-@pytest.mark.parametrize("seed", SEEDS + HARD_SEEDS + NEARLY_SINGULAR_SEEDS)
+@pytest.mark.parametrize("seed", SEEDS + HARD_SEEDS)
 def test_gap_bounds_the_excess_in_every_form(seed):
     rng = np.random.default_rng(seed)
     problem = Problem.draw(rng)
@@ -251,10 +248,7 @@ def test_gap_bounds_the_excess_in_every_form(seed):
         assert early.objective - best <= early.gap + slack + problem.rounding(early)
 
 
-@pytest.mark.parametrize(
-    "seed",
-    SEEDS[::4] + HARD_SEEDS + [pytest.param(seed, marks=CALLED_SEPARABLE) for seed in NEARLY_SINGULAR_SEEDS],
-)
+@pytest.mark.parametrize("seed", SEEDS[::4] + HARD_SEEDS)
 def test_path_equals_separate_fits(seed):
     rng = np.random.default_rng(seed)
     problem = Problem.draw(rng)

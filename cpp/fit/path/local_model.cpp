@@ -136,15 +136,9 @@ double LocalModel::minimize(const Point& from, bool evaluated, const Penalty& pe
   }
   const double length = std::sqrt(2 * from.loss.value) + certifier_->blur(coordinates_->columns(), from.coef);
   if (!finishes(goal.rough)) return decrease + sweep_roughly(penalty, goal.share, budget);
-  const Vector origin = gram_->coef();
+
   const double gain = active_set_->minimize(penalty, 4 * kEpsilon * length, budget,
                                             goal.forecast != nullptr ? &goal.forecast->correlation : nullptr);
-  undone_ = false;
-  if (!loss_->quadratic() || coarse()) return decrease + gain;
-  const double moved = (gram_->coef() - origin).cwiseAbs().dot(gram_->diagonal().cwiseSqrt());
-  if (moved <= (well_conditioned() ? 1e4 : 1) * length) return decrease + gain;
-  if (evaluated) return refine(from, penalty, length, budget);
-  if (!(moved <= 1e4 * length)) undo(from.coef, from.correlation);
   return decrease + gain;
 }
 
@@ -158,45 +152,6 @@ double LocalModel::sweep_roughly(const Penalty& penalty, double share, Budget& b
     if (gain <= share / 12 * total) break;
   }
   return total;
-}
-
-// A Gram matrix blurs the correlations in proportion to the move, which ill-conditioning makes huge. Each
-// move is carried over to the residual, which checks it, and the next solve is sharper.
-double LocalModel::refine(const Point& from, const Penalty& penalty, double length, Budget& budget) {
-  const IndexList& columns = coordinates_->columns();
-  Point anchor = from;
-  double decrease = 0;
-  for (int round = 0, idle = 0;; ++round) {
-    const Vector step = gram_->coef() - anchor.coef;
-    const Hessian::Move move = hessian_->move(*coordinates_, step);
-    const double penalty_before = penalty.total(columns, anchor.coef);
-    const double slope = anchor.loss.residual.col(0).dot(move.linear.col(0)) + penalty_before -
-                         penalty.total(columns, gram_->coef());
-    // An inaccurate factor can overshoot. The move is then cut back to the minimum along it.
-    const double noise = 1e-14 * (square(length) + penalty_before);
-    const double share = slope + noise >= 0.6 * move.energy ? 1 : slope / move.energy;
-    if (!(share > 1e-3)) {
-      undo(anchor.coef, anchor.correlation);
-      return decrease;
-    }
-    const double gain = std::max(share * (slope - share * move.energy / 2), 0.0);
-    decrease += gain;
-    idle += gain <= 1e-12 * from.loss.value ? 1 : 0;
-    anchor.coef = share == 1 ? gram_->coef() : Vector(anchor.coef + share * step);
-    anchor.loss.residual -= share * move.weighed;
-    anchor.correlation = coordinates_->correlate(anchor.loss.residual);
-    gram_->anchor(anchor.coef, anchor.correlation, {});
-    const bool short_step = step.cwiseAbs().dot(gram_->diagonal().cwiseSqrt()) <= length;
-    if ((short_step && share == 1) || idle == 3 || round == 50 || !budget.left()) return decrease;
-    active_set_->minimize(penalty, 4 * kEpsilon * length, budget);
-  }
-}
-
-// The factor may be to blame, so it goes too.
-void LocalModel::undo(const Vector& coef, const Vector& correlation) {
-  gram_->anchor(coef, correlation, {});
-  active_set_.emplace(*gram_);
-  undone_ = true;
 }
 
 Certificate LocalModel::certify(const Point& from, const Penalty& penalty, const Vector& coef,

@@ -35,9 +35,7 @@ class LocalModel {
   bool finishes(bool rough) const;
   bool has_gram() const { return gram_.has_value(); }
   bool coarse() const { return gram_ && gram_->coarse(); }
-  bool well_conditioned() const { return !undone_ && active_set_->well_conditioned(); }
-  // Whether rounding cut the last solve short.
-  bool blurred() const { return undone_ || active_set_->blurred(); }
+  bool well_conditioned() const { return active_set_->well_conditioned(); }
   std::optional<double> freedom(const Penalty& penalty) {
     return active_set_ && !coarse() ? active_set_->freedom(penalty) : std::nullopt;
   }
@@ -71,9 +69,7 @@ class LocalModel {
   double factor_cost() const;
   Certificate certify(const Point& from, const Penalty& penalty, const Vector& coef,
                       const Vector& correlation, double tol) const;
-  double refine(const Point& from, const Penalty& penalty, double length, Budget& budget);
   double sweep_roughly(const Penalty& penalty, double share, Budget& budget);
-  void undo(const Vector& coef, const Vector& correlation);
   double descend_by_columns(const Point& from, const Penalty& penalty, Goal goal, Budget& budget);
 
   const Coordinates* coordinates_;
@@ -85,7 +81,7 @@ class LocalModel {
   std::optional<ActiveSet> active_set_;
   std::optional<ColumnModel> columns_;
   std::vector<std::pair<Vector, Vector>> secants_;  // the updates that gram_ has had
-  bool slow_by_columns_ = false, precise_ = false, undone_ = false;
+  bool slow_by_columns_ = false, precise_ = false;
 };
 
 // The value of a quadratic loss, or of any loss's model, after a move.

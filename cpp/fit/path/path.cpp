@@ -231,9 +231,8 @@ class PathSolver {
     const bool wanting = incomplete && (task.rough || task.outcome.exact || !screen_->conclusive());
     if (!last_round && (was_rough || wanting)) return false;
 
-    Certificate certificate = certify(task, b, coef, violators);
-    if (last_round && !certificate.holds && loss_.quadratic())
-      certifier_->accept_exact_fit(coef.ids, coef.values, certificate);
+    Certificate certificate = certify(task, b, coef, violators, last_round);
+
     // An exact fit has no relative gap, so it goes on while its objective collapses.
     const bool collapsing = loss_.quadratic() && certifier_->nearly_exact(certificate.objective) &&
                             certificate.objective < task.least_objective / 100;
@@ -255,11 +254,12 @@ class PathSolver {
     if (!loss_.quadratic() || !certifier_->nearly_exact(checked_.losses[b].value) || !screen_->conclusive())
       return false;
     const Vector coef = checked_.coefs.col(b);
-    return checked_.losses[b].value + penalty_.total(working().columns(), coef) <=
-           square(certifier_->blur(working().columns(), coef));
+    return certifier_->only_rounding(checked_.losses[b].value + penalty_.total(working().columns(), coef),
+                                     working().columns(), coef);
   }
 
-  Certificate certify(const Task& task, Index b, const Coefficients& coef, const IndexList& violators) const {
+  Certificate certify(const Task& task, Index b, const Coefficients& coef, const IndexList& violators,
+                      bool last) const {
     IndexList ids = coef.ids;
     std::ranges::copy_if(violators, std::back_inserter(ids), [&](Index id) {
       const Index place = working_set_->place(id);
@@ -270,8 +270,10 @@ class PathSolver {
     const Vector correlation = screen_->correlations(ids, b);
     for (Index& id : ids) id = outputs_ == 1 ? id : id / outputs_;
     // Under bad conditioning a tiny gradient can hide a large gain, which only a settled solver rules out.
-    return certifier_->certify(penalty_, ids, values, correlation, checked_.losses[b], settings_.tol,
-                               task.outcome.settled);
+    const Leeway leeway{task.outcome.settled,
+                        last ? certifier_->coarseness(design_, loss_.weights().sum(), ids) : 0,
+                        last && loss_.quadratic()};
+    return certifier_->certify(penalty_, ids, values, correlation, checked_.losses[b], settings_.tol, leeway);
   }
 
   Fit finish(Task& task, Index b, Coefficients coef, const Certificate& certificate) {

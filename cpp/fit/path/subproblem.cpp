@@ -74,16 +74,17 @@ Subproblem::Outcome Subproblem::solve_quadratic(const Penalty& penalty, double t
   static_cast<LossValue&>(point_.loss) = value_after(point_, model_.quadratic().coef(), correlation);
   point_.coef = model_.quadratic().coef();
   point_.correlation = correlation;
-  evaluated_ = false;
-  if (model_.has_gram() && (model_.coarse() || !model_.finishes(rough))) return {.settled = false};
+  const bool from_data = std::exchange(evaluated_, false);
+  fallen_ = (from_data ? 0 : fallen_) + decrease;
+  if (!model_.has_gram()) return {.settled = budget.left()};
+  if (model_.coarse() || !model_.finishes(rough)) return {.settled = false};
   const double objective = point_.loss.value + penalty.total(coordinates_.columns(), point_.coef);
   const double noise = square(4 * certifier_->blur(coordinates_.columns(), point_.coef));
-  if (!model_.has_gram()) return {.settled = budget.left()};
-  const bool idle = decrease <= std::max(1e-3 * tol, 1e-12) * objective + noise;
+  const bool idle = from_data && decrease <= std::max(1e-3 * tol, 1e-12) * objective + noise;
   if (penalty.shape() == Shape::kCurved) return {.settled = idle};
-  // One solve is accurate if conditioning is good, unless what is left is dwarfed by what it removed.
-  const bool accurate = model_.well_conditioned() && objective > 1e-10 * decrease;
-  return {.exact = true, .settled = (idle && !model_.blurred()) || accurate};
+  // The solves are accurate if conditioning is good, unless what is left is dwarfed by what they removed.
+  const bool accurate = model_.well_conditioned() && objective > 1e-10 * fallen_;
+  return {.exact = true, .settled = budget.left() && (idle || accurate)};
 }
 
 Subproblem::Outcome Subproblem::newton(const Penalty& penalty, double tol, bool rough, Budget& budget) {
@@ -133,7 +134,8 @@ Subproblem::Outcome Subproblem::newton(const Penalty& penalty, double tol, bool 
                            decrease);
     if (model_.has_gram() && !refresh_due()) model_.learn(before, point_);
     budget.spend(point_.coef);
-    if (may_separate && separates(penalty, before, true_step_ && decrease <= 1e-11 * objective))
+    if (may_separate &&
+        separates(penalty, before, true_step_ && decrease <= std::clamp(noise, 1e-11, 1e-7) * objective))
       return {.separable = true};
   }
 }

@@ -58,6 +58,7 @@ class Subproblem {
   int coarse_solves_ = 0;
   bool inseparable_ = false;
   bool evaluated_ = true;  // whether point_.loss.residual is current
+  double fallen_ = 0;      // the fall in a quadratic objective since it last was
 
   Vector beyond_;            // a last Newton step from point_, which is left to the caller to evaluate
   double rate_ = 1;          // what a Newton step is expected to leave of the gap

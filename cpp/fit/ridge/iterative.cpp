@@ -21,6 +21,7 @@ class IterativeSolver {
     // The objective gets 14 digits, or far more where that is cheap.
     digits_ = design.entries(design.all()) < 3e4 ? 1e-26 : std::clamp(1e-8 * goal.tol, 1e-28, 1e-14);
     diagonal_ = system.spreads().cwiseQuotient(data_.penalties);
+    typical_ = dual() ? typical_dual_diagonal(system) : diagonal_.mean();
   }
 
   bool dual() const { return data_.design.sparse() && system_.wide(); }
@@ -72,14 +73,16 @@ class IterativeSolver {
   // The product with A + lam I, and its preconditioner.
   std::pair<LinearMap, LinearMap> maps(double lam) {
     const Index size = dual() ? data_.design.rows() : data_.design.cols();
-    const double typical = diagonal_.sum() / work(size);
+
     // Only a constant preconditioner keeps a primal solution in the span of the rows.
-    const bool constant = lam < 1e-8 * typical || (system_.wide() && !dual());
+    // The dual one would cancel along a huge column.
+    const bool constant =
+        lam < 1e-8 * typical_ || (dual() ? diagonal_.maxCoeff() > 1e12 * (typical_ + lam) : system_.wide());
     if (constant || !dual()) {
       return {[this, lam](const Vector& v) -> Vector { return times(v) + lam * v; },
-              by_diagonal((constant ? Vector(Vector::Constant(size, typical)) : diagonal_).array() + lam)};
+              by_diagonal((constant ? Vector(Vector::Constant(size, typical_)) : diagonal_).array() + lam)};
     }
-    if (!split_ || split_->lam() != lam) split_.emplace(system_, lam);
+    if (!split_ || split_->lam() != lam) split_.emplace(system_, typical_, lam);
     return {std::bind_front(&SplitDual::times, &*split_),
             std::bind_front(&SplitDual::precondition, &*split_)};
   }
@@ -170,7 +173,7 @@ class IterativeSolver {
   const RidgeData& data_;
   IterativeGoal goal_;
   Vector scales_, diagonal_;  // the diagonal is that of the primal matrix
-  double digits_;
+  double digits_, typical_;
   std::optional<OuterGram> outer_;
   std::optional<SplitDual> split_;
 };

@@ -5,18 +5,17 @@
 namespace proxfit {
 namespace {
 
-// In increasing order. Their own weight in the mean row must not hide the next, so the threshold falls in
-// rounds.
-IndexList find_heavy_columns(RidgeSystem& system, double lam) {
+Eigen::ArrayXd column_sizes(RidgeSystem& system) {
+  return system.moments().squares.cwiseQuotient(system.data().penalties);
+}
+
+// In increasing order.
+IndexList find_heavy_columns(RidgeSystem& system, double least) {
   const Design& design = system.data().design;
-  const Eigen::ArrayXd sizes = system.moments().squares.cwiseQuotient(system.data().penalties);
-  double least = kInfinity;
-  for (int round = 0; round < 4; ++round)
-    least = 1.5 * ((sizes <= least).select(sizes, 0).sum() / work(design.rows()) + lam);
+  const Eigen::ArrayXd sizes = column_sizes(system);
   IndexList heavy;
-  // Woodbury's formula would cancel along a huge column.
-  std::ranges::copy_if(design.all(), std::back_inserter(heavy),
-                       [&](Index j) { return sizes[j] > least && sizes[j] < 1e8 * least; });
+
+  std::ranges::copy_if(design.all(), std::back_inserter(heavy), [&](Index j) { return sizes[j] > least; });
   // A solve with their factor must cost less than a product does.
   const double most =
       std::min({0.6 * std::sqrt(design.entries(design.all())), work(design.rows()) / 4, 2000.0});
@@ -34,6 +33,17 @@ IndexList all_but(Indices all, const IndexList& some) {
 }
 
 }  // namespace
+
+// Heavy columns would hide each other in a plain mean, so it is trimmed in rounds.
+double typical_dual_diagonal(RidgeSystem& system) {
+  const Eigen::ArrayXd sizes = column_sizes(system);
+  double mean = kInfinity;
+  for (int round = 0; round < 4; ++round) {
+    const double trimmed = (sizes <= 2 * mean).select(sizes, 0).sum() / work(system.data().design.rows());
+    mean = trimmed > 0 || round == 0 ? trimmed : mean;
+  }
+  return mean;
+}
 
 OuterGram::OuterGram(const RidgeData& data, const Vector& roots, Indices columns)
     : team_(&data.team()), singles_(Vector::Zero(count(roots))), diagonal_(singles_) {
@@ -91,10 +101,10 @@ void OuterGram::Part::add_times(const double* __restrict v, double* __restrict o
   }
 }
 
-SplitDual::SplitDual(RidgeSystem& system, double lam)
+SplitDual::SplitDual(RidgeSystem& system, double typical, double lam)
     : system_(&system),
       lam_(lam),
-      heavy_(find_heavy_columns(system, lam)),
+      heavy_(find_heavy_columns(system, 1.5 * (typical + lam))),
       light_(system.data(), system.roots(), all_but(system.data().design.all(), heavy_)) {
   const RidgeData& data = system.data();
   const Vector& lengths = light_.diagonal();

@@ -30,12 +30,15 @@ class OuterGram {
   double cycles_ = 0;
 };
 
+// The matrix's mean diagonal entry, without the part that is due to heavy columns.
+double typical_dual_diagonal(RidgeSystem& system);
+
 // Each heavy column, such as that of a common word, gives the matrix a large eigenvalue of its own. The
 // preconditioner keeps those columns H whole and a diagonal D for the rest, and inverts D + H inverse(F) H'
 // by Woodbury's formula. The intercept joins H as a column without penalty.
 class SplitDual {
  public:
-  SplitDual(RidgeSystem& system, double lam);
+  SplitDual(RidgeSystem& system, double typical, double lam);
 
   double lam() const { return lam_; }
   // Returns z, followed by H inverse(F) H' z, which the formula gives for nothing.
