@@ -348,12 +348,21 @@ class DenseDesign final : public Design {
 
   template <class S>
   void outer_gram(const Vector& scales, Eigen::Ref<MatrixOf<S>> out, Rounding rounding) const {
+    // Columns without a scale are skipped, if they are many.
+    IndexList used = first_indices(cols());
+    if ((scales.array() == 0).count() * 4 > cols())
+      std::erase_if(used, [&](Index j) { return scales[j] == 0; });
+    const Vector kept = scales(used), shifts = shift_(used);
+    const bool whole_rows = by_rows_ && count(used) == cols(), by_columns = !whole_rows && contiguous(used);
     const Packer<S> pack = [&](const PackedBlock<S>& block) {
-      if (by_rows_)
-        return lines::pack_along(row_at(), scales.data() + block.first_row, {block.begin, block.end}, block);
-      lines::pack_across(column_at(all()), scales.data() + block.first_row, {block.begin, block.end}, block);
+      const double* from = kept.data() + block.first_row;
+      const Range span{block.begin, block.end};
+      if (whole_rows) return lines::pack_along(row_at(), from, span, block);
+      if (by_columns) return lines::pack_across(column_at(used), from, span, block);
+      lines::pack_along([&](Index i) { return PickedRow<T>{row_at()(i).values, used.data(), shifts.data()}; },
+                        from, span, block);
     };
-    add_symmetric_product<S>(cols(), pack, 1, 0, out, team(), rounding);
+    add_symmetric_product<S>(count(used), pack, 1, 0, out, team(), rounding);
   }
 
   DenseMatrix<T> x_;

@@ -19,7 +19,9 @@ class ElasticNet final : public Penalty {
   double l1(Index j) const { return strength_ * l1_ * terms_.factor(j) * terms_.scale(j); }
   double l2(Index j) const { return strength_ * l2_ * terms_.factor(j) * square(terms_.scale(j)); }
 
-  bool smooth() const override { return strength_ * l1_ == 0 && !terms_.bounded(); }
+  bool smooth() const override { return !has_kink() && !terms_.bounded(); }
+  bool has_ridge() const override { return strength_ * l2_ > 0; }
+  bool has_kink() const override { return strength_ * l1_ > 0; }
 
   double value(Index j, double t) const override { return l1(j) * std::abs(t) + l2(j) * t * t; }
 

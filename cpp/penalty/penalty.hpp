@@ -76,6 +76,9 @@ class Penalty : public ProximalPenalty {
   virtual Shape shape() const { return Shape::kPiecewiseQuadratic; }
   // Whether every term is differentiable everywhere.
   virtual bool smooth() const = 0;
+  // Whether the penalized terms have a constant curvature, and whether they have a kink at zero.
+  virtual bool has_ridge() const { return false; }
+  virtual bool has_kink() const { return false; }
 
   virtual double value(Index j, double t) const = 0;
   // The u that minimizes (u - t)^2 / (2 step) + value(u).

@@ -25,11 +25,9 @@ Vector extrapolate(const Matrix& iterates, const Vector& metric, Team& team) {
   return point;
 }
 
-// Sweeps over the non-zero coordinates, and then tries their extrapolation. Returns the fall in the
-// objective.
-double sweep_support(ColumnModel& model, const Penalty& penalty, Budget& budget) {
-  IndexList active = first_indices(model.coordinates().size());
-  std::erase_if(active, [&](Index i) { return model.coef()[i] == 0; });
+// Sweeps over some coordinates, and then tries their extrapolation. Returns the fall in the objective.
+double sweep_and_extrapolate(ColumnModel& model, const Penalty& penalty, const IndexList& active,
+                             Budget& budget) {
   Matrix iterates(count(active), kMemory);
   iterates.col(0) = model.coef()(active);
   double gain = 0;
@@ -44,6 +42,31 @@ double sweep_support(ColumnModel& model, const Penalty& penalty, Budget& budget)
       extrapolate(iterates, model.diagonal()(active).cwiseSqrt(), model.coordinates().design().team());
   target = (model.coef().array() == 0).select(0, target);
   return gain + move_within_kinks(model, penalty, target);
+}
+
+// In sparse data, a few nearly dependent columns may still be moving long after the rest. They get sweeps of
+// their own while those gain more for their cost than the last ones did, which took the model from `before`
+// by `swept`.
+double sweep_restless(ColumnModel& model, const Penalty& penalty, const Vector& before, double swept) {
+  const Coordinates& coordinates = model.coordinates();
+  const Eigen::ArrayXd moves = (model.coef() - before).array().square() * model.diagonal().array();
+  const double mean = moves.mean();
+  IndexList restless = first_indices(count(moves)), columns;
+  std::erase_if(restless, [&](Index i) { return !(moves[i] > mean); });
+  for (const Index i : restless) columns.push_back(coordinates.columns()[i]);
+  const Design& design = coordinates.design();
+  const auto cost = [&](Indices some) {
+    return design.entries(some) + work(15, count(some)) + work(design.rows(), coordinates.outputs());
+  };
+  const double share = cost(columns) / cost(coordinates.columns());
+  double total = 0;
+  Budget uncounted{.limit = static_cast<Index>(20 / share), .observe = {}};
+  while (share < 0.3 && uncounted.left()) {
+    const double gain = sweep_and_extrapolate(model, penalty, restless, uncounted);
+    total += gain;
+    if (!(gain > share * swept)) break;
+  }
+  return total;
 }
 
 }  // namespace
@@ -90,10 +113,15 @@ void descend(ColumnModel& model, const Penalty& penalty, Budget& budget,
   for (Index iterations = 12, pause = 0; budget.left(); --pause) {
     const double first = sweep(model, penalty, all).decrease;
     budget.spend(model.coef());
-    const double swept = first + sweep_support(model, penalty, budget);
+    IndexList support = all;
+    std::erase_if(support, [&](Index i) { return model.coef()[i] == 0; });
+    const Vector before = model.coef();
+    const double swept = first + sweep_and_extrapolate(model, penalty, support, budget);
     double gain = swept;
+    const bool slow = swept > 0.01 * previous;
+    if (slow && model.coordinates().design().sparse()) gain += sweep_restless(model, penalty, before, swept);
     // Newton steps come in where sweeps are slow, and grow longer while they gain more.
-    if (pause <= 0 && swept > 0.01 * previous) {
+    if (pause <= 0 && slow) {
       const double solved = Face(model, penalty).improve(iterations, budget);
       iterations =
           solved > swept ? std::min<Index>(iterations * 3 / 2, 100) : std::max<Index>(iterations / 2, 8);

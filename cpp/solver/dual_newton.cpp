@@ -88,7 +88,7 @@ class RowSpace final : public DualSpace {
   // Solves (I + Z diag(response) Z' W) change = error.
   Step newton(const Vector& response) override {
     const bool direct = !hessian_.coupled() && design_.rows() <= std::min<Index>(2000, coordinates_.size()) &&
-                        (design_.rows() <= 400 || laboured_);
+                        (design_.rows() <= 600 || laboured_);
     Matrix change = direct ? solve_directly(response) : solve_iteratively(response);
     const Matrix weighed = hessian_.weigh(change);
     return {-coordinates_.correlate(weighed), change, change.cwiseProduct(image_).sum(),
@@ -175,7 +175,7 @@ class DualNewton {
     const Step step = space_.newton(response_);
     Vector predicted = coef_ + response_.cwiseProduct(step.correlation);
     for (Index i = 0; i < count(predicted); ++i)
-      predicted[i] = penalty_.terms().bounds(columns_[i]).clamp(predicted[i]);
+      predicted[i] = penalty_.terms().piece(columns_[i], coef_[i], penalty_.has_kink()).clamp(predicted[i]);
     const double length = step.slope > 0 && step.energy > 0 ? search_line(step) : 0;
     stuck_ = length * step.correlation.norm() <= 16 * kEpsilon * correlation_.norm();
     if (length == 0) return predicted;
@@ -217,8 +217,8 @@ class DualNewton {
         // A column without spread leaves the penalty alone to decide.
         const double curvature = model_.diagonal()[i], step = curvature > 0 ? reach_ / curvature : 1e300;
         const double t = penalty_.prox(j, centre_[i] + (curvature > 0 ? step * correlation[i] : 0), step);
-        const Interval bounds = penalty_.terms().bounds(j);
-        const bool held = curvature == 0 || t == bounds.low || t == bounds.high;
+        const Interval slopes = penalty_.slopes(j, t);
+        const bool held = curvature == 0 || slopes.low < slopes.high;
         coef_[i] = t;
         response_[i] = held ? 0 : 1 / (1 / step + penalty_.curvature(j, t));
       }
@@ -256,8 +256,8 @@ class DualNewton {
 
 }  // namespace
 
-double minimize_curved(Quadratic& model, const Penalty& penalty, Budget& budget,
-                       const std::function<bool(const Vector&, const Vector&)>& done) {
+double minimize_by_dual(Quadratic& model, const Penalty& penalty, Budget& budget,
+                        const std::function<bool(const Vector&, const Vector&)>& done) {
   std::unique_ptr<DualSpace> space;
   if (const auto* gram = dynamic_cast<const GramModel*>(&model)) {
     space = std::make_unique<CoefficientSpace>(*gram);

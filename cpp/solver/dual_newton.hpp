@@ -2,7 +2,8 @@
 //
 // A penalty such as |t|^p has curvature that runs from zero to infinity, which defeats plain Newton steps. So
 // the proximal point method adds sum of (t - centre)^2 / (2 step), with growing steps. The dual of that
-// problem is smooth and strongly concave whatever the penalty, and needs only its prox.
+// problem is smooth and strongly concave whatever the penalty, and needs only its prox. Its Newton steps
+// can be solved in the rows, which also suits a ridge term on wide data.
 #pragma once
 
 #include "solver/quadratic.hpp"
@@ -11,7 +12,7 @@ namespace proxfit {
 
 // Moves the model until `done`, which sees coefficients and their correlations, or until rounding stops it.
 // Returns the fall in the objective.
-double minimize_curved(Quadratic& model, const Penalty& penalty, Budget& budget,
-                       const std::function<bool(const Vector&, const Vector&)>& done);
+double minimize_by_dual(Quadratic& model, const Penalty& penalty, Budget& budget,
+                        const std::function<bool(const Vector&, const Vector&)>& done);
 
 }  // namespace proxfit

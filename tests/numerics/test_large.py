@@ -178,3 +178,40 @@ def test_wide_ridge_with_unpenalized_columns(kind, form, seed):
         dual = np.linalg.solve(Z @ Z.T + lam * np.eye(len(y)), target)
         assert fit.objective == pytest.approx(lam * target @ dual, rel=1e-10)
         np.testing.assert_allclose(fit.coef[6:], Z.T @ dual, atol=1e-6 * np.abs(Z.T @ dual).max())
+
+
+@pytest.mark.parametrize(
+    ("l1", "low", "high"), [(0, 0, np.inf), (0, -0.1, 0.3), (0.05, -np.inf, np.inf), (0.05, -0.02, np.inf)]
+)
+@pytest.mark.parametrize("kind", ["plain", "large mean", "dependent columns", "binary"])
+def test_a_support_that_outnumbers_the_rows(kind, l1, low, high, seed):
+    X, y, weights = draw(120, 2000, kind, seed)
+    fit = proxfit.solve(
+        X, y, ElasticNet(l1, 30), fit_intercept=True, sample_weight=weights, bounds=(low, high)
+    )
+    Z, target = centred(X, weights), centred(y, weights)
+    residual = target - Z @ fit.coef
+    objective = residual @ residual + l1 * np.abs(fit.coef).sum() + 30 * fit.coef @ fit.coef
+    pull = 2 * Z.T @ residual
+    best = np.clip(np.sign(pull) * np.maximum(np.abs(pull) - l1, 0) / 60, low, high)
+    dual = (
+        2 * residual @ target
+        - residual @ residual
+        - (pull @ best - l1 * np.abs(best).sum() - 30 * best @ best)
+    )
+    assert np.count_nonzero((low < fit.coef) & (fit.coef < high) & (fit.coef != 0)) > 240
+    assert np.all((low <= fit.coef) & (fit.coef <= high))
+    assert fit.objective == pytest.approx(objective, rel=1e-11)
+    assert objective - dual <= 1e-6 * objective
+
+
+def test_a_sparse_lasso_near_interpolation(rng):
+    X = sparse.random_array((3200, 12_000), density=0.002, format="csc", random_state=rng)
+    y = rng.standard_normal(3200)
+    lam = 0.01 * np.abs(X.T @ y).max()
+    fit = proxfit.lasso(X, y, lam)
+    residual = y - X @ fit.coef
+    point = residual * min(1, lam / 2 / np.abs(X.T @ residual).max())
+    objective = residual @ residual + lam * np.abs(fit.coef).sum()
+    assert np.count_nonzero(fit.coef) > 2500
+    assert objective - (2 * point @ y - point @ point) <= 1e-6 * objective

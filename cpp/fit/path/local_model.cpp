@@ -71,7 +71,15 @@ bool LocalModel::prefers_gram(bool smooth, bool rough) const {
   return square(size) < entries * (design.sparse() ? (loss_->quadratic() ? 20 : 4) : 4);
 }
 
+// Under a ridge term the support can far outnumber the rows, and Newton steps are then cheaper in those.
+bool LocalModel::prefers_rows(const Penalty& penalty) const {
+  const Design& design = coordinates_->design();
+  return penalty.has_ridge() && !penalty.smooth() && loss_->outputs() == 1 && !design.sparse() &&
+         coordinates_->size() > std::max<Index>(2 * design.rows(), 600);
+}
+
 bool LocalModel::prefers_gram(const Penalty& penalty, bool rough) const {
+  if (prefers_rows(penalty)) return false;
   if (penalty.shape() != Shape::kCurved) return prefers_gram(penalty.smooth(), rough);
   // Its Newton steps can solve in the rows instead.
   const Index rows = coordinates_->design().rows() * loss_->outputs(), size = coordinates_->size();
@@ -112,9 +120,9 @@ void LocalModel::follow(const IndexList& kept) {
 
 double LocalModel::minimize(const Point& from, bool evaluated, const Penalty& penalty, Goal goal,
                             Budget& budget) {
-  if (penalty.shape() == Shape::kCurved) {
+  if (penalty.shape() == Shape::kCurved || (columns_ && prefers_rows(penalty))) {
     if (gram_ || evaluated) quadratic().anchor(from.coef, from.correlation, from.loss.residual);
-    return minimize_curved(quadratic(), penalty, budget, [&](const Vector& coef, const Vector& correlation) {
+    return minimize_by_dual(quadratic(), penalty, budget, [&](const Vector& coef, const Vector& correlation) {
       return certify(from, penalty, coef, correlation, goal.tol).holds;
     });
   }

@@ -65,6 +65,7 @@ class LocalModel {
   Index lessons() const { return count(secants_); }
 
  private:
+  bool prefers_rows(const Penalty& penalty) const;
   double product_cost() const;
   double factor_cost() const;
   Certificate certify(const Point& from, const Penalty& penalty, const Vector& coef,

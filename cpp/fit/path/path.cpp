@@ -121,6 +121,7 @@ class PathSolver {
   bool takes_everything() const {
     const Index size = design_.cols() * outputs_;
     if (size <= 16 || settings_.tol == 0 || penalty_.smooth()) return true;
+    if (penalty_.has_ridge() && !penalty_.has_kink()) return true;  // only bounds keep a coefficient at zero
     if (design_.sparse() || size > 512 || size > design_.rows()) return false;
     return (!single_ && loss_.quadratic()) || work(design_.rows(), size, size) < 4e6;
   }
@@ -171,19 +172,26 @@ class PathSolver {
     return std::max(size, count(checked_.failed));
   }
 
-  void solve(std::vector<Task>& batch) {
-    checked_.coefs.resize(working().size(), count(batch));
-    checked_.losses.resize(batch.size());
+  double inner_tol(const Task& task) const {
+    // The last digits of a long iteration are wasted on a set that may still grow.
+    const bool growing = single_ && checked_.outside > 0 && task.idle_rounds == 0 && !task.in_last_round();
+    if (growing && working().size() > 2500 && !subproblem_->keeps_model())
+      return std::max(settings_.tol, 1e-3);
     // Where iterations are cheap, they go on well past the tolerance.
     const double cost = single_ ? design_.entries(working().columns()) : 50 * design_.entries(design_.all());
     const bool cheap = cost < (working().size() <= 256 ? 1e6 : 1e5);
+    return settings_.tol * (cheap ? 1e-10 : 0.5) * std::pow(0.1, task.idle_rounds);
+  }
+
+  void solve(std::vector<Task>& batch) {
+    checked_.coefs.resize(working().size(), count(batch));
+    checked_.losses.resize(batch.size());
     for (Index b = 0; b < count(batch); ++b) {
       Task& task = batch[b];
       penalty_.set_strength(task.strength);
       if (task.start) subproblem_->start_at(std::move(*task.start));
       if (settings_.history) record(task);
-      const double tol = settings_.tol * (cheap ? 1e-10 : 0.5) * std::pow(0.1, task.idle_rounds);
-      task.outcome = subproblem_->solve(penalty_, tol, task.rough, task.budget);
+      task.outcome = subproblem_->solve(penalty_, inner_tol(task), task.rough, task.budget);
       checked_.coefs.col(b) = subproblem_->coef();
       checked_.losses[b].intercept = subproblem_->intercept();
       task.budget.observe = {};
