@@ -146,6 +146,19 @@ class DenseDesign final : public Design {
     });
   }
 
+  void multiply_both_ways(VectorView coefs, VectorView values, VectorSlot fitted,
+                          VectorSlot correlation) const override {
+    const auto on_lines = [&](const auto& line_at, const VectorView& along, const VectorView& amounts,
+                              VectorSlot& dots, VectorSlot& combined) {
+      sum_in_tiles(
+          count(amounts), count(along), combined, team(), [&](Range span, Range which, Table<double> sum) {
+            lines::dot_and_combine(line_at, which, span, along.data(), amounts.data(), dots.data(), sum.data);
+          });
+    };
+    if (by_rows_) return on_lines(row_at(), coefs, values, fitted, correlation);
+    on_lines(column_at(all()), values, coefs, correlation, fitted);
+  }
+
   std::unique_ptr<Sketch> sketch(const Vector& weights) const override {
     if (sizeof(T) == 4 && entries(all()) > 1 << 22) return nullptr;  // it would take a quarter of X by itself
     sketched_ = true;

@@ -19,6 +19,12 @@ void Design::regress(VectorView coefs, VectorView target, const Vector& weights,
   correlate(all(), weighted, correlation);
 }
 
+void Design::multiply_both_ways(VectorView coefs, VectorView values, VectorSlot fitted,
+                                VectorSlot correlation) const {
+  multiply(all(), coefs, fitted);
+  correlate(all(), values, correlation);
+}
+
 IndexList typical_rows(const Vector& weights) {
   constexpr Index kDraws = 8;
   IndexList rows;

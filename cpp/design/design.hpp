@@ -51,6 +51,9 @@ class Design {
   // Given three columns, `correlation` gets the other two moments as well.
   virtual void regress(VectorView coefs, VectorView target, const Vector& weights, VectorSlot residual,
                        MatrixSlot correlation) const;
+  // fitted = Z coefs and correlation = Z' values, likewise.
+  virtual void multiply_both_ways(VectorView coefs, VectorView values, VectorSlot fitted,
+                                  VectorSlot correlation) const;
   // The number of stored values in each column; empty if X is dense.
   virtual Eigen::ArrayXd column_entries() const { return {}; }
   // Null if X is sparse, or so compact already that a sketch would cost too much memory.

@@ -182,6 +182,45 @@ void combine(const Lines& line_at, Range which, Range span, Table<const double> 
   }
 }
 
+// From one reading of each line l: dots[l] = line l . along, and combined += amounts[l] * line l.
+template <class Lines>
+void dot_and_combine(const Lines& line_at, Range which, Range span, const double* along,
+                     const double* amounts, double* dots, double* combined) {
+  constexpr int kLines = 6;
+  for (Index first = which.begin; first < which.end; first += kLines) {
+    const Index lines = std::min<Index>(kLines, which.end - first),
+                ahead = look_ahead<kLines>(line_at, {first, which.end}, span);
+    decltype(line_at(0)) line[kLines];
+    double amount[kLines];
+    simd::Packet<double> sums[kLines];
+    simd::unroll<kLines>([&](auto l) {
+      line[l] = line_at(first + std::min<Index>(l, lines - 1));
+      amount[l] = l < lines ? amounts[first + l] : 0;
+      sums[l] = simd::broadcast(0.0);
+    });
+    Index i = span.begin;
+    for (; i + kLanes <= span.end; i += kLanes) {
+      const auto right = simd::load<double>(along + i);
+      auto total = simd::load<double>(combined + i);
+      simd::unroll<kLines>([&](auto l) {
+        __builtin_prefetch(line[l].values + i + ahead);
+        const auto x = line[l].load(i);
+        sums[l] = simd::pmadd(x, right, sums[l]);
+        total = simd::pmadd(x, simd::broadcast(amount[l]), total);
+      });
+      simd::pstoreu(combined + i, total);
+    }
+    simd::unroll<kLines>([&](auto l) {
+      if (l >= lines) return;
+      dots[first + l] = simd::predux(sums[l]);
+      for (Index k = i; k < span.end; ++k) {
+        dots[first + l] += line[l][k] * along[k];
+        combined[k] += line[l][k] * amount[l];
+      }
+    });
+  }
+}
+
 template <class S>
 EIGEN_ALWAYS_INLINE void store(S* to, simd::Packet<double> values) {
   double lanes[kLanes];

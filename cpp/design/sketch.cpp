@@ -10,6 +10,12 @@ constexpr Index kFloats = simd::kLanes<float>;
 // The other factor is rounded to 16 bits. This bounds what that adds, per row, to a tile's error in steps.
 constexpr double kOtherRounding = 1.1 * 127 * 0.5 / 32767;
 
+// One of a word's four rows, over kRowUnit.
+constexpr float kRowUnit = 0x1p-24F;
+EIGEN_ALWAYS_INLINE Floats row_of(Words word, int row) {
+  return __builtin_convertvector(Words((Bits(word) << (24 - 8 * row)) & 0xFF000000U), Floats);
+}
+
 // Adds the products of a word's four rows with those of B vectors. A vector's rows come as 0, 2, 1, 3.
 #ifdef EIGEN_VECTORIZE_AVX2
 using Sums = Words;
@@ -29,7 +35,7 @@ using Sums = Floats;
 template <int B>
 EIGEN_ALWAYS_INLINE void add_word(Words word, const float* values, Sums (&sums)[B]) {
   simd::unroll<4>([&](auto row) {
-    const Floats x = __builtin_convertvector(Words(Bits(word) << (24 - 8 * row)) >> 24, Floats);
+    const Floats x = row_of(word, row) * kRowUnit;
     simd::unroll<B>([&](auto b) { sums[b] += x * values[4 * b + row % 2 * 2 + row / 2]; });
   });
 }
@@ -106,10 +112,28 @@ void Sketch::round_tile(const float* values, const float* weights, Index rows, I
   norms_.segment<kPanel>(panel * kPanel) += squares.cast<double>() * steps.square();
 }
 
-// `values` holds four rows of each of B vectors in turn, `units` their steps in each level, and `out` a panel
-// for each.
+Sketch::Rounded Sketch::round_vectors(const MatrixView& values, Index width) const {
+  const Vector largest = values.cwiseAbs().colwise().maxCoeff().cwiseMax(1e-300);
+  Rounded rounded{std::vector<Value>(width * round_up(rows_, 4)), std::vector<float>(width * levels_),
+                  largest / 32767};
+  for (Index b = 0; b < values.cols(); ++b) {
+    for (Index top = 0; top < rows_; top += kTileRows) {
+      const auto part = values.col(b).segment(top, std::min(kTileRows, rows_ - top));
+      const double own = std::max(part.lpNorm<Eigen::Infinity>(), 1e-6 * largest[b]), inverse = 32767 / own;
+      rounded.units[top / kTileRows * width + b] = static_cast<float>(own / largest[b]);
+      for (Index i = top; i < top + count(part) && std::isfinite(own); ++i)
+        rounded.values[i / 4 * 4 * width + 4 * b + i % 2 * 2 + i % 4 / 2] =
+            static_cast<Value>(std::lrint(values(i, b) * inverse));
+    }
+  }
+  return rounded;
+}
+
+// `out` holds a panel for each vector.
 template <int B>
-void Sketch::correlate_panel(Index panel, const Value* values, const float* units, float* out) const {
+void Sketch::correlate_panel(Index panel, const Rounded& rounded, float* out) const {
+  const Value* values = rounded.values.data();
+  const float* units = rounded.units.data();
   std::fill_n(out, B * kPanel, 0.0F);
   for (Index level = 0; level < levels_; ++level, units += B) {
     const Tile& tile = tiles_.data()[panel * levels_ + level];
@@ -130,27 +154,15 @@ void Sketch::correlate_panel(Index panel, const Value* values, const float* unit
 
 template <int B>
 void Sketch::correlate_some(const MatrixView& values, MatrixSlot out) const {
-  const Vector largest = values.cwiseAbs().colwise().maxCoeff().cwiseMax(1e-300);
-  std::vector<Value> rounded(B * round_up(rows_, 4));
-  std::vector<float> units(B * levels_);
-  for (Index b = 0; b < values.cols(); ++b) {
-    for (Index top = 0; top < rows_; top += kTileRows) {
-      const auto part = values.col(b).segment(top, std::min(kTileRows, rows_ - top));
-      const double own = std::max(part.lpNorm<Eigen::Infinity>(), 1e-6 * largest[b]), inverse = 32767 / own;
-      units[top / kTileRows * B + b] = static_cast<float>(own / largest[b]);
-      for (Index i = top; i < top + count(part) && std::isfinite(own); ++i)
-        rounded[i / 4 * 4 * B + 4 * b + i % 2 * 2 + i % 4 / 2] =
-            static_cast<Value>(std::lrint(values(i, b) * inverse));
-    }
-  }
+  const Rounded rounded = round_vectors(values, B);
   team_->run_blocks(cols_, 16 * kPanel, work(rows_, cols_, 2 + B) / 64, [&](Index begin, Index end) {
     for (Index col = begin; col < end; col += kPanel) {
       Eigen::Array<float, kPanel, B> sums;
-      correlate_panel<B>(col / kPanel, rounded.data(), units.data(), sums.data());
+      correlate_panel<B>(col / kPanel, rounded, sums.data());
       const Index width = std::min(kPanel, end - col);
       for (Index b = 0; b < values.cols(); ++b) {
         double* to = &out(col, b);
-        const double unit = largest[b] / 32767;
+        const double unit = rounded.scales[b];
         for (Index j = 0; j < width; ++j) to[j] = unit * sums(j, b);
       }
     }
@@ -168,6 +180,59 @@ void Sketch::correlate(MatrixView values, MatrixSlot out) const {
   take(std::integral_constant<int, simd::kRegisters / 4>());
   take(std::integral_constant<int, simd::kRegisters / 8>());
   take(std::integral_constant<int, 1>());
+}
+
+// Adds some panels times their `coefs` to `totals`, which holds a register of partial sums for each row. The
+// panels after these are fetched meanwhile.
+void Sketch::combine_panels(Index first, Index width, const float* coefs, float* totals) const {
+  const Index ahead = (first + 2 * width) * kPanel <= cols_ ? width * levels_ : 0;
+  for (Index level = 0; level < levels_; ++level) {
+    const Tile* tiles = tiles_.data() + first * levels_ + level;
+    Floats amounts[kGroup][3];
+    for (Index k = 0; k < 3 * width; ++k)
+      amounts[k / 3][k % 3] = simd::read<Floats>(tiles[k / 3 * levels_].steps + k % 3 * kFloats) *
+                              simd::read<Floats>(coefs + k * kFloats);
+    const Index words = blocks_of(std::min(kTileRows, rows_ - level * kTileRows), 4);
+    for (Index i = 0; i < words; ++i, totals += 4 * kFloats) {
+      Floats sums[4];
+      simd::unroll<4>([&](auto row) { sums[row] = simd::read<Floats>(totals + row * kFloats); });
+      for (Index p = 0; p < width; ++p) {
+        simd::unroll<blocks_of(kPanel, 16)>(
+            [&](auto line) { __builtin_prefetch(tiles[p * levels_ + ahead].words[i] + 16 * line, 0, 2); });
+        simd::unroll<3>([&](auto v) {
+          const auto word = simd::read<Words>(tiles[p * levels_].words[i] + v * kFloats);
+          simd::unroll<4>([&](auto row) { sums[row] += row_of(word, row) * amounts[p][v]; });
+        });
+      }
+      simd::unroll<4>([&](auto row) { simd::write(totals + row * kFloats, sums[row]); });
+    }
+  }
+}
+
+Vector Sketch::outer_times(const Vector& values, VectorView offset, const Vector& scales) const {
+  const Rounded rounded = round_vectors(values, 1);
+  // This unit keeps the sums in the range of single precision.
+  const double largest = values.lpNorm<Eigen::Infinity>();
+  const double unit =
+      std::max((errors() * scales.array() * (offset.array().abs() + largest * errors())).maxCoeff(), 1e-300);
+  const Index block = round_up(blocks_of(cols_, 8), kGroup * kPanel);
+  Matrix parts(rows_, blocks_of(cols_, block));
+  team_->run_blocks(cols_, block, work(rows_, cols_) / 6, [&](Index begin, Index end) {
+    using Totals = Eigen::Array<float, kFloats, Eigen::Dynamic>;
+    Totals totals = Totals::Zero(kFloats, round_up(rows_, 4));
+    for (Index col = begin; col < end; col += kGroup * kPanel) {
+      const Index width = std::min(kGroup * kPanel, end - col), panels = blocks_of(width, kPanel);
+      Eigen::Array<float, kGroup * kPanel, 1> coefs;
+      for (Index p = 0; p < panels; ++p) correlate_panel<1>(col / kPanel + p, rounded, &coefs[p * kPanel]);
+      coefs.head(width) =
+          ((rounded.scales[0] * coefs.head(width).cast<double>() + offset.segment(col, width).array()) *
+           scales.segment(col, width).array() * (1 / unit))
+              .cast<float>();
+      combine_panels(col / kPanel, panels, coefs.data(), totals.data());
+    }
+    parts.col(begin / block) = totals.leftCols(rows_).colwise().sum().cast<double>();
+  });
+  return unit * kRowUnit * parts.rowwise().sum();
 }
 
 }  // namespace proxfit

@@ -17,6 +17,8 @@ class Sketch {
 
   // out(j, b) comes within errors()[j] * |values.col(b)| of Z[:, j]' values.col(b).
   void correlate(MatrixView values, MatrixSlot out) const;
+  // Near Z diag(scales) (Z' values + offset), from one pass.
+  Vector outer_times(const Vector& values, VectorView offset, const Vector& scales) const;
   auto errors() const { return errors_.head(cols_); }
   // The weighted norms of Z's columns in single precision, where its range allows.
   auto norms() const { return norms_.head(cols_); }
@@ -31,11 +33,21 @@ class Sketch {
 
   using Value = std::conditional_t<simd::kFastShorts, std::int16_t, float>;  // of the other factor
 
+  // Up to B vectors. `values` holds four rows of each in turn, and `units` their steps in each level.
+  struct Rounded {
+    std::vector<Value> values;
+    std::vector<float> units;
+    Vector scales;
+  };
+  static constexpr Index kGroup = 4;  // the panels that a product sums in registers
+
   void round_tile(const float* values, const float* weights, Index rows, Index panel, Index level);
+  Rounded round_vectors(const MatrixView& values, Index width) const;
   template <int B>
-  void correlate_panel(Index panel, const Value* values, const float* units, float* out) const;
+  void correlate_panel(Index panel, const Rounded& rounded, float* out) const;
   template <int B>
   void correlate_some(const MatrixView& values, MatrixSlot out) const;
+  void combine_panels(Index first, Index width, const float* coefs, float* totals) const;
 
   Index rows_, cols_, levels_;  // levels_ tiles make up a panel
   Team* team_;

@@ -67,14 +67,26 @@ struct Tile {
 
   EIGEN_ALWAYS_INLINE Tile(const S* a, Index a_step, const S* b, Index b_step, Index depth) {
     unroll<kStrip * V>([&](auto i) { sums[i / V][i % V] = broadcast<S>(0); });
-    for (Index k = 0; k < depth; ++k, a += a_step, b += b_step) {
+    const auto add_row = [&](Packet<S>(&to)[kStrip][V]) {
       Packet<S> left[V];
       unroll<V>([&](auto v) { left[v] = load<S>(a + v * kLanes<S>); });
       unroll<kStrip>([&](auto j) {
         const Packet<S> right = broadcast(b[j]);
-        unroll<V>([&](auto v) { sums[j][v] = pmadd(left[v], right, sums[j][v]); });
+        unroll<V>([&](auto v) { to[j][v] = pmadd(left[v], right, to[j][v]); });
       });
+      a += a_step;
+      b += b_step;
+    };
+    // Too few sums would wait on each other, so odd rows get their own.
+    if constexpr (kStrip * V <= 4) {
+      Packet<S> odd[kStrip][V]{};
+      for (; depth > 1; depth -= 2) {
+        add_row(sums);
+        add_row(odd);
+      }
+      unroll<kStrip * V>([&](auto i) { sums[i / V][i % V] = padd(sums[i / V][i % V], odd[i / V][i % V]); });
     }
+    for (; depth > 0; --depth) add_row(sums);
   }
 };
 

@@ -215,3 +215,35 @@ def test_a_sparse_lasso_near_interpolation(rng):
     objective = residual @ residual + lam * np.abs(fit.coef).sum()
     assert np.count_nonzero(fit.coef) > 2500
     assert objective - (2 * point @ y - point @ point) <= 1e-6 * objective
+
+
+@pytest.mark.parametrize("kind", [*KINDS, "repeated rows", "two targets"])
+def test_wide_ridge_on_a_sketch(kind, seed):
+    X, y, weights = draw(
+        1201 if kind == "two targets" else 901, 12_003, kind if kind in KINDS else "plain", seed
+    )
+    if kind == "repeated rows":
+        X[700:705] = X[:5]
+    y = np.column_stack([y, X[:, 0]]) if kind == "two targets" else y
+    Z, target = centred(X, weights), centred(y, weights)
+    scales = np.linalg.norm(Z, axis=0) / np.sqrt(weights.sum())
+    Z /= np.where(scales > 0, scales, 1)
+    gram = Z @ Z.T
+    inverse = linalg.inv(gram + 3000 * np.eye(len(y)))
+    expected = (Z.T @ (inverse @ target)).T
+    model = proxfit.Ridge(3000, standardize=True).fit(X, y, sample_weight=weights)
+    np.testing.assert_allclose(model.coef_ * scales, expected, atol=2e-11 * np.abs(expected).max())
+    assert model.df_ == pytest.approx(np.sum(gram * inverse), rel=0.02)
+    size = np.abs(X).max(axis=0) @ np.abs(model.coef_).T + np.abs(y).max()
+    assert np.all(np.abs(np.average(y - model.predict(X), axis=0, weights=weights)) <= 1e-12 * size)
+
+
+@pytest.mark.parametrize("order", ["C", "F"])
+def test_the_gap_of_wide_ridge_bounds_its_excess(order, rng):
+    X, y = np.asarray(rng.random((901, 12_003)) - 0.5, order=order), rng.random(901)
+    fit = proxfit.ridge(X, y, 5.0)
+    optimum = 5 * y @ linalg.solve(X @ X.T + 5 * np.eye(901), y, assume_a="pos")
+    assert fit.objective == pytest.approx(
+        np.sum((y - X @ fit.coef) ** 2) + 5 * fit.coef @ fit.coef, abs=fit.gap
+    )
+    assert -1e-13 * optimum <= fit.objective - optimum <= fit.gap <= 1e-6 * optimum

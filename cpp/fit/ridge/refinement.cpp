@@ -58,10 +58,15 @@ void RidgeRefinement::refine_directly() {
   for (double previous = 1;; ++iterations_) {
     evaluate();
     find_steps();
+    if (steps_.exhausted) return;
     if (iterations_ == 0 && inverse_.of_exact_gram && finish_unrefined(scales)) return;
-    for (Index k = 0; k < count(tasks_); ++k)
+    for (Index k = 0; k < count(tasks_); ++k) {
       errors_[k] =
           relative_size(steps_.values.col(k), (inverse_.dual ? multipliers_ : coefs_).col(k), scales);
+      if (joint())
+        errors_[k] = std::max(
+            errors_[k], relative_size(steps_.direct.col(k), coefs_.col(k), data_.penalties.cwiseSqrt()));
+    }
     const double size = errors_.maxCoeff();
     const bool converged = size == 0 || (iterations_ > 0 && refined(size, previous, data_.design));
     const bool stalled = iterations_ > 1 && !(size < slowest * previous);
@@ -124,7 +129,8 @@ void RidgeRefinement::refine_iteratively() {
   }
 }
 
-// Residuals, intercepts and losses at coefs_; in the primal form the correlations too.
+// Residuals, intercepts and losses at coefs_; in the primal form the correlations too. A joint pass
+// takes those of lam * multipliers, which tend to the residuals.
 void RidgeRefinement::evaluate() {
   const Design& design = data_.design;
   const bool one_pass = !inverse_.dual && count(tasks_) == 1 && !at_zero_;
@@ -135,6 +141,12 @@ void RidgeRefinement::evaluate() {
       regression_.emplace(design, data_.weights, data_.centre, only_pass ? Vector() : system_.moments().sums);
     intercepts_[0] = regression_->measure(coefs_.col(0), problem_.targets.col(tasks_[0].target),
                                           residuals_.col(0), correlations_.col(0));
+  } else if (joint()) {
+    correlations_.setZero();
+    for (Index k = 0; k < count(tasks_) && !at_zero_; ++k)
+      design.multiply_both_ways(coefs_.col(k),
+                                tasks_[k].lam * multipliers_.col(k).cwiseProduct(system_.roots()),
+                                residuals_.col(k), correlations_.col(k));
   } else if (!at_zero_) {
     design.multiply(design.all(), coefs_, residuals_);
   }
@@ -172,13 +184,16 @@ void RidgeRefinement::find_steps() {
   }
   steps_.values = system_.roots().asDiagonal() * residuals_ - multipliers_ * steps_.lams.asDiagonal();
   for (auto column : steps_.values.colwise()) system_.centre(column);
-  mismatches_ = steps_.values.colwise().squaredNorm();
   const IndexList& direct = inverse_.direct_columns;
   steps_.direct = Matrix::NullaryExpr(count(direct), count(tasks_), [&](Index h, Index k) {
     const Index j = direct[h];
-    return data_.design.dot(j, system_.roots().data(), multipliers_.col(k).data()) -
-           data_.penalties[j] * coefs_(j, k);
+    const double wanted = joint() ? correlations_(j, k) / tasks_[k].lam
+                                  : data_.design.dot(j, system_.roots().data(), multipliers_.col(k).data());
+    return wanted - data_.penalties[j] * coefs_(j, k);
   });
+  const Vector slacks =
+      steps_.direct.cwiseAbs2().transpose().lazyProduct(Vector(data_.penalties(direct).cwiseInverse()));
+  mismatches_ = steps_.values.colwise().squaredNorm().transpose() + steps_.lams.cwiseProduct(slacks);
   inverse_.apply(steps_);
   for (auto column : steps_.values.colwise()) system_.centre(column);
 }
@@ -187,6 +202,7 @@ void RidgeRefinement::find_steps() {
 Matrix RidgeRefinement::coefficient_steps(bool and_correlations) {
   if (!inverse_.dual) return steps_.values;
   multipliers_ += steps_.values;
+  if (joint()) return steps_.direct;
   const Index width = count(tasks_);
   Matrix by_row(residuals_.rows(), and_correlations ? 2 * width : width),
       by_column(coefs_.rows(), by_row.cols());
@@ -214,15 +230,14 @@ bool RidgeRefinement::certify() {
           .certify(penalty, data_.design.all(), coefs_.col(k), 2 * correlations_.col(k),
                    {losses_[k], losses_[k]}, problem_.settings.tol);
     };
-    certificates_[k] = certify_with(norms);
-    // The coefficients of a coarse dual solve are inverse(F) Z' a by construction, so the dual point lam * a
-    // leaves only the loss's slack. Doubling that covers the rounding of the construction.
     Certificate& found = certificates_[k];
+    found = joint() ? Certificate{steps_.objectives[k], steps_.objectives[k]} : certify_with(norms);
+    // The other coefficients of a coarse dual solve are inverse(F) Z' a by construction, and have no slack at
+    // the dual point lam * a. Doubling the gap covers the rounding of the construction.
     if (!found.holds && inverse_.dual && inverse_.kind == RidgeInverse::Kind::kCoarse &&
-        inverse_.direct_columns.empty()) {
+        system_.dual_point_serves(tasks_[k].lam)) {
       const double gap = 2 * mismatches_[k] + 1e-13 * found.objective;
-      const bool penalized = tasks_[k].lam > 1e-10 * norms.cwiseAbs2().cwiseQuotient(data_.penalties).sum();
-      if (penalized && gap <= problem_.settings.tol * found.objective)
+      if (gap <= problem_.settings.tol * found.objective)
         found = {found.objective, gap, Proof::kDualityGap, true};
     }
     // The rank was decided up to the rounding of X's own values, which large means make coarser than Z's.

@@ -33,6 +33,9 @@ class RidgeRefinement {
   Fit take(Index k);
 
  private:
+  // Whether no step is read from Z' values, so that one pass checks both coefficients and multipliers.
+  bool joint() const { return count(inverse_.direct_columns) == coefs_.rows(); }
+
   void move_to_start();
   void check_start();
   void correlate_residuals();
@@ -57,7 +60,7 @@ class RidgeRefinement {
   Vector intercepts_, losses_;
   Vector errors_;  // the estimated relative error of the coefficients
   RidgeSteps steps_;
-  Vector mismatches_;  // in the dual form, |residual - lam * multipliers|^2
+  Vector mismatches_;  // in the dual form, the gap at the dual point lam * multipliers
   std::vector<Certificate> certificates_;
   std::vector<std::vector<Iterate>> histories_;
   std::optional<Regression> regression_;

@@ -6,6 +6,7 @@
 
 #include "fit/ridge/iterative.hpp"
 #include "fit/ridge/refinement.hpp"
+#include "fit/ridge/sketched.hpp"
 #include "linalg/integers.hpp"
 
 namespace proxfit {
@@ -71,21 +72,36 @@ class RidgeSolver {
   // Conjugate gradients get as many steps as would pay for the factors. Costs are in entries read.
   void try_iterating(Tasks& tasks, Index lams) {
     const double weakest = std::ranges::min(tasks, {}, &RidgeTask::lam).lam, size = shorter_;
-    const double gram = design_.sparse() ? square(entries_) / longer_ + 8 * entries_
-                                         : entries_ * (size / (simd::kFastShorts ? 192 : 96) + 1);
+    const double gram = design_.sparse()
+                            ? square(entries_) / longer_ + 8 * entries_
+                            : entries_ * (size / work(simd::kFastShorts ? 12 : 8, simd::kLanes<float>) + 1);
     const double factors =
         work(std::min<Index>(lams, 3 * kShortestSpectralPath)) * (size / 200 + 2) * square(size);
     const double step = design_.sparse() ? 3 * entries_ + (12 + work(lams)) * size : entries_;
     const double affordable = (gram + factors) / (step * work(problem_.targets.cols()));
-    if (weakest == 0 ||
-        (design_.sparse() ? affordable < 60 : entries_ < 4e6 || affordable < 1.3 * fewest_steps()))
-      return;
+    if (weakest == 0 || (design_.sparse() ? affordable < 60 : entries_ < 4e6)) return;
+    if (!design_.sparse()) {
+      if (lams == 1 && system_.wide() && try_sketch(tasks, affordable)) return;
+      if (affordable < 1.3 * fewest_steps(1e-14)) return;
+    }
     const Index limit = std::min(problem_.settings.max_iter, static_cast<Index>(affordable));
     attempt(iterative_inverse(system_, {problem_.settings.tol, limit, true}), tasks, false);
   }
 
+  // The sketch and its passes over X cost a few steps more than a factor's. About six solves follow, of cheap
+  // steps.
+  bool try_sketch(Tasks& tasks, double affordable) {
+    const double limit = (affordable - 2.6) / std::max(5 / work(simd::kLanes<float>), 0.45);
+    if (limit < fewest_steps(4e-5) + 1) return false;
+    const RidgeInverse inverse = sketched_inverse(system_, tasks[0].lam, static_cast<Index>(limit));
+    attempt(inverse, tasks, false);
+    return static_cast<bool>(inverse.apply);
+  }
+
   // For dense data of independent entries, each step cuts the squared error by the ratio of the sides.
-  double fewest_steps() const { return std::log(1e-14) / std::log(std::min(shorter_ / longer_, 0.6)) + 1; }
+  double fewest_steps(double squared_error) const {
+    return std::log(squared_error) / std::log(std::min(shorter_ / longer_, 0.6)) + 1;
+  }
 
   // Reports the fits that succeed, or all of them if this is the `last` method, and leaves the others.
   void attempt(const RidgeInverse& inverse, Tasks& tasks, bool last) {

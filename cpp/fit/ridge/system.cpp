@@ -147,7 +147,6 @@ RidgeInverse RidgeSystem::cholesky(double lam) {
 template RidgeInverse RidgeSystem::cholesky<float>(double);
 template RidgeInverse RidgeSystem::cholesky<double>(double);
 
-// The few columns that would drown all the others in the dual matrix.
 const IndexList& RidgeSystem::heavy_columns() {
   if (heavy_) return *heavy_;
   const Vector sizes = spreads().cwiseQuotient(data_.penalties);

@@ -33,7 +33,7 @@ struct RidgeInverse {
   const char* name = "";
   bool dual = false;
   Kind kind = Kind::kFine;
-  IndexList direct_columns = {};  // in the dual form, too large for their steps to be read from Z' values
+  IndexList direct_columns = {};         // in the dual form, those whose steps cannot be read from Z' values
   std::function<double()> freedom = {};  // set where the method has it at about the cost of its factor
   bool of_exact_gram = false;            // the primal matrix was factored as it is, in double precision
 };
@@ -50,6 +50,13 @@ class RidgeSystem {
   const ColumnMoments& moments();
   Vector spreads() { return moments().spreads(data_.weights, data_.centre); }  // the diagonal of Z'Z
 
+  // The few columns that would drown all the others in the dual matrix.
+  const IndexList& heavy_columns();
+  // Whether lam times the multipliers of a dual solve is a dual point that rounding leaves usable.
+  bool dual_point_serves(double lam) {
+    return lam > 1e-10 * moments().squares.cwiseQuotient(data_.penalties).sum();
+  }
+
   // Takes the weighted mean out of values that are already scaled by roots().
   void centre(VectorSlot values) const;
 
@@ -64,7 +71,6 @@ class RidgeSystem {
 
   template <class S>
   void dual_gram(Eigen::Ref<MatrixOf<S>> out);
-  const IndexList& heavy_columns();
   RidgeInverse with_heavy_columns(RidgeInverse light, double lam);
   Matrix weighted_columns(Indices columns) const;
   const TallSpectrum& tall();
