@@ -118,7 +118,7 @@ void dot_group(const Lines& line_at, Range which, Range span, Table<const double
 template <class Lines>
 void dots(const Lines& line_at, Range which, Range span, Table<const double> v, Index width, bool squares,
           Table<double> out) {
-  const Index step = width > 3 ? 1024 : 8192;  // that much of v stays in cache
+  const Index step = width > 3 ? 64 * kLanes : 8192;  // that much of v stays in cache
   for (Index begin = span.begin; begin < span.end; begin += step) {
     const Range part{begin, std::min(begin + step, span.end)};
     Index l = which.begin;

@@ -80,7 +80,7 @@ class MultinomialLoss final : public Loss {
       const Array top = p.rowwise().maxCoeff();
       Array deficit(size), own(size);
       for (Index i = 0; i < size; ++i) deficit[i] = top[i] - p(i, label(begin + i));
-      p = (p.colwise() - top).max(-300).exp();
+      for (auto column : p.colwise()) column = (column - top).max(-300).exp();
       // The other classes are summed apart, so that a probability near 1 loses no digits.
       for (Index i = 0; i < size; ++i) own[i] = std::exchange(p(i, label(begin + i)), 0);
       const Array others = p.rowwise().sum(), inverse = 1 / (own + others);

@@ -24,7 +24,7 @@ class ActiveSet {
   void update(const Vector& up, const Vector& down);
 
   // Whether one solve is accurate, so that a second from the true gradient would add nothing.
-  bool well_conditioned() const { return least_pivot() >= 1e-5; }
+  bool well_conditioned(double least = 1e-5) const { return least_pivot() >= least; }
 
   // trace(G inverse(G + curvature)) on the coordinates that are off their kinks, unless some seem dependent.
   std::optional<double> freedom(const Penalty& penalty);

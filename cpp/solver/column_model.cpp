@@ -3,27 +3,41 @@
 namespace proxfit {
 
 ColumnModel::ColumnModel(const Coordinates& coordinates, const Hessian& hessian)
-    : Quadratic(coordinates, hessian), sums_(coordinates.outputs(), coordinates.size()) {
+    : Quadratic(coordinates, hessian), sums_(hessian.coupled() ? 0 : 1, coordinates.size()) {
   const Design& design = coordinates.design();
-  const IndexList& columns = coordinates.distinct_columns();
-  const Index outputs = coordinates.outputs();
   diagonal_.resize(coordinates.size());
-  Matrix moments(count(columns), 3), pairs(design.rows(), outputs), sums(count(columns), outputs);
-  for (Index k = 0; k < outputs; ++k) {
+  for (Index k = 0; k < coordinates.outputs(); ++k) {
     design.team().poll();
-    for (Index l = 0; l < outputs; ++l) pairs.col(l) = hessian.pair_weights(k, l);
-    design.moments(columns, pairs.col(k), pairs.col(k), moments);
-    if (outputs > 1) design.correlate(columns, pairs, sums);
-    for (Index i = 0; i < coordinates.size(); ++i) {
-      if (coordinates.output(i) != k) continue;
-      const Index place = coordinates.place(i);
-      sums_.col(i) = (outputs > 1 ? sums : moments).row(place).head(outputs);
-      hessian.whiten(sums_.col(i));
-      diagonal_[i] = std::max(moments(place, 2) - sums_.col(i).squaredNorm(), 0.0);
-    }
+    const Vector weights = hessian.pair_weights(k, k);
+    const auto [places, columns] = coordinates.of_output(k);
+    Matrix moments(count(columns), 3);
+    design.moments(columns, weights, weights, moments);
+    // Only the output's own intercept is minimized out. Among several, that leaves an upper bound.
+    const double total = weights.sum();
+    const Vector sums = moments.col(1) * (hessian.centred() && total > 0 ? 1 / std::sqrt(total) : 0);
+    diagonal_(places) = (moments.col(2) - sums.cwiseAbs2()).cwiseMax(0);
+    if (!hessian.coupled()) sums_ = sums.transpose();
   }
   const Matrix& curvature = hessian.rows().diagonal;
-  if (outputs == 1 && (curvature.array() == curvature(0, 0)).all()) uniform_ = curvature(0, 0);
+  if (!hessian.coupled() && (curvature.array() == curvature(0, 0)).all()) uniform_ = curvature(0, 0);
+}
+
+// Coupled outputs need a product for each, so their sums wait for the first move of a single coordinate.
+const Matrix& ColumnModel::sums() const {
+  if (sums_.rows() > 0) return sums_;
+  const Design& design = coordinates_->design();
+  const Index outputs = coordinates_->outputs();
+  Matrix pairs(design.rows(), outputs), all(outputs, coordinates_->size());
+  for (Index k = 0; k < outputs; ++k) {
+    design.team().poll();
+    for (Index l = 0; l < outputs; ++l) pairs.col(l) = hessian_->pair_weights(k, l);
+    const auto [places, columns] = coordinates_->of_output(k);
+    Matrix some(count(columns), outputs);
+    design.correlate(columns, pairs, some);
+    all(Eigen::placeholders::all, places) = some.transpose();
+  }
+  for (auto column : all.colwise()) hessian_->whiten(column);
+  return sums_ = std::move(all);
 }
 
 void ColumnModel::anchor(const Vector& coef, const Vector& /*correlation*/, const Matrix& residual) {
@@ -37,7 +51,7 @@ double ColumnModel::correlation(Index i) const {
   const Design& design = coordinates_->design();
   const Index j = coordinates_->columns()[i], k = coordinates_->output(i);
   if (!hessian_->coupled()) return design.dot(j, nullptr, residual_.data()) + sums_(0, i) * drift_[0];
-  return design.dot(j, nullptr, residual_.col(k).data()) + sums_.col(i).dot(drift_) +
+  return design.dot(j, nullptr, residual_.col(k).data()) + sums().col(i).dot(drift_) +
          design.dot(j, hessian_->rows().coupling.col(k).data(), shared_.data());
 }
 
@@ -52,7 +66,8 @@ void ColumnModel::set(Index i, double value) {
     design.add(j, -step, rows.diagonal.col(k).data(), residual_.col(k).data());
   }
   if (hessian_->coupled()) design.add(j, step, rows.coupling.col(k).data(), shared_.data());
-  for (Index l = 0; l < count(drift_); ++l) drift_[l] += step * sums_(l, i);
+  const double* own = sums().col(i).data();
+  for (Index l = 0; l < count(drift_); ++l) drift_[l] += step * own[l];
 }
 
 // Folds the deferred terms into residual_.

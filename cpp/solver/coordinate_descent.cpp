@@ -7,6 +7,12 @@ namespace {
 
 constexpr Index kMemory = 6;
 
+double step_alone(const Penalty& penalty, Index j, double from, double correlation, double curvature) {
+  // A column without spread leaves the penalty alone to decide.
+  const double step = curvature > 0 ? 1 / curvature : 1e300;
+  return penalty.prox(j, curvature > 0 ? from + correlation * step : from, step);
+}
+
 // The affine combination of the iterates (the columns) whose steps cancel best.
 Vector extrapolate(const Matrix& iterates, const Vector& metric, Team& team) {
   const Index size = iterates.cols() - 1;
@@ -69,6 +75,32 @@ double sweep_restless(ColumnModel& model, const Penalty& penalty, const Vector& 
   return total;
 }
 
+// A proximal gradient step on all coordinates at once, each in its own metric. `share` of a full step is
+// tried first, and adapts. Returns the fall in the objective.
+double step_together(ColumnModel& model, const Penalty& penalty, double& share) {
+  const IndexList& columns = model.coordinates().columns();
+  const Vector start = model.coef(), correlation = model.correlations();
+  for (int round = 0; round < 30; ++round, share /= 3) {
+    Vector target(count(start));
+    double saved = 0;
+    for (Index i = 0; i < count(start); ++i) {
+      target[i] = step_alone(penalty, columns[i], start[i], correlation[i], model.diagonal()[i] / share);
+      saved += penalty.value(columns[i], start[i]) - penalty.value(columns[i], target[i]);
+    }
+    const double promised = saved + correlation.dot(target - start);
+    if (!(promised > 0)) return 0;
+    const double gain = saved - model.try_move(target, saved - promised / 4);
+    if (gain > 0.7 * promised) share *= 2;
+    if (gain > 0) return gain;
+  }
+  return 0;
+}
+
+// Runs of conjugate gradients grow longer while they gain more than the steps between them.
+Index next_length(Index iterations, bool gained_more, Index least) {
+  return gained_more ? std::min<Index>(iterations * 3 / 2, 100) : std::max(iterations / 2, least);
+}
+
 }  // namespace
 
 Sweep sweep(Quadratic& model, const Penalty& penalty, Indices which) {
@@ -79,10 +111,7 @@ Sweep sweep(Quadratic& model, const Penalty& penalty, Indices which) {
   for (const Index i : which) {
     if (++visited % 256 == 0) team.poll();
     const double old = model.coef()[i], curvature = model.diagonal()[i];
-    // A column without spread leaves the penalty alone to decide.
-    const double step = curvature > 0 ? 1 / curvature : 1e300;
-    const double value =
-        penalty.prox(columns[i], curvature > 0 ? old + model.correlation(i) * step : old, step);
+    const double value = step_alone(penalty, columns[i], old, model.correlation(i), curvature);
     if (value == old) continue;
     model.set(i, value);
     result.decrease += curvature * square(value - old) / 2;
@@ -120,17 +149,33 @@ void descend(ColumnModel& model, const Penalty& penalty, Budget& budget,
     double gain = swept;
     const bool slow = swept > 0.01 * previous;
     if (slow && model.coordinates().design().sparse()) gain += sweep_restless(model, penalty, before, swept);
-    // Newton steps come in where sweeps are slow, and grow longer while they gain more.
+    // Newton steps come in where sweeps are slow.
     if (pause <= 0 && slow) {
       const double solved = Face(model, penalty).improve(iterations, budget);
-      iterations =
-          solved > swept ? std::min<Index>(iterations * 3 / 2, 100) : std::max<Index>(iterations / 2, 8);
+      iterations = next_length(iterations, solved > swept, 8);
       pause = solved > swept / 2 ? 0 : 4;
       gain += solved;
     }
     previous = swept;
     settle(model, penalty, unpenalized, gain);
     if (done(gain) || first == 0) return;
+  }
+}
+
+void descend_together(ColumnModel& model, const Penalty& penalty, Budget& budget,
+                      const std::function<bool(double)>& done) {
+  const IndexList unpenalized = unpenalized_places(model, penalty);
+  double share = 0.5;
+  for (Index iterations = 6; budget.left();) {
+    double stepped = 0;
+    for (int round = 0; round < 2 && budget.left(); ++round) {
+      stepped += step_together(model, penalty, share);
+      budget.spend(model.coef());
+    }
+    const double solved = Face(model, penalty).improve(iterations, budget);
+    iterations = next_length(iterations, solved > stepped, 4);
+    settle(model, penalty, unpenalized, stepped + solved);
+    if (done(stepped + solved) || stepped == 0) return;
   }
 }
 

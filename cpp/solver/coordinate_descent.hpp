@@ -21,5 +21,9 @@ void settle(Quadratic& model, const Penalty& penalty, Indices unpenalized, doubl
 // Cycles of sweeps, Anderson acceleration and Newton steps, until `done`, which is told each cycle's gain.
 void descend(ColumnModel& model, const Penalty& penalty, Budget& budget,
              const std::function<bool(double)>& done);
+// The same with gradient steps in place of sweeps. For coupled outputs on dense data, a product with Z serves
+// all outputs at once, and costs a small part of a sweep.
+void descend_together(ColumnModel& model, const Penalty& penalty, Budget& budget,
+                      const std::function<bool(double)>& done);
 
 }  // namespace proxfit

@@ -13,6 +13,16 @@ Coordinates::Coordinates(const Design& design, Index outputs, IndexList ids)
     places_.push_back(std::ranges::lower_bound(distinct_, j) - distinct_.begin());
 }
 
+std::pair<IndexList, IndexList> Coordinates::of_output(Index k) const {
+  IndexList places, own;
+  for (Index i = 0; i < size(); ++i) {
+    if (output(i) != k) continue;
+    places.push_back(i);
+    own.push_back(columns()[i]);
+  }
+  return {std::move(places), std::move(own)};
+}
+
 void Coordinates::multiply(MatrixView coefs, MatrixSlot out) const {
   // Only the columns with a non-zero coefficient are read.
   IndexList used, row_of(distinct_columns().size(), -1);

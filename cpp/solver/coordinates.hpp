@@ -21,6 +21,8 @@ class Coordinates {
   Index output(Index i) const { return outputs_ == 1 ? 0 : ids_[i] % outputs_; }
   // Where coefficient i's column is in distinct_columns().
   Index place(Index i) const { return outputs_ == 1 ? i : places_[i]; }
+  // The coefficients of one output, and their columns.
+  std::pair<IndexList, IndexList> of_output(Index k) const;
 
   // The linear predictor of each column of `coefs`: outputs() adjacent columns of `out` apiece.
   void multiply(MatrixView coefs, MatrixSlot out) const;

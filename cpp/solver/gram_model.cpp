@@ -32,9 +32,7 @@ void GramModel::weighted_gram(const Vector& weights, Index known, MatrixSlot out
     Buffer<float> memory;
     auto narrow = memory.table(out.rows(), out.rows());
     narrow.setZero();
-    // The blocks of coupled outputs would each be rounded their own way, and then not fit together.
-    const Rounding rounding = hessian_->coupled() ? Rounding::kNone : Rounding::kShort;
-    design.add_gram(coordinates_->distinct_columns(), none, weights, known, narrow, rounding);
+    design.add_gram(coordinates_->distinct_columns(), none, weights, known, narrow, Rounding::kShort);
     out.bottomRows(added) = narrow.bottomRows(added).cast<double>();
     // Rounding may have scaled the column of ones.
     if (const double squares = out(out.rows() - 1, out.rows() - 1); squares > 0)
@@ -46,25 +44,31 @@ void GramModel::weighted_gram(const Vector& weights, Index known, MatrixSlot out
   }
 }
 
-// Fills the lower triangle, one pair of outputs at a time. Returns the intercepts' sums.
+// Fills the matrix, one pair of outputs at a time. Returns the intercepts' sums. Each pair adds a Gram matrix
+// in the difference of its two outputs, so no rounding can give curvature to what all outputs share.
 Matrix GramModel::coupled_gram() {
   const Coordinates& coordinates = *coordinates_;
-  const Index width = count(coordinates.distinct_columns());
-  std::vector<IndexList> of_output(coordinates.outputs());
-  for (Index i = 0; i < coordinates.size(); ++i) of_output[coordinates.output(i)].push_back(i);
+  const Index width = count(coordinates.distinct_columns()), outputs = coordinates.outputs();
+  std::vector<IndexList> of_output(outputs);
+  for (Index k = 0; k < outputs; ++k) of_output[k] = coordinates.of_output(k).first;
   View gram = leading(coordinates.size());
-  Matrix sums(coordinates.outputs(), coordinates.size()), block(width + 1, width + 1);
-  for (Index k = 0; k < coordinates.outputs(); ++k) {
-    for (Index l = 0; l <= k; ++l) {
-      const double sign = k == l ? 1 : -1;
-      weighted_gram(sign * hessian_->pair_weights(k, l), 0, block);
+  gram.setZero();
+  Matrix sums = Matrix::Zero(outputs, coordinates.size()), block(width + 1, width + 1);
+  const auto add = [&](Index k, Index l, double sign) {
+    for (const Index j : of_output[l]) {
+      sums(k, j) += sign * block(width, coordinates.place(j));
+      for (const Index i : of_output[k])
+        gram(i, j) += sign * block(coordinates.place(i), coordinates.place(j));
+    }
+  };
+  for (Index k = 0; k < outputs; ++k) {
+    for (Index l = 0; l < k; ++l) {
+      weighted_gram(-hessian_->pair_weights(k, l), 0, block);
       mirror_lower(block);
-      for (const Index j : of_output[l]) {
-        sums(k, j) = sign * block(width, coordinates.place(j));
-        for (const Index i : of_output[k])
-          gram(i, j) = gram(j, i) = sign * block(coordinates.place(i), coordinates.place(j));
-      }
-      for (const Index i : of_output[k]) sums(l, i) = sign * block(width, coordinates.place(i));
+      add(k, k, 1);
+      add(l, l, 1);
+      add(k, l, -1);
+      add(l, k, -1);
     }
   }
   return sums;

@@ -35,17 +35,30 @@ Vector Hessian::intercept_change(Vector whitened) const {
 }
 
 Vector Hessian::intercept_response(const Matrix& linear) const {
-  Vector sums = coupled() ? Vector(weigh(linear).colwise().sum())
-                          : Vector::Constant(1, rows_.diagonal.col(0).dot(linear.col(0)));
+  const Vector shared = shared_part(linear);
+  Vector sums = Vector::NullaryExpr(linear.cols(), [&](Index k) {
+    const auto own = rows_.diagonal.col(k).cwiseProduct(linear.col(k));
+    return coupled() ? (own - rows_.coupling.col(k).cwiseProduct(shared)).sum() : own.sum();
+  });
   whiten(sums);
   return intercept_change(sums);
 }
 
+// Each row of the coupling times that row of `linear`.
+Vector Hessian::shared_part(const Matrix& linear) const {
+  Vector shared = Vector::Zero(rows_.coupling.rows());
+  for (Index k = 0; k < rows_.coupling.cols(); ++k)
+    shared += rows_.coupling.col(k).cwiseProduct(linear.col(k));
+  return shared;
+}
+
 Matrix Hessian::weigh(const Matrix& linear) const {
-  Matrix weighed = rows_.diagonal.cwiseProduct(linear);
-  if (!coupled()) return weighed;
-  const Vector shared = rows_.coupling.cwiseProduct(linear).rowwise().sum();
-  weighed.array() -= rows_.coupling.array().colwise() * shared.array();
+  if (!coupled()) return rows_.diagonal.cwiseProduct(linear);
+  const Vector shared = shared_part(linear);
+  Matrix weighed(linear.rows(), linear.cols());
+  for (Index k = 0; k < linear.cols(); ++k)
+    weighed.col(k) =
+        rows_.diagonal.col(k).cwiseProduct(linear.col(k)) - rows_.coupling.col(k).cwiseProduct(shared);
   return weighed;
 }
 

@@ -37,6 +37,8 @@ class Hessian {
   Move move(const Coordinates& coordinates, const Vector& direction, int centrings = 1) const;
 
  private:
+  Vector shared_part(const Matrix& linear) const;
+
   Curvature rows_;
   Cholesky<double> intercepts_;
 };

@@ -104,10 +104,11 @@ class ColumnModel final : public Quadratic {
   double try_move(const Vector& coef, double allowed);
 
  private:
+  const Matrix& sums() const;
   void settle();
 
-  Matrix sums_;         // whitened, one column per coordinate
-  double uniform_ = 0;  // the rows' curvature, if it is the same for all
+  mutable Matrix sums_;  // whitened, one column per coordinate
+  double uniform_ = 0;   // the rows' curvature, if it is the same for all
   // The residual is residual_ + coupling * shared_ + the intercept's response to drift_.
   Matrix residual_;
   Vector shared_, drift_;

@@ -1,7 +1,6 @@
 """What the functions return."""
 
 from dataclasses import dataclass, field
-from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -135,10 +134,11 @@ class Path:
         return f"Path({span}, coefs of shape {self.coefs.shape}, converged={self.converged.all()})"
 
     def __getitem__(self, index: int) -> Result:
-        if not isinstance(index, Integral):
+        if np.ndim(index) != 0 or np.asarray(index).dtype.kind not in "iu":
             raise TypeError(
                 f"A path's index must be an integer, not {type(index).__name__}. For a lam, use at()."
             )
+        index = int(index)
         row = self.coefs[index] if isinstance(self.coefs, np.ndarray) else self.coefs[[index]].toarray()
         return Result(
             row.reshape(*self.intercepts.shape[1:], -1).copy(),

@@ -247,3 +247,50 @@ def test_the_gap_of_wide_ridge_bounds_its_excess(order, rng):
         np.sum((y - X @ fit.coef) ** 2) + 5 * fit.coef @ fit.coef, abs=fit.gap
     )
     assert -1e-13 * optimum <= fit.objective - optimum <= fit.gap <= 1e-6 * optimum
+
+
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize("free", [0, 3])
+def test_wide_ridge_with_excluded_columns(free, form, seed):
+    X, y, _ = draw(100, 2500, "plain", seed)
+    factors = np.where(np.arange(2500) % 5 == 4, np.inf, np.arange(2500) >= free)
+    kept = np.isfinite(factors)
+    fit = proxfit.ridge(form(X), y, 20.0, penalty_factor=factors)
+    expected = linalg.solve(
+        X[:, kept].T @ X[:, kept] + np.diag(20 * factors[kept]), X[:, kept].T @ y, assume_a="pos"
+    )
+    assert not fit.coef[~kept].any()
+    np.testing.assert_allclose(fit.coef[kept], expected, atol=1e-6 * np.abs(expected).max())
+
+
+@pytest.mark.parametrize("kind", ["plain", "scales", "dependent columns"])
+def test_a_large_support_with_unpenalized_columns(kind, seed):
+    X, y, _ = draw(1500, 900, kind, seed)
+    norms = np.linalg.norm(X, axis=0)
+    norms[norms == 0] = 1
+    Z, penalized = X / norms, np.arange(900) >= 8
+    fit = proxfit.ridge(X, y, 0.1, penalty_factor=penalized * norms**2)
+    stacked, target = np.vstack([Z, np.diag(np.sqrt(0.1) * penalized)]), np.r_[y, np.zeros(900)]
+    best = linalg.lstsq(stacked, target, cond=1e-12, lapack_driver="gelsy")[0]
+    assert fit.objective == pytest.approx(np.sum((stacked @ best - target) ** 2), rel=1e-11)
+    np.testing.assert_allclose(Z @ (fit.coef * norms), Z @ best, atol=1e-9 * np.abs(y).max())
+
+
+@pytest.mark.parametrize("penalty", [L1(1), ElasticNet(1, 0.3), ElasticNet(0, 1)])
+@pytest.mark.parametrize(("shape", "common"), [((1500, 60), 0), ((1500, 60), 3), ((200, 900), 0)])
+def test_many_classes(shape, common, penalty, rng):
+    X = rng.standard_normal(shape) + common * rng.standard_normal((shape[0], 1))
+    y = np.argmax(X[:, :16] * 2 + rng.gumbel(size=(len(X), 16)), axis=1)
+    fit = proxfit.solve(X, y, penalty, loss="multinomial", fit_intercept=True)
+    linear, labels = X @ fit.coef.T + fit.intercept, np.eye(16)[y]
+    residual = labels - special.softmax(linear, axis=1)
+    loss = special.logsumexp(linear, axis=1).sum() - np.sum(labels * linear)
+    objective = loss + penalty.l1 * np.abs(fit.coef).sum() + penalty.l2 * np.sum(fit.coef**2)
+    if penalty.l2 == 0:
+        residual *= min(1, penalty.l1 / np.abs(X.T @ residual).max())
+    conjugate = penalty.l2 and np.sum(np.maximum(np.abs(X.T @ residual) - penalty.l1, 0) ** 2) / (
+        4 * penalty.l2
+    )
+    assert np.abs(residual.sum(axis=0)).max() < 1e-9 * len(y)
+    assert fit.objective == pytest.approx(objective, rel=1e-12)
+    assert objective - (special.entr(labels - residual).sum() - conjugate) <= 1e-6 * objective

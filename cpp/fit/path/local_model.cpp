@@ -60,6 +60,7 @@ bool LocalModel::prefers_gram(bool smooth, bool rough) const {
   const Design& design = coordinates_->design();
   const auto size = work(coordinates_->size());
   if (size > kLargestModelGram) return false;
+  if (by_products()) return slow_by_columns_ || gram_cost() < (smooth ? 150 : 80);
   if (!smooth && size < work(2, design.rows()) && !design.contiguous(coordinates_->columns())) return true;
   if (rough && size > 2500) return false;
   if (slow_by_columns_) return true;
@@ -122,6 +123,13 @@ double LocalModel::minimize(const Point& from, bool evaluated, const Penalty& pe
                             Budget& budget) {
   if (penalty.shape() == Shape::kCurved || (columns_ && prefers_rows(penalty))) {
     if (gram_ || evaluated) quadratic().anchor(from.coef, from.correlation, from.loss.residual);
+    if (evaluated && penalty.has_ridge()) {
+      const Certificate start = certify(from, penalty, from.coef, from.correlation, goal.tol);
+      if (start.holds && start.proof == Proof::kDualityGap) {
+        budget.spend(from.coef);
+        return 0;
+      }
+    }
     return minimize_by_dual(quadratic(), penalty, budget, [&](const Vector& coef, const Vector& correlation) {
       return certify(from, penalty, coef, correlation, goal.tol).holds;
     });
@@ -133,7 +141,7 @@ double LocalModel::minimize(const Point& from, bool evaluated, const Penalty& pe
     if (!slow_by_columns_ || !prefers_gram(false, false)) return decrease;
     const Vector reached = columns_->coef(), correlation = columns_->correlations();
     columns_.reset();
-    active_set_.emplace(gram_.emplace(*coordinates_, *hessian_));
+    active_set_.emplace(gram_.emplace(*coordinates_, *hessian_, !loss_->quadratic() && prefers_coarse()));
     gram_->anchor(reached, correlation, {});
   } else if (goal.forecast != nullptr && !loss_->quadratic()) {
     // The model is made to agree with the loss near the minimum, and not where it starts.
@@ -171,7 +179,10 @@ Certificate LocalModel::certify(const Point& from, const Penalty& penalty, const
 double LocalModel::descend_by_columns(const Point& from, const Penalty& penalty, Goal goal, Budget& budget) {
   ColumnModel& model = *columns_;
   // Iterating gives way to a Gram matrix once it has cost more than one would.
-  const double patience = coordinates_->size() <= kLargestModelGram ? 60 + 2 * gram_cost() : kInfinity;
+  // Gradient steps that start slowly stay slow, so they get less time.
+  const double patience = coordinates_->size() > kLargestModelGram ? kInfinity
+                          : by_products() && !penalty.smooth()     ? 32 + gram_cost() / 12
+                                                                   : 60 + 2 * gram_cost();
   const Index first = budget.used;
   double total = 0, check_below = kInfinity;
   const auto done = [&](double gain, const std::function<Vector()>& coef,
@@ -203,7 +214,7 @@ double LocalModel::descend_by_columns(const Point& from, const Penalty& penalty,
     model.try_move(model.coef() + step, kInfinity);
     settle(model, penalty, few, 1e-6 * from.loss.value);
   } else {
-    descend(model, penalty, budget, [&](double gain) {
+    (by_products() ? descend_together : descend)(model, penalty, budget, [&](double gain) {
       return done(gain, [&] { return model.coef(); }, [&] { return model.correlations(); });
     });
   }

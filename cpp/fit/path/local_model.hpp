@@ -35,7 +35,10 @@ class LocalModel {
   bool finishes(bool rough) const;
   bool has_gram() const { return gram_.has_value(); }
   bool coarse() const { return gram_ && gram_->coarse(); }
-  bool well_conditioned() const { return active_set_->well_conditioned(); }
+  // A coarse matrix has pivots that are only its rounding.
+  bool well_conditioned() const {
+    return coarse() ? active_set_->well_conditioned(1e-3) : active_set_->well_conditioned();
+  }
   std::optional<double> freedom(const Penalty& penalty) {
     return active_set_ && !coarse() ? active_set_->freedom(penalty) : std::nullopt;
   }
@@ -65,6 +68,7 @@ class LocalModel {
   Index lessons() const { return count(secants_); }
 
  private:
+  bool by_products() const { return loss_->outputs() > 1 && !coordinates_->design().sparse(); }
   bool prefers_rows(const Penalty& penalty) const;
   double product_cost() const;
   double factor_cost() const;

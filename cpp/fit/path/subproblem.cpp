@@ -77,10 +77,11 @@ Subproblem::Outcome Subproblem::solve_quadratic(const Penalty& penalty, double t
   const bool from_data = std::exchange(evaluated_, false);
   fallen_ = (from_data ? 0 : fallen_) + decrease;
   if (!model_.has_gram()) return {.settled = budget.left()};
-  if (model_.coarse() || !model_.finishes(rough)) return {.settled = false};
+  if (!model_.finishes(rough)) return {.settled = false};
   const double objective = point_.loss.value + penalty.total(coordinates_.columns(), point_.coef);
   const double noise = square(4 * certifier_->blur(coordinates_.columns(), point_.coef));
   const bool idle = from_data && decrease <= std::max(1e-3 * tol, 1e-12) * objective + noise;
+  if (model_.coarse()) return {.settled = idle && model_.well_conditioned()};
   if (penalty.shape() == Shape::kCurved) return {.settled = idle};
   // The solves are accurate if conditioning is good, unless what is left is dwarfed by what they removed.
   const bool accurate = model_.well_conditioned() && objective > 1e-10 * fallen_;

@@ -31,15 +31,11 @@ def find_shortcut(
     (n, d), dense = data.X.shape, isinstance(data.X, np.ndarray)
     if dense and len(lams) == 1 and n * d >= 2e6 and 130 <= d <= min(n / 20, 1000):
         return _by_rounded_gram
-    ridge = (
-        penalty.l1 == 0 and (lams * penalty.l2).all() and columns.lower is None and settings.solver == "auto"
-    )
-    if ridge and d > (n if dense else 2000) and columns.factors is not None:
-        return (
-            _by_ridge_of_the_free_columns
-            if 0 < np.count_nonzero(columns.factors == 0) <= min(50, d - 1)
-            else None
-        )
+    ridge = penalty.l1 == 0 and (lams * penalty.l2).all() and settings.solver == "auto"
+    if ridge and d > (n if dense else 2000) and columns.factors is not None and not columns.has_limits():
+        free = np.count_nonzero(columns.factors == 0)
+        if free <= min(50, d - np.count_nonzero(columns.excluded()) - 1):
+            return _by_plain_ridge
     return None
 
 
@@ -51,10 +47,10 @@ def _by_rounded_gram(
     return None if found is None else Fits(*found)
 
 
-def _by_ridge_of_the_free_columns(
+def _by_plain_ridge(
     data: Data, columns: Columns, scales: Array | None, settings: Settings, penalty: Mixture, lams: Array
 ) -> Fits:
-    """Ridge with unpenalized columns U, from plain ridge fits of y and of U themselves.
+    """Ridge with excluded columns, or with unpenalized columns U, from plain ridge fits of y and of U themselves.
 
     The fit of y − Uβ is linear in β. The β that leaves U's own penalized coefficients at zero gives the solution,
     which the general solver then only has to certify.
@@ -63,11 +59,14 @@ def _by_ridge_of_the_free_columns(
     free, width = np.flatnonzero(columns.factors == 0), data.n_columns
     U = data.X[:, free]
     targets = replace(data, y=np.column_stack([data.y, U if isinstance(U, np.ndarray) else U.toarray()]))
-    plain = replace(columns, factors=np.where(columns.factors > 0, columns.factors, columns.factors.max()))
-    parts = []
-    for some in np.array_split(lams, min(len(lams), 1 + len(lams) * len(free) * width // 10**7)):
-        quiet = replace(settings, start=None, freedom=False)
-        table = core.fit_elastic_net(targets, plain, scales, quiet, 0, penalty.l2, some, "ridge", True)[0]
+    factors = np.where(columns.factors > 0, columns.factors, columns.factors.max())
+    plain = Columns(columns.standardize, np.where(columns.excluded(), 1e20 * factors.max(), factors))
+    parts: list[Fits] = []
+    if (monitor := settings.monitor) is not None:
+        settings = replace(settings, monitor=lambda _: monitor(len(parts)))
+    cold = replace(settings, start=None, freedom=False)
+    for some in np.array_split(lams, min(len(lams), 1 + len(lams) * (len(free) + 1) * width // 10**7)):
+        table = core.fit_elastic_net(targets, plain, scales, cold, 0, penalty.l2, some, "ridge", True)[0]
         for lam, coefs in zip(some, table.reshape(len(some), -1, width), strict=True):
             beta = np.linalg.lstsq(coefs[1:, free].T, coefs[0, free])[0]
             start = coefs[0] - np.einsum("k,kj", beta, coefs[1:])

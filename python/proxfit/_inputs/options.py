@@ -27,6 +27,16 @@ class Columns:
     lower: Array | None = None
     upper: Array | None = None
 
+    def excluded(self) -> Array:
+        """A mask of the columns that are held at zero; one False stands for none."""
+        return np.asarray((self.lower == 0) & (self.upper == 0))
+
+    def has_limits(self) -> bool:
+        """Whether any column has a bound without being excluded."""
+        if self.lower is None or self.upper is None:
+            return False
+        return not (self.excluded() | (np.isinf(self.lower) & np.isinf(self.upper))).all()
+
 
 PLAIN_COLUMNS = Columns()
 

@@ -135,13 +135,7 @@ class _Folds:
         return out
 
     def is_ridge(self) -> bool:
-        lower, upper = self.columns.lower, self.columns.upper
-        if self.penalty.l1 > 0:
-            return False
-        if lower is None or upper is None:
-            return True
-        excluded = (lower == 0) & (upper == 0)
-        return bool((excluded | (np.isinf(lower) & np.isinf(upper))).all() and not excluded.all())
+        return self.penalty.l1 == 0 and not self.columns.has_limits() and not self.columns.excluded().all()
 
     def _is_cheaper_by_rows(self) -> bool:
         """Whether a Gram matrix of the rows for each fold beats one of the columns for each lam."""
@@ -174,7 +168,7 @@ class _Folds:
     ) -> None:
         data, diagonal = self.data, ridge_diagonal(scaled_by, self.columns, self.settings)
         if self.columns.lower is not None:
-            included = self.columns.lower != 0
+            included = ~self.columns.excluded()
             data, diagonal = data.of_columns(included), diagonal[included]
         if (size := min(data.X.shape)) > _LARGEST_GRAM:
             raise ValueError(
