@@ -6,9 +6,8 @@ namespace {
 template <std::size_t N>
 struct Name {
   char text[N];
-  constexpr Name(const char (&given)[N]) {
-    std::copy_n(given, N, text);
-  }  // NOLINT(google-explicit-constructor)
+  // NOLINTNEXTLINE(google-explicit-constructor)
+  constexpr Name(const char (&given)[N]) { std::copy_n(given, N, text); }
 };
 
 // record.name. Making the name anew for each of a call's fields would take a thirtieth of a small fit.

@@ -1,5 +1,7 @@
 #include "runtime/os.hpp"
 
+#include <algorithm>
+
 #ifdef __linux__
 #include <pthread.h>
 #include <sched.h>
@@ -26,6 +28,12 @@ void prepare_heap(bool huge_pages) {
   void* block = ::operator new(kBytes, std::nothrow);
   if (huge_pages && block != nullptr) prefer_huge_pages(block, kBytes);
   ::operator delete(block);
+}
+
+int count_cores() {
+  cpu_set_t cores;
+  if (sched_getaffinity(0, sizeof cores, &cores) == 0) return CPU_COUNT(&cores);
+  return CPU_SETSIZE;  // it fails only where there are more
 }
 
 void move_to_this_core(std::thread& thread) {
@@ -55,6 +63,7 @@ std::chrono::nanoseconds time_on_core(std::thread& thread) {
 
 void prefer_huge_pages(void* /*start*/, std::size_t /*bytes*/) {}
 void prepare_heap(bool /*huge_pages*/) {}
+int count_cores() { return static_cast<int>(std::max(std::thread::hardware_concurrency(), 1U)); }
 void move_to_this_core(std::thread& /*thread*/) {}
 void keep_off_this_core(std::thread& /*thread*/) {}
 std::chrono::nanoseconds time_on_core(std::thread& /*thread*/) {

@@ -15,6 +15,8 @@ void prefer_huge_pages(void* start, std::size_t bytes);
 // Huge pages round its size up, so only long arrays ask for them.
 void prepare_heap(bool huge_pages);
 
+// The cores that this thread may use.
+int count_cores();
 // Confines a thread to the caller's core, or to the others that the caller may use.
 void move_to_this_core(std::thread& thread);
 void keep_off_this_core(std::thread& thread);

@@ -1,7 +1,8 @@
 #include "runtime/team.hpp"
 
+#include <algorithm>
+#include <cstdlib>
 #include <stdexcept>
-
 #include <utility>
 
 #include "runtime/os.hpp"
@@ -23,6 +24,13 @@ bool spin_until(const Ready& ready, std::chrono::microseconds limit) {
 }
 
 }  // namespace
+
+int default_threads() {
+  const char* text =
+      std::getenv("OMP_NUM_THREADS");  // NOLINT(concurrency-mt-unsafe): the caller holds the GIL
+  const long limit = text != nullptr ? std::strtol(text, nullptr, 10) : 0, cores = os::count_cores();
+  return static_cast<int>(limit > 0 ? std::min(limit, cores) : cores);
+}
 
 Team::Team(int threads, std::function<void()> check) : threads_(threads), check_(std::move(check)) {}
 

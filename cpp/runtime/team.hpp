@@ -14,6 +14,9 @@
 
 namespace proxfit {
 
+// Every core, within OMP_NUM_THREADS, which joblib sets in its workers.
+int default_threads();
+
 class Team {
  public:
   // `check` runs on the calling thread about every 50 ms, and stops the work by throwing.

@@ -11,7 +11,7 @@ _BY_STRENGTH = ("fixed_point", "backward_error", "duality_gap", "exhaustive")
 
 
 def weakest_certificate(names: list[str]) -> str:
-    return names[0] if len(names) == 1 else min(names, key=_BY_STRENGTH.index)
+    return min(names, key=_BY_STRENGTH.index)
 
 
 @dataclass(eq=False)

@@ -14,6 +14,7 @@ from numpy.testing import assert_array_equal
 
 import proxfit
 from helpers import dense, make_problem
+from proxfit._inputs.options import count_threads
 from proxfit.penalties import L1, L2, ElasticNet
 
 
@@ -191,3 +192,13 @@ def test_running_out_of_memory_raises_and_leaves_things_working():
         print(model.coef_ is before, proxfit.ridge(X[:, :100], y, 1).converged)
     """)
     assert output.split() == ["refused"] * 3 + ["True"] * 2
+
+
+@pytest.mark.skipif(not hasattr(os, "sched_getaffinity"), reason="needs Linux")
+@pytest.mark.parametrize(
+    ("limit", "most"), [("1", 1), ("1,4", 1), ("9999", 9999), ("0", 9999), ("many", 9999)]
+)
+def test_default_threads_follow_the_environment(limit, most, monkeypatch):
+    monkeypatch.setenv("OMP_NUM_THREADS", limit)
+    cores = len(os.sched_getaffinity(0))
+    assert (count_threads(None), count_threads(-1)) == (min(most, cores), cores)

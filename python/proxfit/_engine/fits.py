@@ -48,10 +48,10 @@ class Fits(NamedTuple):
 
     def result(self, data: Data) -> Result:
         """The fit at the only lam."""
-        history: Any = [
-            History(values, _by_class(iterates, data)) for values, iterates in self.histories
-        ] or None
-        proof = self.certificate
+        history: Any = None
+        if self.histories:
+            history = [History(values, _by_class(iterates, data)) for values, iterates in self.histories]
+        proof = PROOFS[self.proofs[0]] if len(self.proofs) == 1 else self.certificate
         solver, converged = self.solvers[0], not any(self.statuses)
         coef, n_iter = _by_class(self.coefs, data), max(self.n_iters)
         if data.y.ndim == 2:

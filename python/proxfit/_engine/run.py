@@ -18,6 +18,7 @@ from proxfit._types import Array
 from proxfit.penalties import Lp, LpBall, Mixture, Penalty, simplest
 
 SOLVERS = ("auto", "cd", "newton", "pgd", "fista", "cholesky", "cg", "gd")
+_PENALTIES_OF_THE_CORE = Mixture | Lp
 _UNIT = np.ones(1)
 
 
@@ -109,7 +110,7 @@ def choose_method(data: Data, penalty: Penalty, columns: Columns, settings: Sett
     solver = check_choice(settings.solver, "solver", SOLVERS)
     if isinstance(penalty, LpBall):
         check_ball(data, penalty, columns, settings)
-    elif not isinstance(penalty, Mixture | Lp):
+    elif not isinstance(penalty, _PENALTIES_OF_THE_CORE):
         solver = check_custom(solver, columns)
     if settings.step is not None and solver not in ("pgd", "fista", "gd"):
         raise ValueError(f"step applies to solver='pgd', 'fista' or 'gd', but solver is {solver!r}.")

@@ -173,7 +173,7 @@ def check_data(
 
 def check_per_row(values: ArrayLike, name: str, rows: int) -> Array:
     array = as_numbers(values, name).astype(np.float64, copy=False)
-    if array.ndim not in (1, 2) or array.shape[1:] == (0,):
+    if array.ndim != 1 and (array.ndim != 2 or array.shape[1] == 0):
         raise ValueError(
             f"{name} must be a 1D or 2D array with at least one column, but its shape is {array.shape}."
         )

@@ -1,7 +1,6 @@
 """The checked options of a fit: those that differ by column, and those of the solver."""
 
 import math
-import os
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from numbers import Integral
@@ -12,6 +11,7 @@ import numpy as np
 from proxfit._inputs.arrays import as_numbers, check_finite, is_sparse
 from proxfit._inputs.data import Data
 from proxfit._inputs.scalars import check_choice, check_count, check_flag, check_number
+from proxfit._native import core
 from proxfit._types import Array, ArrayLike
 
 TOL = 1e-6
@@ -154,8 +154,8 @@ def check_settings(
         step = check_number(step, "step", positive=True)
     return Settings(
         solver,
-        check_number(tol, "tol"),
-        min(check_count(max_iter, "max_iter"), 2**40),
+        tol if tol is TOL else check_number(tol, "tol"),
+        max_iter if max_iter is MAX_ITER else min(check_count(max_iter, "max_iter"), 2**40),
         step,
         None if start is None else check_start(data, start),
         check_flag(history, "history"),
@@ -172,11 +172,8 @@ def check_start(data: Data, start: ArrayLike) -> Array:
 
 
 def count_threads(n_jobs: int | None) -> int:
-    """None takes the cores that this process may use, within OMP_NUM_THREADS (joblib's workers set it)."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     if n_jobs is None:
-        limit = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0]
-        return min(cores, int(limit) or cores) if limit.isdecimal() else cores
+        return core.default_threads()
     if check_count(n_jobs, "n_jobs", least=-(2**31)) == 0:
         raise ValueError("n_jobs must not be 0. Use None for all cores, or 1 for no threads.")
-    return max(1, cores + 1 + int(n_jobs)) if n_jobs < 0 else min(int(n_jobs), 256)
+    return max(1, core.count_cores() + 1 + int(n_jobs)) if n_jobs < 0 else min(int(n_jobs), 256)
