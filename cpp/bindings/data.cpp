@@ -38,17 +38,24 @@ py::tuple digest_rows(const py::object& data, const py::object& settings, const 
                         result.distortion);
 }
 
+using Product = std::function<void(MatrixView, MatrixSlot)>;
+
+py::array call_product(const Product& product, const Array<double>& values, Index rows) {
+  Array<double> result({rows, static_cast<Index>(values.shape(1))});
+  const Eigen::Map<const Matrix> in(values.data(), values.shape(0), values.shape(1));
+  Eigen::Map<Matrix> out(result.mutable_data(), rows, in.cols());
+  {
+    const py::gil_scoped_release released;
+    product(in, out);
+  }
+  return result;
+}
+
 // X' values
 py::array correlate(const py::object& data, const py::object& settings, const Array<double>& values) {
   Job job(data, settings);
-  Array<double> product({job.design().cols(), static_cast<Index>(values.shape(1))});
-  const Eigen::Map<const Matrix> factors(values.data(), values.shape(0), values.shape(1));
-  Eigen::Map<Matrix> out(product.mutable_data(), job.design().cols(), factors.cols());
-  {
-    const py::gil_scoped_release released;
-    job.design().correlate(job.design().all(), factors, out);
-  }
-  return product;
+  const Design& x = job.design();
+  return call_product(std::bind_front(&Design::correlate, &x, x.all()), values, x.cols());
 }
 
 // X[:, columns] coefs
@@ -56,14 +63,8 @@ py::array multiply(const py::object& data, const py::object& settings, const Arr
                    const Array<double>& coefs) {
   Job job(data, settings);
   const IndexList ids(columns.data(), columns.data() + columns.size());
-  Array<double> product({job.design().rows(), static_cast<Index>(coefs.shape(1))});
-  const Eigen::Map<const Matrix> factors(coefs.data(), coefs.shape(0), coefs.shape(1));
-  Eigen::Map<Matrix> out(product.mutable_data(), job.design().rows(), factors.cols());
-  {
-    const py::gil_scoped_release released;
-    job.design().multiply(ids, factors, out);
-  }
-  return product;
+  return call_product(std::bind_front(&Design::multiply, &job.design(), Indices(ids)), coefs,
+                      job.design().rows());
 }
 
 // The least and the greatest index, and whether the indices increase within each line. `starts` is valid.

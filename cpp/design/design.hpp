@@ -4,6 +4,7 @@
 // Exact centring is the loss's job, since it minimizes over the intercept.
 #pragma once
 
+#include <cmath>
 #include <cstdint>
 #include <memory>
 
@@ -85,6 +86,18 @@ class Design {
   IndexList all_;
   Team* team_;
 };
+
+// For a matrix from Design::add_gram, whose last row holds the weighted sums: restores their scale, which
+// rounding the column of ones may have changed, and centres the rest if `centre`.
+template <class S>
+void finish_gram(Eigen::Ref<MatrixOf<S>> out, double total_weight, bool centre) {
+  const Index size = out.rows() - 1;
+  if (!(out(size, size) > 0)) return;
+  out.row(size) *= static_cast<S>(std::sqrt(total_weight / out(size, size)));
+  const VectorOf<S> sums = out.row(size).head(size);
+  for (Index j = 0; centre && j < size; ++j)
+    out.col(j).segment(j, size - j) -= static_cast<S>(sums[j] / total_weight) * sums.tail(size - j);
+}
 
 // A few rows drawn evenly by weight, and their mean, which is exact for a constant.
 IndexList typical_rows(const Vector& weights);

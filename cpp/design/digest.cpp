@@ -21,9 +21,8 @@ struct Source {
     const Index size = width();
     out.setZero();
     design.add_gram(design.all(), extra, weights, 0, out, Rounding::kNone);
-    const Vector sums = out.row(size).head(size);
-    means = centre ? Vector(sums / out(size, size)) : Vector::Zero(size);
-    for (Index j = 0; j < size; ++j) out.col(j).segment(j, size - j) -= means[j] * sums.tail(size - j);
+    finish_gram<double>(out, out(size, size), centre);
+    means = centre ? Vector(out.row(size).head(size) / out(size, size)) : Vector::Zero(size);
   }
 
   // (A - means) v, centred again to remove the rounding of the means.

@@ -48,7 +48,7 @@ Certifier::Certifier(const Loss& loss, Vector norms)
 Certifier::Certifier(double max_curvature, double response_size, Index rows, Vector norms)
     : max_curvature_(max_curvature),
       response_size_(response_size),
-      rounding_(16 + std::sqrt(work(rows)) / 4),
+      rounding_(sum_rounding(rows)),
       norms_(std::move(norms)) {
   if (!(response_size < 1e145) || (response_size > 0 && response_size < 1e-145)) throw UnusableValues();
 }

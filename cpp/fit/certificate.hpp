@@ -25,6 +25,9 @@ struct Leeway {
   bool exact_fit = false;  // a squared loss that rounding alone could explain is as good as any
 };
 
+// Bounds the rounding of a sum over this many rows, in epsilons of the size of its terms.
+inline double sum_rounding(Index rows) { return 16 + std::sqrt(work(rows)) / 4; }
+
 class Certifier {
  public:
   // `norms` holds the weighted norm of every column of Z.
@@ -37,7 +40,6 @@ class Certifier {
   double blur(Indices columns, const Vector& coef) const;
 
   // `correlation` is Z' residual. Zero coefficients that are within their entry thresholds may be left out.
-
   Certificate certify(const Penalty& penalty, Indices columns, const Vector& coef, const Vector& correlation,
                       const LossValue& loss, double tol, Leeway leeway = {}) const;
 

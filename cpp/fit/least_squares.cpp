@@ -8,15 +8,11 @@ std::optional<ColumnMoments> centred_gram(const Design& design, const Vector& ta
   const Index size = design.cols();
   // Single precision has too little range for a target of any size.
   const double unit = std::is_same_v<S, float> ? std::max(target.lpNorm<Eigen::Infinity>(), 1e-300) : 1;
-  const double total = weights.sum();
   const Vector scaled = unit == 1 ? Vector() : target / unit;
   design.add_gram(design.all(), unit == 1 ? target : scaled, weights, 0, out, rounding);
-  // Rounding may have scaled the column of ones.
-  const auto rescale = static_cast<S>(std::sqrt(total / out(size + 1, size + 1)));
-  const VectorOf<S> sums = rescale * out.row(size + 1).head(size);
   const Vector squares = out.diagonal().head(size).template cast<double>();
-  for (Index j = 0; centre && j < size; ++j)
-    out.col(j).segment(j, size - j) -= static_cast<S>(sums[j] / total) * sums.tail(size - j);
+  finish_gram<S>(out, weights.sum(), centre);
+  const VectorOf<S> sums = out.row(size + 1).head(size);
   if (std::is_same_v<S, float> &&
       !((squares.array() < 1e30 && squares.array() > 1e-25).all() && sums.allFinite()))
     return {};

@@ -83,6 +83,12 @@ class Penalty : public ProximalPenalty {
   virtual double value(Index j, double t) const = 0;
   // The u that minimizes (u - t)^2 / (2 step) + value(u).
   virtual double prox(Index j, double t, double step) const = 0;
+  // Where a coefficient goes from t, under a loss with this correlation and curvature. A column without
+  // spread leaves the penalty alone to decide.
+  double step_alone(Index j, double t, double correlation, double loss_curvature) const {
+    const double step = loss_curvature > 0 ? 1 / loss_curvature : 1e300;
+    return prox(j, loss_curvature > 0 ? t + correlation * step : t, step);
+  }
   // The slopes to the left and right of t; infinite at a bound. At zero they are the entry thresholds.
   virtual Interval slopes(Index j, double t) const = 0;
   virtual double curvature(Index j, double t) const = 0;

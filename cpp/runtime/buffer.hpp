@@ -20,7 +20,6 @@ class Buffer {
   // Growing discards the contents.
   void reserve(Index size) {
     if (size <= size_) return;
-
     const std::size_t bytes = size * sizeof(T);
     const std::size_t alignment = bytes >= os::kHugePage ? os::kHugePage : 64;
     const std::size_t padded = round_up(static_cast<Index>(bytes), static_cast<Index>(alignment));

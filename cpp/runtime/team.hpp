@@ -73,7 +73,6 @@ class Team {
   const std::function<void(Index)>* task_ = nullptr;
   Index tasks_ = 0;
   std::atomic<Index> next_ = 0, round_ = 0;
-
   std::atomic<bool> open_ = false, failed_ = false, closing_ = false;
 };
 

@@ -6,35 +6,27 @@
 #include "solver/coordinate_descent.hpp"
 
 namespace proxfit {
-namespace {
-
-// A squared pivot below this share of its diagonal has too few right digits in a Gram matrix.
-constexpr double kDoubtfulPivot = 1e-9;
-
-}  // namespace
 
 double ActiveSet::minimize(const Penalty& penalty, double noise, Budget& budget, const Vector* expected) {
   const Vector norms = model_->diagonal().cwiseSqrt();
-  std::vector<Member>&free = free_, &entering = entering_;
   double decrease = 0;
   bool stuck = false;
   const double first_noise = noise;
-
-  survey(penalty, noise, free, entering);
+  survey(penalty, noise);
   if (expected != nullptr && well_conditioned()) {
-    std::erase_if(entering, [&](const Member& member) {
+    std::erase_if(entering_, [&](const Member& member) {
       const double then = (*expected)[member.at];
       const Interval slopes =
           penalty.slopes(model_->coordinates().columns()[member.at], model_->coef()[member.at]);
       return !((then - slopes.clamp(then)) * member.pull > 0);
     });
   } else {
-    if (count(entering) > 12 + count(free) / 2) {
+    if (count(entering_) > 12 + count(free_) / 2) {
       decrease += propose(penalty, budget);
-      survey(penalty, noise, free, entering);
+      survey(penalty, noise);
     }
     // Which coordinates should enter shows only once the others are at their optimum.
-    if (!free.empty()) entering.clear();
+    if (!free_.empty()) entering_.clear();
   }
   // Rounding can make dependent columns trade places for ever, by gains that the objective cannot show.
   const double loss = square(noise / (4 * kEpsilon)) / 2;  // about
@@ -44,16 +36,16 @@ double ActiveSet::minimize(const Penalty& penalty, double noise, Budget& budget,
     coef_ = model_->coef();
     lost_.setZero(count(coef_));
     double gain = 0;
-    for (const Member& member : append(align(free))) gain += admit_dependent(member, noise);
+    for (const Member& member : append(align(free_))) gain += admit_dependent(member, noise);
     const auto gains_more = [&](const Member& a, const Member& b) {
       return square(a.pull) * (model_->diagonal()[b.at] + b.curvature) >
              square(b.pull) * (model_->diagonal()[a.at] + a.curvature);
     };
-    std::ranges::sort(entering, gains_more);
+    std::ranges::sort(entering_, gains_more);
     // After a round without gain, the best coordinate enters alone, which cannot fail.
-    entering.resize(std::min<Index>(count(entering), stuck ? 1 : 8 + count(free) / 4));
-    const std::vector<Member> dependent = append(entering);
-    if (!dependent.empty() && dependent.size() == entering.size()) {
+    entering_.resize(std::min<Index>(count(entering_), stuck ? 1 : 8 + count(free_) / 4));
+    const std::vector<Member> dependent = append(entering_);
+    if (!dependent.empty() && dependent.size() == entering_.size()) {
       gain += admit_dependent(dependent.front(), noise);
     }
     gain += newton();
@@ -65,24 +57,23 @@ double ActiveSet::minimize(const Penalty& penalty, double noise, Budget& budget,
       noise += rounding;
       model_->move(coef_, step);
     }
-    stuck = gain <= square(noise) && !entering.empty();
+    stuck = gain <= square(noise) && !entering_.empty();
     idle += gain <= square(noise) + negligible ? 1 : 0;
     decrease += gain;
     budget.spend(coef_);
     model_->coordinates().design().team().poll();
 
-    survey(penalty, noise, free, entering);
-    if (entering.empty()) break;
+    survey(penalty, noise);
+    if (entering_.empty()) break;
   }
   return decrease;
 }
 
 // Finds the coordinates that are off their kinks, and those that gain by leaving one.
-void ActiveSet::survey(const Penalty& penalty, double noise, std::vector<Member>& free,
-                       std::vector<Member>& entering) const {
+void ActiveSet::survey(const Penalty& penalty, double noise) {
   const IndexList& columns = model_->coordinates().columns();
-  free.clear();
-  entering.clear();
+  free_.clear();
+  entering_.clear();
   const double *coef = model_->coef().data(), *correlations = model_->correlations().data();
   with_known_type(penalty, [&](const auto& known) {
     for (Index i = 0; i < count(columns); ++i) {
@@ -92,7 +83,7 @@ void ActiveSet::survey(const Penalty& penalty, double noise, std::vector<Member>
       const bool at_kink = slopes.low < slopes.high;
       if (at_kink && std::abs(pull) <= 4 * kEpsilon * std::abs(correlation)) continue;
       if (at_kink && square(pull / noise) <= model_->diagonal()[i]) continue;
-      Member& member = (at_kink ? entering : free).emplace_back();
+      Member& member = (at_kink ? entering_ : free_).emplace_back();
       member.at = i;
       member.pull = pull;
       member.curvature = known.curvature(columns[i], t);
@@ -186,101 +177,6 @@ std::vector<ActiveSet::Member> ActiveSet::append(const std::vector<Member>& adde
 void ActiveSet::remove(Index row) {
   factor_.remove(row);
   members_.erase(members_.begin() + row);
-}
-
-// The pivot that `member` would have. Also gives its row of the factor, and the members' share of the
-// direction that moves it by 1 at the least curvature.
-ActiveSet::Pivot ActiveSet::measure_pivot(const Member& member, Vector& row, Vector& direction) const {
-  const Index size = count(members_);
-  const Vector& diagonal = model_->diagonal();
-  row.resize(size);
-  for (Index k = 0; k < size; ++k) row[k] = model_->matrix()(members_[k].at, member.at);
-  factor_.solve_lower(row);
-  double pivot = diagonal[member.at] + member.curvature - row.squaredNorm();
-  direction = -row;
-  factor_.solve_upper(direction);
-  const Coordinates& coordinates = model_->coordinates();
-  const Index rank =
-      (coordinates.design().rows() - (model_->hessian().centred() ? 1 : 0)) * coordinates.outputs();
-  const auto flat = [](const Member& other) { return other.curvature == 0; };
-  const bool surplus = size >= rank && flat(member) && std::ranges::all_of(members_, flat);
-  if (surplus && least_pivot() >= kDoubtfulPivot) return {0, false};
-  const auto magnitude = [&] {
-    double sum = std::sqrt(diagonal[member.at]);
-    for (Index k = 0; k < size; ++k) sum += std::abs(direction[k]) * std::sqrt(diagonal[members_[k].at]);
-    return sum;
-  };
-  if (!surplus && pivot > std::max(1e-11, 1e-22 / least_pivot()) * square(magnitude())) return {pivot, true};
-
-  // The columns themselves hold twice the digits that their Gram matrix does.
-  for (int round = 0;; ++round) {
-    Vector move = Vector::Zero(coordinates.size());
-    move[member.at] = 1;
-    double penalized = member.curvature;
-    for (Index k = 0; k < size; ++k) {
-      const double share = square(direction[k]) * diagonal[members_[k].at];
-      if (round == 0 && share < 1e-22 * diagonal[member.at]) direction[k] = 0;
-      move[members_[k].at] = direction[k];
-
-      penalized += members_[k].curvature * square(direction[k]);
-    }
-    const Hessian::Move seen = model_->hessian().move(coordinates, move, 2);
-    // What is left may be only the rounding of X's own values, which large means make coarser than Z's.
-    const double stored = std::sqrt(model_->hessian().rows().diagonal.sum()) *
-                          coordinates.design().shift()(coordinates.columns()).cwiseAbs().dot(move.cwiseAbs());
-    const double floor = square(kEpsilon * (256 * magnitude() + stored));
-    if (seen.energy + penalized <= floor || round == 8) return {seen.energy + penalized, false};
-    const Vector slope = coordinates.correlate(seen.weighed);
-    Vector error(size);
-    for (Index k = 0; k < size; ++k) error[k] = slope[members_[k].at] + members_[k].curvature * direction[k];
-    factor_.solve_lower(error);
-    const double excess = error.squaredNorm();
-    pivot = seen.energy + penalized - excess;
-    factor_.solve_upper(error);
-    direction -= error;
-    if (!surplus && pivot > std::max(floor, round >= 2 ? excess : 100 * excess)) {
-      const auto lower = factor_.lower();
-      for (Index k = 0; k < size; ++k) row[k] = -lower.col(k).tail(size - k).dot(direction.tail(size - k));
-      return {pivot, true};
-    }
-  }
-}
-
-// Along a dependent column the objective is linear, so it is followed downhill until some coordinate meets a
-// kink and leaves. Returns the fall in the objective.
-double ActiveSet::admit_dependent(Member member, double noise) {
-  double decrease = 0;
-  for (Vector row, direction;;) {
-    model_->coordinates().design().team().poll();
-    const Pivot pivot = measure_pivot(member, row, direction);
-    const Index size = count(members_);
-    if (pivot.real) {
-      factor_.grow(1).row(size) << row.transpose(), std::sqrt(pivot.squared);
-      members_.push_back(member);
-      return decrease;
-    }
-    double pull = member.pull, doubt = std::sqrt(model_->diagonal()[member.at]);
-    for (Index k = 0; k < size; ++k) {
-      pull += direction[k] * members_[k].pull;
-      doubt += std::abs(direction[k]) * std::sqrt(model_->diagonal()[members_[k].at]);
-    }
-    double& t = coef_[member.at];
-    // Where it makes no difference, the newcomer goes back to its nearer kink, unless that is a lone bound
-    // away from zero, which would drive the others ever further.
-    const bool up = std::abs(pull) > noise * doubt ? pull > 0 : member.room.high - t < t - member.room.low;
-    const double edge = up ? member.room.high : member.room.low, sign = up ? 1 : -1;
-    if (edge != 0 && std::isinf(member.room.high - member.room.low) && std::abs(pull) <= noise * doubt)
-      return decrease;
-    direction *= sign;
-    const auto [length, blocker] = longest_step(direction, std::abs(edge - t));
-    // Over a long enough way, even a curvature at rounding level undoes the gain.
-    if (std::isinf(length) || length * pivot.squared > 2 * std::max(sign * pull, noise * doubt))
-      return decrease;
-    advance(direction, length, blocker);
-    t = blocker < 0 ? edge : member.room.clamp(t + sign * length);
-    decrease += std::max(sign * pull * length, 0.0);
-    if (blocker < 0) return decrease;
-  }
 }
 
 // How far, up to `limit`, the members can go before one meets a kink, and its row (or -1).
@@ -401,10 +297,9 @@ void ActiveSet::update(const Vector& up, const Vector& down) {
 }
 
 std::optional<double> ActiveSet::freedom(const Penalty& penalty) {
-  std::vector<Member> free, entering;
-  survey(penalty, kInfinity, free, entering);
+  survey(penalty, kInfinity);
   coef_ = model_->coef();
-  if (!append(align(free)).empty()) return {};
+  if (!append(align(free_)).empty()) return {};
   const Vector curvatures =
       Vector::NullaryExpr(count(members_), [&](Index k) { return members_[k].curvature; });
   Team& team = model_->coordinates().design().team();

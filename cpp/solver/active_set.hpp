@@ -30,6 +30,9 @@ class ActiveSet {
   std::optional<double> freedom(const Penalty& penalty);
 
  private:
+  // A squared pivot below this share of its diagonal has too few right digits in a Gram matrix.
+  static constexpr double kDoubtfulPivot = 1e-9;
+
   // A coordinate on a smooth piece of the penalty.
   struct Member {
     Index at;          // its place in the model
@@ -38,8 +41,7 @@ class ActiveSet {
     Interval room;     // the piece
   };
 
-  void survey(const Penalty& penalty, double noise, std::vector<Member>& free,
-              std::vector<Member>& entering) const;
+  void survey(const Penalty& penalty, double noise);
   double propose(const Penalty& penalty, Budget& budget);
   std::vector<Member> align(const std::vector<Member>& free);
   std::vector<Member> append(const std::vector<Member>& added);
@@ -59,7 +61,7 @@ class ActiveSet {
   GramModel* model_;
   Cholesky<double> factor_;
   std::vector<Member> members_;          // in the factor's order
-  std::vector<Member> free_, entering_;  // kept for their memory
+  std::vector<Member> free_, entering_;  // as the last survey found them
 
   Vector coef_;  // runs ahead of the model's within a round
   // What rounding took from the last step. The correlations include it, or it would drown the faint pulls.

@@ -7,12 +7,6 @@ namespace {
 
 constexpr Index kMemory = 6;
 
-double step_alone(const Penalty& penalty, Index j, double from, double correlation, double curvature) {
-  // A column without spread leaves the penalty alone to decide.
-  const double step = curvature > 0 ? 1 / curvature : 1e300;
-  return penalty.prox(j, curvature > 0 ? from + correlation * step : from, step);
-}
-
 // The affine combination of the iterates (the columns) whose steps cancel best.
 Vector extrapolate(const Matrix& iterates, const Vector& metric, Team& team) {
   const Index size = iterates.cols() - 1;
@@ -84,7 +78,7 @@ double step_together(ColumnModel& model, const Penalty& penalty, double& share) 
     Vector target(count(start));
     double saved = 0;
     for (Index i = 0; i < count(start); ++i) {
-      target[i] = step_alone(penalty, columns[i], start[i], correlation[i], model.diagonal()[i] / share);
+      target[i] = penalty.step_alone(columns[i], start[i], correlation[i], model.diagonal()[i] / share);
       saved += penalty.value(columns[i], start[i]) - penalty.value(columns[i], target[i]);
     }
     const double promised = saved + correlation.dot(target - start);
@@ -111,7 +105,7 @@ Sweep sweep(Quadratic& model, const Penalty& penalty, Indices which) {
   for (const Index i : which) {
     if (++visited % 256 == 0) team.poll();
     const double old = model.coef()[i], curvature = model.diagonal()[i];
-    const double value = step_alone(penalty, columns[i], old, model.correlation(i), curvature);
+    const double value = penalty.step_alone(columns[i], old, model.correlation(i), curvature);
     if (value == old) continue;
     model.set(i, value);
     result.decrease += curvature * square(value - old) / 2;

@@ -214,13 +214,12 @@ class DualNewton {
     model_.coordinates().design().team().run_blocks(size, 256, work(size, 400), [&](Index begin, Index end) {
       for (Index i = begin; i < end; ++i) {
         const Index j = columns_[i];
-        // A column without spread leaves the penalty alone to decide.
-        const double curvature = model_.diagonal()[i], step = curvature > 0 ? reach_ / curvature : 1e300;
-        const double t = penalty_.prox(j, centre_[i] + (curvature > 0 ? step * correlation[i] : 0), step);
+        const double curvature = model_.diagonal()[i] / reach_;
+        const double t = penalty_.step_alone(j, centre_[i], correlation[i], curvature);
         const Interval slopes = penalty_.slopes(j, t);
         const bool held = curvature == 0 || slopes.low < slopes.high;
         coef_[i] = t;
-        response_[i] = held ? 0 : 1 / (1 / step + penalty_.curvature(j, t));
+        response_[i] = held ? 0 : 1 / (curvature + penalty_.curvature(j, t));
       }
     });
   }

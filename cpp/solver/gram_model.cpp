@@ -34,9 +34,7 @@ void GramModel::weighted_gram(const Vector& weights, Index known, MatrixSlot out
     narrow.setZero();
     design.add_gram(coordinates_->distinct_columns(), none, weights, known, narrow, Rounding::kShort);
     out.bottomRows(added) = narrow.bottomRows(added).cast<double>();
-    // Rounding may have scaled the column of ones.
-    if (const double squares = out(out.rows() - 1, out.rows() - 1); squares > 0)
-      out.bottomRows(1) *= std::sqrt(weights.sum() / squares);
+    finish_gram<double>(out, weights.sum(), false);
     out.diagonal().tail(added) *= 1 + 1e-5;
   } else {
     out.bottomRows(added).setZero();

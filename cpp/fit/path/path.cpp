@@ -30,7 +30,6 @@ class PathSolver {
 
   void run(const Vector& strengths, const Report& report) {
     plan(strengths);
-
     while (!tasks_.empty()) {
       const auto end = tasks_.begin() + batch_size();
       std::vector<Task> batch(std::make_move_iterator(tasks_.begin()), std::make_move_iterator(end));

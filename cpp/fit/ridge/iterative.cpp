@@ -73,7 +73,6 @@ class IterativeSolver {
   // The product with A + lam I, and its preconditioner.
   std::pair<LinearMap, LinearMap> maps(double lam) {
     const Index size = dual() ? data_.design.rows() : data_.design.cols();
-
     // Only a constant preconditioner keeps a primal solution in the span of the rows.
     // The dual one would cancel along a huge column.
     const bool constant =

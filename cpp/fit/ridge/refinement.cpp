@@ -89,8 +89,8 @@ bool RidgeRefinement::finish_unrefined(const Vector& norms) {
   const Matrix& coefs = steps_.values;
   RidgeSteps probe{probing_vector(count(norms), 0).cwiseProduct(norms), steps_.lams.head(1), {}, {}};
   inverse_.apply(probe);
-  const double root = std::sqrt(work(data_.design.rows())), usual = kEpsilon * (1 + root / 200);
-  const double worst = kEpsilon * (16 + root / 4), wanted = wanted_error(data_.design);
+  const double usual = kEpsilon * (1 + std::sqrt(work(data_.design.rows())) / 200);
+  const double worst = kEpsilon * sum_rounding(data_.design.rows()), wanted = wanted_error(data_.design);
   Vector objectives(count(tasks_));
   for (Index k = 0; k < count(tasks_); ++k) {
     const double squares = losses_[k] + coefs.col(k).cwiseProduct(norms).squaredNorm();
@@ -241,7 +241,7 @@ bool RidgeRefinement::certify() {
         found = {found.objective, gap, Proof::kDualityGap, true};
     }
     // The rank was decided up to the rounding of X's own values, which large means make coarser than Z's.
-    if (!certificates_[k].holds && inverse_.name == std::string_view("qr"))
+    if (!certificates_[k].holds && inverse_.decides_rank)
       certificates_[k] =
           certify_with(norms + std::sqrt(system_.total_weight()) * data_.design.shift().cwiseAbs());
   });

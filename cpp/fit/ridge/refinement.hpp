@@ -43,7 +43,6 @@ class RidgeRefinement {
   bool finish_unrefined(const Vector& norms);
   void refine_iteratively();
   void evaluate();
-
   void find_steps();
   Matrix coefficient_steps(bool and_correlations);
   bool certify();

@@ -14,7 +14,6 @@ IndexList find_heavy_columns(RidgeSystem& system, double least) {
   const Design& design = system.data().design;
   const Eigen::ArrayXd sizes = column_sizes(system);
   IndexList heavy;
-
   std::ranges::copy_if(design.all(), std::back_inserter(heavy), [&](Index j) { return sizes[j] > least; });
   // A solve with their factor must cost less than a product does.
   const double most =

@@ -49,6 +49,10 @@ std::function<void(RidgeSteps&)> through_spectrum(Matrix outer, Banded t, bool w
   };
 }
 
+RidgeInverse by_qr(std::function<void(RidgeSteps&)> apply) {
+  return {.apply = std::move(apply), .name = "qr", .decides_rank = true};
+}
+
 }  // namespace
 
 RidgeSystem::RidgeSystem(RidgeData data, Vector target)
@@ -215,7 +219,7 @@ RidgeInverse RidgeSystem::spectral(double weakest, double strongest) {
   // Refinement makes up for a lam that is far below every eigenvalue, so R alone will do.
   if (strongest * data_.penalties.dot(outer.rowwise().squaredNorm()) < 1e-4) {
     const Banded large{Vector::Constant(rank, 1e20 * strongest), Matrix(0, rank)};
-    return {through_spectrum(std::move(outer), large, true, team), "qr"};
+    return by_qr(through_spectrum(std::move(outer), large, true, team));
   }
   const RowSpectrum spectrum = tall().of_rows(weakest, Detail::kBanded);
   return {through_spectrum(product(outer, spectrum.basis, team), spectrum.t, true, team), "svd"};
@@ -243,7 +247,7 @@ RidgeInverse RidgeSystem::orthogonal(double lam) {
     return std::make_shared<Householder>(std::move(both), 0, team);
   };
   const auto inverse = [&](const auto& solve) -> RidgeInverse {
-    return {[=, &team](RidgeSteps& steps) { solve_each(steps, work(size, rank), team, solve); }, "qr"};
+    return by_qr([=, &team](RidgeSteps& steps) { solve_each(steps, work(size, rank), team, solve); });
   };
   if (rank == size) {
     return inverse([normal = stacked(*rows_, data_.penalties)](VectorSlot x, double /*lam*/) {

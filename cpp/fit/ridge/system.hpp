@@ -22,12 +22,8 @@ struct RidgeSteps {
 };
 
 struct RidgeInverse {
-  enum class Kind : std::uint8_t {
-    kCoarse,
-    kFine,
-    kIterative,
-    kNone
-  };  // kNone only checks the caller's start
+  // kNone only checks the caller's start.
+  enum class Kind : std::uint8_t { kCoarse, kFine, kIterative, kNone };
 
   std::function<void(RidgeSteps&)> apply;  // empty if the method is too coarse for this matrix
   const char* name = "";
@@ -36,6 +32,7 @@ struct RidgeInverse {
   IndexList direct_columns = {};         // in the dual form, those whose steps cannot be read from Z' values
   std::function<double()> freedom = {};  // set where the method has it at about the cost of its factor
   bool of_exact_gram = false;            // the primal matrix was factored as it is, in double precision
+  bool decides_rank = false;             // it leaves out what rounding of X's own values could explain
 };
 
 class RidgeSystem {
@@ -68,7 +65,6 @@ class RidgeSystem {
 
  private:
   Rounding rounding() const;
-
   template <class S>
   void dual_gram(Eigen::Ref<MatrixOf<S>> out);
   RidgeInverse with_heavy_columns(RidgeInverse light, double lam);

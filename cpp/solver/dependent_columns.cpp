@@ -1,0 +1,102 @@
+// The active set's treatment of a column that seems to depend on its members.
+#include <cmath>
+
+#include "solver/active_set.hpp"
+
+namespace proxfit {
+
+// The pivot that `member` would have. Also gives its row of the factor, and the members' share of the
+// direction that moves it by 1 at the least curvature.
+ActiveSet::Pivot ActiveSet::measure_pivot(const Member& member, Vector& row, Vector& direction) const {
+  const Index size = count(members_);
+  const Vector& diagonal = model_->diagonal();
+  row.resize(size);
+  for (Index k = 0; k < size; ++k) row[k] = model_->matrix()(members_[k].at, member.at);
+  factor_.solve_lower(row);
+  double pivot = diagonal[member.at] + member.curvature - row.squaredNorm();
+  direction = -row;
+  factor_.solve_upper(direction);
+  const Coordinates& coordinates = model_->coordinates();
+  const Index rank =
+      (coordinates.design().rows() - (model_->hessian().centred() ? 1 : 0)) * coordinates.outputs();
+  const auto flat = [](const Member& other) { return other.curvature == 0; };
+  const bool surplus = size >= rank && flat(member) && std::ranges::all_of(members_, flat);
+  if (surplus && least_pivot() >= kDoubtfulPivot) return {0, false};
+  const auto magnitude = [&] {
+    double sum = std::sqrt(diagonal[member.at]);
+    for (Index k = 0; k < size; ++k) sum += std::abs(direction[k]) * std::sqrt(diagonal[members_[k].at]);
+    return sum;
+  };
+  if (!surplus && pivot > std::max(1e-11, 1e-22 / least_pivot()) * square(magnitude())) return {pivot, true};
+
+  // The columns themselves hold twice the digits that their Gram matrix does.
+  for (int round = 0;; ++round) {
+    Vector move = Vector::Zero(coordinates.size());
+    move[member.at] = 1;
+    double penalized = member.curvature;
+    for (Index k = 0; k < size; ++k) {
+      const double share = square(direction[k]) * diagonal[members_[k].at];
+      if (round == 0 && share < 1e-22 * diagonal[member.at]) direction[k] = 0;
+      move[members_[k].at] = direction[k];
+      penalized += members_[k].curvature * square(direction[k]);
+    }
+    const Hessian::Move seen = model_->hessian().move(coordinates, move, 2);
+    // What is left may be only the rounding of X's own values, which large means make coarser than Z's.
+    const double stored = std::sqrt(model_->hessian().rows().diagonal.sum()) *
+                          coordinates.design().shift()(coordinates.columns()).cwiseAbs().dot(move.cwiseAbs());
+    const double floor = square(kEpsilon * (256 * magnitude() + stored));
+    if (seen.energy + penalized <= floor || round == 8) return {seen.energy + penalized, false};
+    const Vector slope = coordinates.correlate(seen.weighed);
+    Vector error(size);
+    for (Index k = 0; k < size; ++k) error[k] = slope[members_[k].at] + members_[k].curvature * direction[k];
+    factor_.solve_lower(error);
+    const double excess = error.squaredNorm();
+    pivot = seen.energy + penalized - excess;
+    factor_.solve_upper(error);
+    direction -= error;
+    if (!surplus && pivot > std::max(floor, round >= 2 ? excess : 100 * excess)) {
+      const auto lower = factor_.lower();
+      for (Index k = 0; k < size; ++k) row[k] = -lower.col(k).tail(size - k).dot(direction.tail(size - k));
+      return {pivot, true};
+    }
+  }
+}
+
+// Along a dependent column the objective is linear, so it is followed downhill until some coordinate meets a
+// kink and leaves. Returns the fall in the objective.
+double ActiveSet::admit_dependent(Member member, double noise) {
+  double decrease = 0;
+  for (Vector row, direction;;) {
+    model_->coordinates().design().team().poll();
+    const Pivot pivot = measure_pivot(member, row, direction);
+    const Index size = count(members_);
+    if (pivot.real) {
+      factor_.grow(1).row(size) << row.transpose(), std::sqrt(pivot.squared);
+      members_.push_back(member);
+      return decrease;
+    }
+    double pull = member.pull, doubt = std::sqrt(model_->diagonal()[member.at]);
+    for (Index k = 0; k < size; ++k) {
+      pull += direction[k] * members_[k].pull;
+      doubt += std::abs(direction[k]) * std::sqrt(model_->diagonal()[members_[k].at]);
+    }
+    double& t = coef_[member.at];
+    // Where it makes no difference, the newcomer goes back to its nearer kink, unless that is a lone bound
+    // away from zero, which would drive the others ever further.
+    const bool up = std::abs(pull) > noise * doubt ? pull > 0 : member.room.high - t < t - member.room.low;
+    const double edge = up ? member.room.high : member.room.low, sign = up ? 1 : -1;
+    if (edge != 0 && std::isinf(member.room.high - member.room.low) && std::abs(pull) <= noise * doubt)
+      return decrease;
+    direction *= sign;
+    const auto [length, blocker] = longest_step(direction, std::abs(edge - t));
+    // Over a long enough way, even a curvature at rounding level undoes the gain.
+    if (std::isinf(length) || length * pivot.squared > 2 * std::max(sign * pull, noise * doubt))
+      return decrease;
+    advance(direction, length, blocker);
+    t = blocker < 0 ? edge : member.room.clamp(t + sign * length);
+    decrease += std::max(sign * pull * length, 0.0);
+    if (blocker < 0) return decrease;
+  }
+}
+
+}  // namespace proxfit
