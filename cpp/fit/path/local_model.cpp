@@ -60,7 +60,7 @@ bool LocalModel::prefers_gram(bool smooth, bool rough) const {
   const Design& design = coordinates_->design();
   const auto size = work(coordinates_->size());
   if (size > kLargestModelGram) return false;
-  if (by_products()) return slow_by_columns_ || gram_cost() < (smooth ? 150 : 80);
+  if (by_products()) return size <= 256 || slow_by_columns_ || gram_cost() < (smooth ? 150 : 80);
   if (!smooth && size < work(2, design.rows()) && !design.contiguous(coordinates_->columns())) return true;
   if (rough && size > 2500) return false;
   if (slow_by_columns_) return true;
@@ -75,8 +75,8 @@ bool LocalModel::prefers_gram(bool smooth, bool rough) const {
 // Under a ridge term the support can far outnumber the rows, and Newton steps are then cheaper in those.
 bool LocalModel::prefers_rows(const Penalty& penalty) const {
   const Design& design = coordinates_->design();
-  return penalty.has_ridge() && !penalty.smooth() && loss_->outputs() == 1 && !design.sparse() &&
-         coordinates_->size() > std::max<Index>(2 * design.rows(), 600);
+  return penalty.has_ridge() && !penalty.smooth() && !slow_by_columns_ && loss_->outputs() == 1 &&
+         !design.sparse() && coordinates_->size() > std::max<Index>(2 * design.rows(), 600);
 }
 
 bool LocalModel::prefers_gram(const Penalty& penalty, bool rough) const {
@@ -121,23 +121,15 @@ void LocalModel::follow(const IndexList& kept) {
 
 double LocalModel::minimize(const Point& from, bool evaluated, const Penalty& penalty, Goal goal,
                             Budget& budget) {
-  if (penalty.shape() == Shape::kCurved || (columns_ && prefers_rows(penalty))) {
+  if (penalty.shape() == Shape::kCurved) {
     if (gram_ || evaluated) quadratic().anchor(from.coef, from.correlation, from.loss.residual);
-    if (evaluated && penalty.has_ridge()) {
-      const Certificate start = certify(from, penalty, from.coef, from.correlation, goal.tol);
-      if (start.holds && start.proof == Proof::kDualityGap) {
-        budget.spend(from.coef);
-        return 0;
-      }
-    }
-    return minimize_by_dual(quadratic(), penalty, budget, [&](const Vector& coef, const Vector& correlation) {
-      return certify(from, penalty, coef, correlation, goal.tol).holds;
-    });
+    return solve_dual(from, penalty, goal.tol, budget);
   }
   double decrease = 0;
   if (columns_) {
     if (evaluated) columns_->anchor(from.coef, from.correlation, from.loss.residual);
-    decrease = descend_by_columns(from, penalty, goal, budget);
+    decrease = prefers_rows(penalty) ? solve_in_rows(from, penalty, goal.tol, budget)
+                                     : descend_by_columns(from, penalty, goal, budget);
     if (!slow_by_columns_ || !prefers_gram(false, false)) return decrease;
     const Vector reached = columns_->coef(), correlation = columns_->correlations();
     columns_.reset();
@@ -156,6 +148,24 @@ double LocalModel::minimize(const Point& from, bool evaluated, const Penalty& pe
   const double gain = active_set_->minimize(penalty, 4 * kEpsilon * length, budget,
                                             goal.forecast != nullptr ? &goal.forecast->correlation : nullptr);
   return decrease + gain;
+}
+
+double LocalModel::solve_dual(const Point& from, const Penalty& penalty, double tol, Budget& budget) {
+  return minimize_by_dual(quadratic(), penalty, budget, [&](const Vector& coef, const Vector& correlation) {
+    return certify(from, penalty, coef, correlation, tol).holds;
+  });
+}
+
+double LocalModel::solve_in_rows(const Point& from, const Penalty& penalty, double tol, Budget& budget) {
+  const Certificate start = certify(from, penalty, from.coef, from.correlation, tol);
+  if (start.holds && start.proof == Proof::kDualityGap) {
+    budget.spend(from.coef);
+    return 0;
+  }
+  const double decrease = solve_dual(from, penalty, tol, budget);
+  slow_by_columns_ = loss_->quadratic() && coordinates_->size() <= kLargestModelGram &&
+                     certifier_->nearly_interpolates(start.objective - decrease);
+  return decrease;
 }
 
 double LocalModel::sweep_roughly(const Penalty& penalty, double share, Budget& budget) {

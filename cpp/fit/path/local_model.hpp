@@ -74,6 +74,8 @@ class LocalModel {
   double factor_cost() const;
   Certificate certify(const Point& from, const Penalty& penalty, const Vector& coef,
                       const Vector& correlation, double tol) const;
+  double solve_dual(const Point& from, const Penalty& penalty, double tol, Budget& budget);
+  double solve_in_rows(const Point& from, const Penalty& penalty, double tol, Budget& budget);
   double sweep_roughly(const Penalty& penalty, double share, Budget& budget);
   double descend_by_columns(const Point& from, const Penalty& penalty, Goal goal, Budget& budget);
 
