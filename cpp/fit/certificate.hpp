@@ -51,8 +51,6 @@ class Certifier {
   // no more than the rounding in its residual.
   bool nearly_exact(double objective) const;
   bool only_rounding(double objective, Indices columns, const Vector& coef) const;
-  // An iteration that ends this near to an exact fit cannot tell how much nearer it could get.
-  bool nearly_interpolates(double objective) const { return objective <= 1e-10 * square(response_size_); }
 
  private:
   double max_curvature_, response_size_, rounding_;

@@ -80,3 +80,14 @@ def test_a_huge_row_on_the_right_side_changes_nothing(size, rng):
     plain = proxfit.solve(X, y, **options)
     extended = proxfit.solve(np.vstack([X, size * plain.coef]), np.append(y, True), **options)
     np.testing.assert_allclose(extended.coef, plain.coef, rtol=1e-5)
+
+
+@pytest.mark.parametrize("lam", [1e-5, 1e-9])
+def test_a_faint_ridge_term_on_wide_data_with_bounds(lam, rng):
+    X, y = rng.standard_normal((30, 900)), rng.standard_normal(30)
+    fit = proxfit.ridge(X, y, lam, penalty_factor=np.arange(900) >= 5, bounds=(-1e3, 1e3))
+    rest = np.linalg.svd(X[:, :5])[0][:, 5:].T
+    Z, target = rest @ X[:, 5:], rest @ y
+    optimum = lam * target @ np.linalg.solve(Z @ Z.T + lam * np.eye(25), target)
+    assert fit.objective == pytest.approx(optimum, rel=1e-9, abs=0)
+    assert fit.gap <= 1e-6 * optimum

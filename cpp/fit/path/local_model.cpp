@@ -163,8 +163,11 @@ double LocalModel::solve_in_rows(const Point& from, const Penalty& penalty, doub
     return 0;
   }
   const double decrease = solve_dual(from, penalty, tol, budget);
-  slow_by_columns_ = loss_->quadratic() && coordinates_->size() <= kLargestModelGram &&
-                     certifier_->nearly_interpolates(start.objective - decrease);
+  // Under a faint ridge term, backward error hides more than the exact finish would leave.
+  slow_by_columns_ =
+      loss_->quadratic() && coordinates_->size() <= kLargestModelGram &&
+      start.objective - decrease <= 1e-6 * square(loss_->response_size()) &&
+      certify(from, penalty, columns_->coef(), columns_->correlations(), tol).proof != Proof::kDualityGap;
   return decrease;
 }
 

@@ -55,6 +55,7 @@ class LocalModel {
   void build(const LossPoint& at, double damping, bool gram, bool coarse);
   bool prefers_coarse() const;
   void require_precision() { precise_ = true; }
+  void give_up_iterating() { slow_by_columns_ = true; }
   void drop();
   // Follows the coordinates after they became those at the increasing places `kept`, and then new ones.
   void follow(const IndexList& kept);

@@ -248,8 +248,9 @@ class PathSolver {
       task.least_objective = std::min(task.least_objective, certificate.objective);
       return false;
     }
+    // An iteration that ends near interpolation cannot tell how much nearer it could get.
     if (certificate.proof == Proof::kBackwardError && loss_.quadratic() && !task.outcome.exact &&
-        certifier_->nearly_interpolates(certificate.objective))
+        certificate.objective <= 1e-10 * square(loss_.response_size()))
       certificate.gap = certificate.objective;
     report(task.place, finish(task, b, std::move(coef), certificate));
     return true;

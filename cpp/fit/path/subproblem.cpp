@@ -127,6 +127,7 @@ Subproblem::Outcome Subproblem::newton(const Penalty& penalty, double tol, bool 
     last = std::min(last, objective);
 
     if (steps == 30) model_.require_precision();
+    if (idle > 2) model_.give_up_iterating();
     if (idle > 1 || (small && certificate.holds)) ask_for_true_step();
     // The model is solved only as far as it can be trusted.
     const double share = std::clamp(std::sqrt(decrease / objective) / 10, 1e-5, 0.01);
