@@ -1,8 +1,10 @@
 // Compressed sparse columns. Only a column that is nearly full can have a mean that dwarfs its spread, so
 // only those are shifted, in a copy.
+#include <optional>
 #include <unordered_map>
 
 #include "design/design.hpp"
+#include "design/short_columns.hpp"
 #include "linalg/integers.hpp"
 #include "runtime/buffer.hpp"
 
@@ -63,7 +65,16 @@ class SparseDesign final : public Design {
     return work(total);
   }
 
+  void keep_close(Indices columns) const override {
+    short_.reset();
+    if (count(columns) > cols() / 2 && count(columns) < Index{1} << 31 &&
+        entries(columns) < work(8, count(columns)))
+      short_.emplace(*this, columns);
+  }
+
   void multiply(Indices columns, MatrixView coefs, MatrixSlot out) const override {
+    if (coefs.cols() == 1 && short_ && short_->holds(columns))
+      return short_->multiply(coefs.col(0), out.col(0));
     const double stored = entries(columns);
     if (coefs.cols() == 1 && stored < work(stored > work(16, rows()) ? 2048 : 64, count(columns)))
       return multiply_short(columns, coefs.col(0), out.col(0));
@@ -111,6 +122,7 @@ class SparseDesign final : public Design {
 
   void correlate(Indices columns, MatrixView values, MatrixSlot out) const override {
     if (values.cols() == 1) {
+      if (short_ && short_->holds(columns)) return short_->correlate(values.col(0), out.col(0));
       const double* v = values.data();
       return for_columns(columns,
                          [&](Index k, SparseColumn z) { out(k, 0) = z.dot([&](Index i) { return v[i]; }); });
@@ -376,6 +388,7 @@ class SparseDesign final : public Design {
   std::unordered_map<Index, Vector> shifted_;
   std::vector<RowIndex> every_row_;
   mutable Buffer<Bundle> bundles_;
+  mutable std::optional<ShortColumns> short_;
 };
 
 }  // namespace

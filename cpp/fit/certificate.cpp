@@ -15,29 +15,37 @@ double shrink_into(Interval range, double u, double scale) {
   return nearest == u ? scale : std::min(scale, std::max(nearest / u, 0.0) * (1 - kEpsilon));
 }
 
+// A gap within `aim.low` needs no better dual point, and one beyond `aim.high` is not summed to its end.
 template <class Terms>
 double gap_under(const Terms& penalty, Indices columns, const Vector& coef, const Vector& correlation,
-                 const LossValue& loss, double enough) {
+                 const LossValue& loss, Interval aim) {
   const auto gap_at = [&](double scale) {
     double gap = scale < 1 ? std::min(square(1 - scale) * loss.shrink_cost, (1 - scale) * loss.value) : 0;
-    for (Index i = 0; i < count(coef); ++i) gap += penalty.slack(columns[i], coef[i], scale * correlation[i]);
+    for (Index i = 0; i < count(coef) && gap <= aim.high; ++i)
+      gap += penalty.slack(columns[i], coef[i], scale * correlation[i]);
     return gap;
   };
-  double feasible = 1, thresholded = 1;
-  for (Index i = 0; i < count(coef); ++i)
-    feasible = shrink_into(penalty.dual_domain(columns[i]), correlation[i], feasible);
+  const auto largest_scale = [&](const auto& range_of) {
+    if (penalty.terms().uniform() && count(coef) > 0)
+      return shrink_into(range_of(0), correlation.minCoeff(),
+                         shrink_into(range_of(0), correlation.maxCoeff(), 1));
+    double scale = 1;
+    for (Index i = 0; i < count(coef); ++i) scale = shrink_into(range_of(columns[i]), correlation[i], scale);
+    return scale;
+  };
+  const double feasible = largest_scale([&](Index j) { return penalty.dual_domain(j); });
   const double gap = gap_at(feasible);
-  if (gap <= enough) return gap;
+  if (gap <= aim.low) return gap;
   // Where the conjugate is finite but steep, as under a tiny ridge term, it is better to shrink further.
-  for (Index i = 0; i < count(coef); ++i)
-    thresholded = shrink_into(penalty.slopes(columns[i], 0), correlation[i], thresholded);
-  return thresholded < feasible ? std::min(gap, gap_at(thresholded)) : gap;
+  const double thresholded = largest_scale([&](Index j) { return penalty.slopes(j, 0); });
+  const bool helps = thresholded < feasible && (thresholded > 0 || penalty.terms().bounded());
+  return helps ? std::min(gap, gap_at(thresholded)) : gap;
 }
 
 double duality_gap(const Penalty& penalty, Indices columns, const Vector& coef, const Vector& correlation,
-                   const LossValue& loss, double enough) {
+                   const LossValue& loss, Interval aim) {
   return with_known_type(
-      penalty, [&](const auto& known) { return gap_under(known, columns, coef, correlation, loss, enough); });
+      penalty, [&](const auto& known) { return gap_under(known, columns, coef, correlation, loss, aim); });
 }
 
 }  // namespace
@@ -75,14 +83,17 @@ Certificate Certifier::certify(const Penalty& penalty, Indices all_columns, cons
       correlation[kept++] = c;
     }
   });
+  columns.resize(kept);
   coef.conservativeResize(kept);
+  correlation.conservativeResize(kept);
   const double objective = loss.value + penalty.total(columns, coef);
   const double blur = this->blur(columns, coef);
   const double doubt =
       std::min(std::sqrt(2 * max_curvature_ * loss.value) * blur + max_curvature_ * square(blur), objective);
 
   const double gap =
-      std::min(duality_gap(penalty, columns, coef, correlation, loss, tol * objective) + doubt, objective);
+      std::min(duality_gap(penalty, columns, coef, correlation, loss, {tol * objective, objective}) + doubt,
+               objective);
   if (gap <= tol * objective) return {objective, gap, Proof::kDualityGap, true};
   const double noise = std::clamp(rounding_ * blur, kExactFit * response_size_, 1e-7 * response_size_);
   if (leeway.exact_fit && objective <= square(noise))
@@ -92,13 +103,15 @@ Certificate Certifier::certify(const Penalty& penalty, Indices all_columns, cons
   Vector nearby = correlation;
   const double share =
       rounding_ * max_curvature_ * blur + leeway.coarseness * std::sqrt(2 * max_curvature_ * loss.value);
-  for (Index i = 0; i < count(coef); ++i) {
-    const double error = share * norms_[columns[i]];
-    const Interval reachable{nearby[i] - error, nearby[i] + error};
-    nearby[i] = reachable.clamp(penalty.slopes(columns[i], coef[i]).clamp(nearby[i]));
-  }
+  with_known_type(penalty, [&](const auto& known) {
+    for (Index i = 0; i < count(coef); ++i) {
+      const double error = share * norms_[columns[i]];
+      const Interval reachable{nearby[i] - error, nearby[i] + error};
+      nearby[i] = reachable.clamp(known.slopes(columns[i], coef[i]).clamp(nearby[i]));
+    }
+  });
   const double least = std::max(tol, 16 * kEpsilon) * objective;
-  const double nearby_gap = duality_gap(penalty, columns, coef, nearby, loss, least);
+  const double nearby_gap = duality_gap(penalty, columns, coef, nearby, loss, {least, least});
   if (nearby_gap <= least)
     return {objective, std::min(nearby_gap + doubt, gap), Proof::kBackwardError, true, gap};
   return {objective, gap, Proof::kDualityGap, false};

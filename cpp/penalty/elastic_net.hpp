@@ -32,7 +32,10 @@ class ElasticNet final : public Penalty {
 
   Interval slopes(Index j, double t) const override {
     const double kink = l1(j), smooth_part = 2 * l2(j) * t;
-    return terms_.slopes(j, t, {smooth_part + (t > 0 ? kink : -kink), smooth_part + (t < 0 ? -kink : kink)});
+    const double signed_kink = std::copysign(kink, t);  // a branch on the sign would be mispredicted
+    return terms_.slopes(
+        j, t,
+        t == 0 ? Interval{-kink, kink} : Interval{smooth_part + signed_kink, smooth_part + signed_kink});
   }
 
   double curvature(Index j, double /*t*/) const override { return 2 * l2(j); }

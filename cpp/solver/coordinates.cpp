@@ -24,6 +24,8 @@ std::pair<IndexList, IndexList> Coordinates::of_output(Index k) const {
 }
 
 void Coordinates::multiply(MatrixView coefs, MatrixSlot out) const {
+  if (outputs_ == 1 && (coefs.array() != 0).count() * 10 > coefs.size() * 9)
+    return design_->multiply(ids_, coefs, out);
   // Only the columns with a non-zero coefficient are read.
   IndexList used, row_of(distinct_columns().size(), -1);
   for (Index b = 0; b < coefs.cols(); ++b) {

@@ -294,3 +294,14 @@ def test_many_classes(shape, common, penalty, rng):
     assert np.abs(residual.sum(axis=0)).max() < 1e-9 * len(y)
     assert fit.objective == pytest.approx(objective, rel=1e-12)
     assert objective - (special.entr(labels - residual).sum() - conjugate) <= 1e-6 * objective
+
+
+@pytest.mark.parametrize("l1", [0, 0.001])
+def test_logistic_regression_on_many_short_columns(l1, rng):
+    X = sparse.random_array((2000, 30_000), density=0.0015, format="csc", random_state=rng)
+    X = sparse.hstack([X, 50 + rng.random((2000, 1))], format="csc")
+    y = (rng.random(2000) < 0.3) * 1.0
+    fit = proxfit.solve(X, y, ElasticNet(l1, 0.5), loss="logistic", fit_intercept=True)
+    objective, gap = logistic_gap(X, y, fit.coef, fit.intercept, l1, 0.5)
+    assert fit.objective == pytest.approx(objective, rel=1e-12)
+    assert gap <= 1e-6 * objective
