@@ -82,7 +82,7 @@ class RidgeSolver {
     if (weakest == 0 || (design_.sparse() ? affordable < 60 : entries_ < 4e6)) return;
     if (!design_.sparse()) {
       if (lams == 1 && system_.wide() && try_sketch(tasks, affordable)) return;
-      if (affordable < 1.3 * fewest_steps(1e-14)) return;
+      if (affordable < 2 * fewest_steps(1e-14)) return;  // a factor gives more digits
     }
     const Index limit = std::min(problem_.settings.max_iter, static_cast<Index>(affordable));
     attempt(iterative_inverse(system_, {problem_.settings.tol, limit, true}), tasks, false);
