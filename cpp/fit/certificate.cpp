@@ -77,10 +77,10 @@ Certificate Certifier::certify(const Penalty& penalty, Indices all_columns, cons
   with_known_type(penalty, [&](const auto& known) {
     for (Index i = 0; i < count(all_coef); ++i) {
       const double c = all_correlation[i];
-      if (all_coef[i] == 0 && known.slopes(all_columns[i], 0).clamp(c) == c) continue;
       columns[kept] = all_columns[i];
       coef[kept] = all_coef[i];
-      correlation[kept++] = c;
+      correlation[kept] = c;
+      kept += std::abs(all_coef[i]) + std::abs(known.slopes(all_columns[i], 0).clamp(c) - c) != 0 ? 1 : 0;
     }
   });
   columns.resize(kept);

@@ -204,30 +204,50 @@ void Cholesky<S>::solve_upper(Eigen::Ref<VectorOf<S>> x) const {
   }
 }
 
-// inverse(A)(j, j) is the squared norm of column j of inverse(L). A panel of those columns is solved at once.
+// Finishes the columns [top, top + kStrip) of `panel` times the inverse of L' from row `first` on. `strip`
+// holds those rows of L, packed.
+template <class S>
+void Cholesky<S>::solve_strip(Panel& panel, Index first, Index top, const S* strip) const {
+  const simd::Tile<S, 3> known(panel.data(), kPanel<S>, strip, kStrip, top);
+  simd::unroll<kStrip>([&](auto c) {
+    const Index i = top + c;
+    if (i >= panel.cols()) return;
+    simd::unroll<3>([&](auto v) {
+      S* out = &panel(v * kLanes<S>, i);
+      auto rest = simd::psub(simd::load<S>(out), known.sums[c][v]);
+      for (Index k = top; k < i; ++k) {
+        rest = simd::pmadd(simd::load<S>(&panel(v * kLanes<S>, k)),
+                           simd::broadcast<S>(-*at(first + i, first + k)), rest);
+      }
+      simd::pstoreu(out, simd::pmul(rest, simd::broadcast<S>(1 / *at(first + i, first + i))));
+    });
+  });
+}
+
+// inverse(A)(j, j) is the squared norm of column j of inverse(L). Several panels of those columns are solved
+// at once, since reading L by rows is slow.
 template <class S>
 double Cholesky<S>::inverse_trace(const Vector& weights, Team& team) const {
   Vector norms(size_);
-  team.run_blocks(size_, kPanel<S>, work(size_, size_, size_) / 64, [&](Index first, Index last) {
-    Eigen::Matrix<S, kPanel<S>, Eigen::Dynamic> rows(kPanel<S>, size_ - first);
-    rows.setIdentity();
-    for (Index top = 0; top < rows.cols(); top += kStrip) {
-      const simd::Tile<S, 3> known(rows.data(), kPanel<S>, at(first + top, first), stride_, top);
-      for (Index i = top; i < std::min<Index>(top + kStrip, rows.cols()); ++i) {
-        for (int v = 0; v < 3; ++v) {
-          S* out = &rows(v * kLanes<S>, i);
-          auto rest = simd::psub(simd::load<S>(out), known.sums[i - top][v]);
-          for (Index k = top; k < i; ++k) {
-            rest = simd::pmadd(simd::load<S>(&rows(v * kLanes<S>, k)),
-                               simd::broadcast<S>(-*at(first + i, first + k)), rest);
-          }
-          simd::pstoreu(out, simd::pmul(rest, simd::broadcast<S>(1 / *at(first + i, first + i))));
-        }
-      }
+  const Index block = kPanel<S> * std::clamp<Index>(size_ / (8 * kPanel<S>), 1, 8);
+  team.run_blocks(size_, block, work(size_, size_, size_) / 64, [&](Index first, Index last) {
+    std::vector<Panel> panels;
+    for (Index j = first; j < last; j += kPanel<S>)
+      panels.emplace_back(Panel::Identity(kPanel<S>, size_ - j));
+    const Buffer<S> strip(kStrip * size_);
+    for (Index top = first; top < size_; top += kStrip) {
+      for (Index k = first; k < top; ++k)
+        std::memcpy(strip.data() + k * kStrip, at(top, k), sizeof(S) * kStrip);
+      for (Index j = first; j < last && j <= top; j += kPanel<S>)
+        solve_strip(panels[(j - first) / kPanel<S>], j, top - j, strip.data() + j * kStrip);
     }
-    Eigen::Array<double, kPanel<S>, 1> sums = Eigen::Array<double, kPanel<S>, 1>::Zero();
-    for (const auto& row : rows.colwise()) sums += row.template cast<double>().array().square();
-    norms.segment(first, last - first) = sums.head(last - first);
+    for (Index j = first; j < last; j += kPanel<S>) {
+      Eigen::Array<double, kPanel<S>, 1> sums = Eigen::Array<double, kPanel<S>, 1>::Zero();
+      for (const auto& row : panels[(j - first) / kPanel<S>].colwise())
+        sums += row.template cast<double>().array().square();
+      const Index width = std::min(kPanel<S>, last - j);
+      norms.segment(j, width) = sums.head(width);
+    }
   });
   return weights.dot(norms);
 }

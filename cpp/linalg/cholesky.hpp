@@ -40,6 +40,10 @@ class Cholesky {
   double inverse_trace(const Vector& weights, Team& team) const;
 
  private:
+  using Panel = Eigen::Matrix<S, simd::kPanel<S>, Eigen::Dynamic>;
+  static_assert(simd::kPanel<S> % simd::kStrip == 0);
+
+  void solve_strip(Panel& panel, Index first, Index top, const S* strip) const;
   S* at(Index row, Index col) const { return memory_.data() + row + col * stride_; }
   template <int V>
   void factor_tile(Index top, Index bottom, Index left, Index right, const S* floors);

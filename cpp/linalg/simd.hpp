@@ -66,7 +66,7 @@ struct Tile {
   Packet<S> sums[kStrip][V];
 
   EIGEN_ALWAYS_INLINE Tile(const S* a, Index a_step, const S* b, Index b_step, Index depth) {
-    unroll<kStrip * V>([&](auto i) { sums[i / V][i % V] = broadcast<S>(0); });
+    Packet<S> even[kStrip][V]{};  // a member might not be kept in registers
     const auto add_row = [&](Packet<S>(&to)[kStrip][V]) {
       Packet<S> left[V];
       unroll<V>([&](auto v) { left[v] = load<S>(a + v * kLanes<S>); });
@@ -81,12 +81,13 @@ struct Tile {
     if constexpr (kStrip * V <= 4) {
       Packet<S> odd[kStrip][V]{};
       for (; depth > 1; depth -= 2) {
-        add_row(sums);
+        add_row(even);
         add_row(odd);
       }
-      unroll<kStrip * V>([&](auto i) { sums[i / V][i % V] = padd(sums[i / V][i % V], odd[i / V][i % V]); });
+      unroll<kStrip * V>([&](auto i) { even[i / V][i % V] = padd(even[i / V][i % V], odd[i / V][i % V]); });
     }
-    for (; depth > 0; --depth) add_row(sums);
+    for (; depth > 0; --depth) add_row(even);
+    unroll<kStrip * V>([&](auto i) { sums[i / V][i % V] = even[i / V][i % V]; });
   }
 };
 

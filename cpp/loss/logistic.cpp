@@ -96,9 +96,7 @@ class LogisticLoss final : public Loss {
       auto wrong = part(point.probability.col(0));
       wrong = odds * right;
       part(point.residual.col(0)) = w * sign * wrong;
-      // The second term restores what rounding 1 + odds loses; Eigen's log1p is not vectorized.
-      const auto losses =
-          (1 + odds).log() + (odds - ((1 + odds) - 1)) * right + (against - kLargestExponent).max(0);
+      const Block losses = log_one_plus(odds) + (against - kLargestExponent).max(0);
       return {(w * losses).sum(), (w * odds).sum(), part(point.residual.col(0)).sum(),
               (w * wrong * right).sum()};
     });

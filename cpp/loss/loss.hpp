@@ -60,6 +60,12 @@ class Loss {
   Observations data_;
 };
 
+// Eigen's log1p is not vectorized. The second term restores what rounding 1 + x loses.
+template <class Values>
+Values log_one_plus(const Values& x) {
+  return (1 + x).log() + (x - ((1 + x) - 1)) / (1 + x);
+}
+
 // sum of w (y - eta)^2
 std::unique_ptr<Loss> make_squared_loss(Observations data);
 // sum of w log(1 + exp(-sign * eta)), where sign = 2y - 1

@@ -8,6 +8,8 @@ namespace proxfit {
 namespace {
 
 using Array = Eigen::ArrayXd;
+constexpr Index kRows = 512;
+using Rows = Eigen::Array<double, Eigen::Dynamic, 1, 0, kRows, 1>;
 
 class MultinomialLoss final : public Loss {
  public:
@@ -47,9 +49,10 @@ class MultinomialLoss final : public Loss {
   // Damping moves each row's probabilities towards its label and, by less, towards uniform.
   Curvature curvature(const LossPoint& point, double damping) const override {
     const double flatten = square(damping) / 4;
-    Eigen::ArrayXXd p = point.probability.array() * (1 - damping / 2 - flatten) + flatten / work(outputs());
+    Matrix p = point.probability.array() * (1 - damping / 2 - flatten) + flatten / work(outputs());
     for (Index i = 0; i < p.rows(); ++i) p(i, label(i)) += damping / 2;
-    return {p.colwise() * weights().array(), p.colwise() * weights().array().sqrt()};
+    const Vector roots = weights().cwiseSqrt();
+    return {weights().asDiagonal() * p, roots.asDiagonal() * p};
   }
 
   bool recedes(MatrixView direction) const override {
@@ -66,31 +69,33 @@ class MultinomialLoss final : public Loss {
   Index label(Index i) const { return static_cast<Index>(data_.y[i]); }
 
   void evaluate_at(const MatrixView& linear, LossPoint& point) const {
-    constexpr Index kBlock = 512;
     point.residual.resize(linear.rows(), outputs());
     point.probability.resize(linear.rows(), outputs());
-    Eigen::Array2Xd sums(2, blocks_of(linear.rows(), kBlock));
-    team_->run_blocks(linear.rows(), kBlock, work(linear.size(), 8), [&](Index begin, Index end) {
+    Eigen::Array2Xd sums(2, blocks_of(linear.rows(), kRows));
+    team_->run_blocks(linear.rows(), kRows, work(linear.size(), 8), [&](Index begin, Index end) {
       const Index size = end - begin;
       auto p = point.probability.middleRows(begin, size).array();
       auto residual = point.residual.middleRows(begin, size).array();
       const auto w = weights().segment(begin, size).array();
-      p = linear.middleRows(begin, size).rowwise() + point.intercept.transpose();
-      if (data_.offset.size() > 0) p += data_.offset.middleRows(begin, size).array();
-      const Array top = p.rowwise().maxCoeff();
-      Array deficit(size), own(size);
+      // Eigen vectorizes only along columns.
+      Rows top = Rows::Constant(size, -kInfinity), others = Rows::Zero(size), deficit(size), own(size);
+      for (Index k = 0; k < outputs(); ++k) {
+        p.col(k) = linear.col(k).segment(begin, size).array() + point.intercept[k];
+        if (data_.offset.size() > 0) p.col(k) += data_.offset.col(k).segment(begin, size).array();
+        top = top.max(p.col(k));
+      }
       for (Index i = 0; i < size; ++i) deficit[i] = top[i] - p(i, label(begin + i));
       for (auto column : p.colwise()) column = (column - top).max(-300).exp();
       // The other classes are summed apart, so that a probability near 1 loses no digits.
       for (Index i = 0; i < size; ++i) own[i] = std::exchange(p(i, label(begin + i)), 0);
-      const Array others = p.rowwise().sum(), inverse = 1 / (own + others);
-      p.colwise() *= inverse;
-      residual = p.colwise() * -w;
+      for (const auto column : p.colwise()) others += column;
+      const Rows inverse = 1 / (own + others);
+      for (Index k = 0; k < outputs(); ++k) residual.col(k) = -w * (p.col(k) *= inverse);
       for (Index i = 0; i < size; ++i) {
         p(i, label(begin + i)) = own[i] * inverse[i];
         residual(i, label(begin + i)) = w[i] * others[i] * inverse[i];
       }
-      sums.col(begin / kBlock) << (w * (deficit + ((own - 1) + others).log1p())).sum(),
+      sums.col(begin / kRows) << (w * (deficit + log_one_plus(Rows((own - 1) + others)))).sum(),
           (w * others / own).sum();
     });
     point.value = sums.row(0).sum();
@@ -103,15 +108,17 @@ class MultinomialLoss final : public Loss {
     Cholesky<double> factor;
     auto hessian = factor.grow(free);
     hessian.setZero();
+    Matrix pairs(outputs(), outputs());
+    team_->run(outputs(), work(point.probability.size(), outputs()) / 4, [&](Index k) {
+      const auto weighted = weights().cwiseProduct(point.probability.col(k));
+      for (Index l = 0; l < k; ++l) pairs(k, l) = weighted.dot(point.probability.col(l));
+    });
     for (Index k = 1; k <= free; ++k) {
-      team_->poll();
-      const Vector weighted = weights().cwiseProduct(point.probability.col(k));
       for (Index l = 0; l < k; ++l) {
-        const double shared = weighted.dot(point.probability.col(l));
-        hessian(l, l) += shared;
+        hessian(l, l) += pairs(k, l);
         if (k == free) continue;
-        hessian(k, k) += shared;
-        hessian(k, l) = -shared;
+        hessian(k, k) += pairs(k, l);
+        hessian(k, l) = -pairs(k, l);
       }
     }
     hessian.diagonal() *= 1 + 1e-12;

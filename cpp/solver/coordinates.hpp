@@ -18,7 +18,7 @@ class Coordinates {
   // The column of each coefficient, and each of those columns once.
   const IndexList& columns() const { return outputs_ == 1 ? ids_ : columns_; }
   const IndexList& distinct_columns() const { return outputs_ == 1 ? ids_ : distinct_; }
-  Index output(Index i) const { return outputs_ == 1 ? 0 : ids_[i] % outputs_; }
+  Index output(Index i) const { return outputs_ == 1 ? 0 : ids_[i] - columns_[i] * outputs_; }
   // Where coefficient i's column is in distinct_columns().
   Index place(Index i) const { return outputs_ == 1 ? i : places_[i]; }
   // The coefficients of one output, and their columns.

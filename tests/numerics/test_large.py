@@ -305,3 +305,15 @@ def test_logistic_regression_on_many_short_columns(l1, rng):
     objective, gap = logistic_gap(X, y, fit.coef, fit.intercept, l1, 0.5)
     assert fit.objective == pytest.approx(objective, rel=1e-12)
     assert gap <= 1e-6 * objective
+
+
+@pytest.mark.parametrize("solver", ["auto", "cholesky"])
+def test_ridge_on_thousands_of_sparse_columns(solver, rng):
+    X = sparse.random_array((20_000, 2101), density=0.008, format="csr", random_state=rng)
+    y = rng.standard_normal(20_000)
+    gram = (X.T @ X).toarray()
+    inverse = linalg.inv(gram + 5 * np.eye(2101))
+    model = proxfit.Ridge(5, fit_intercept=False, solver=solver).fit(X, y)
+    np.testing.assert_allclose(model.coef_, inverse @ (X.T @ y), atol=1e-6 * np.abs(model.coef_).max())
+    if solver == "cholesky":
+        assert model.df_ == pytest.approx(np.sum(gram * inverse), rel=1e-12)

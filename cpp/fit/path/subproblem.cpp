@@ -153,7 +153,8 @@ double Subproblem::newton_step(const Penalty& penalty, Goal goal, double previou
   const bool fresh = !model_.has_gram() || refresh_due();
   if (fresh) {
     model_.drop();
-    model_.build(point_.loss, damping_, model_.prefers_gram(penalty, goal.rough), model_.prefers_coarse());
+    const bool gram = model_.prefers_gram(penalty, goal.rough);
+    model_.build(point_.loss, damping_, gram, gram && model_.prefers_coarse());
     wasted_steps_ = 0;
   }
   Budget inner = inner_budget();

@@ -97,11 +97,11 @@ class IterativeSolver {
       const double squares = left.squaredNorm(), least = optimum(steps.objectives[k], lam, x.dot(right));
       if (squares <= floor || gap(squares, lam) <= digits_ * least) return false;
       bool hopeless = false;
-      if (!data_.design.sparse()) {
+      if (!data_.design.sparse() || (goal_.impatient && !dual())) {
         // Where the gains fall fast, they tell the excess long before the gap does.
         const double excess = progress.excess(x, left);
         if (excess <= digits_ * least && gap(squares, lam) <= goal_.tol / 4 * least) return false;
-        hopeless = goal_.optional && used >= 3 &&
+        hopeless = goal_.impatient && used >= (data_.design.sparse() ? goal_.limit / 3 : 3) &&
                    progress.gain * std::pow(progress.rate, work(goal_.limit - used)) > digits_ * least;
       }
       steps.exhausted |= hopeless || used >= goal_.limit;

@@ -7,9 +7,10 @@
 namespace proxfit {
 
 struct IterativeGoal {
-  double tol;     // the certificate's
-  Index limit;    // of the steps for each right-hand side, in one call
-  bool optional;  // whether another method follows, so that a slow start is reason to give up
+  double tol;              // the certificate's
+  Index limit;             // of the steps for each right-hand side, in one call
+  bool optional;           // whether another method follows
+  bool impatient = false;  // whether a slow start is reason to give up
 };
 
 // Adjacent right-hand sides that differ only in lam share their products with Z.

@@ -14,6 +14,7 @@ namespace {
 
 constexpr Index kLargestSparseGram = 12000;  // 1.2 GB
 constexpr double kLargestDenseCopy = 5e7;    // values; 400 MB
+constexpr double kAmpleSteps = 60;           // for conjugate gradients on most sparse data
 constexpr Index kShortestSpectralPath = 8;   // a spectrum costs about as much as this many Cholesky factors
 
 class RidgeSolver {
@@ -79,13 +80,17 @@ class RidgeSolver {
         work(std::min<Index>(lams, 3 * kShortestSpectralPath)) * (size / 200 + 2) * square(size);
     const double step = design_.sparse() ? 3 * entries_ + (12 + work(lams)) * size : entries_;
     const double affordable = (gram + factors) / (step * work(problem_.targets.cols()));
-    if (weakest == 0 || (design_.sparse() ? affordable < 60 : entries_ < 4e6)) return;
+    if (weakest == 0 ||
+        (design_.sparse() ? affordable < (shorter_ > 2000 ? 15 : kAmpleSteps) : entries_ < 4e6))
+      return;
     if (!design_.sparse()) {
       if (lams == 1 && system_.wide() && try_sketch(tasks, affordable)) return;
       if (affordable < 2 * fewest_steps(1e-14)) return;  // a factor gives more digits
     }
     const Index limit = std::min(problem_.settings.max_iter, static_cast<Index>(affordable));
-    attempt(iterative_inverse(system_, {problem_.settings.tol, limit, true}), tasks, false);
+    attempt(iterative_inverse(
+                system_, {problem_.settings.tol, limit, true, !design_.sparse() || affordable < kAmpleSteps}),
+            tasks, false);
   }
 
   // The sketch and its passes over X cost a few steps more than a factor's. About six solves follow, of cheap
