@@ -130,6 +130,7 @@ double LocalModel::minimize(const Point& from, bool evaluated, const Penalty& pe
     if (evaluated) columns_->anchor(from.coef, from.correlation, from.loss.residual);
     decrease = prefers_rows(penalty) ? solve_in_rows(from, penalty, goal.tol, budget)
                                      : descend_by_columns(from, penalty, goal, budget);
+    if (!goal.rough && needs_finish(from, penalty, decrease, goal.tol)) give_up_iterating();
     if (!slow_by_columns_ || !prefers_gram(false, false)) return decrease;
     const Vector reached = columns_->coef(), correlation = columns_->correlations();
     columns_.reset();
@@ -162,13 +163,16 @@ double LocalModel::solve_in_rows(const Point& from, const Penalty& penalty, doub
     budget.spend(from.coef);
     return 0;
   }
-  const double decrease = solve_dual(from, penalty, tol, budget);
-  // Under a faint ridge term, backward error hides more than the exact finish would leave.
-  slow_by_columns_ =
-      loss_->quadratic() && coordinates_->size() <= kLargestModelGram &&
-      start.objective - decrease <= 1e-6 * square(loss_->response_size()) &&
-      certify(from, penalty, columns_->coef(), columns_->correlations(), tol).proof != Proof::kDualityGap;
-  return decrease;
+  return solve_dual(from, penalty, tol, budget);
+}
+
+// Near an exact fit, backward error hides more than the exact finish would leave.
+bool LocalModel::needs_finish(const Point& from, const Penalty& penalty, double fall, double tol) {
+  const bool in_rows = prefers_rows(penalty);
+  if (!loss_->quadratic() || coordinates_->size() > (in_rows ? kLargestModelGram : 2500)) return false;
+  const double objective = from.loss.value + penalty.total(coordinates_->columns(), from.coef) - fall;
+  return objective <= (in_rows ? 1e-6 : 1e-10) * square(loss_->response_size()) &&
+         certify(from, penalty, columns_->coef(), columns_->correlations(), tol).proof != Proof::kDualityGap;
 }
 
 double LocalModel::sweep_roughly(const Penalty& penalty, double share, Budget& budget) {

@@ -77,6 +77,7 @@ class LocalModel {
                       const Vector& correlation, double tol) const;
   double solve_dual(const Point& from, const Penalty& penalty, double tol, Budget& budget);
   double solve_in_rows(const Point& from, const Penalty& penalty, double tol, Budget& budget);
+  bool needs_finish(const Point& from, const Penalty& penalty, double fall, double tol);
   double sweep_roughly(const Penalty& penalty, double share, Budget& budget);
   double descend_by_columns(const Point& from, const Penalty& penalty, Goal goal, Budget& budget);
 

@@ -111,7 +111,9 @@ Subproblem::Outcome Subproblem::newton(const Penalty& penalty, double tol, bool 
     idle = certificate.gap < 0.9 * best_gap || objective < last * (1 - noise) ? 0 : idle + 1;
     const bool finished =
         certificate.holds && (certificate.proof == Proof::kDualityGap || (small && trusted));
-    if (!finished && idle > 6 && saturated_ && may_separate) return {.separable = true};
+    // Vanished curvature can also carry the coefficients so far that their rounding excuses any gradient.
+    const bool lost = finished ? certificate.gap > std::max(tol, 1e-3) * objective : idle > 6;
+    if (lost && saturated_ && may_separate) return {.separable = true};
     if (!budget.left() || (tol > 0 && (finished || idle > 6))) return outcome;
     if (rough && decrease <= kRoughShare * (first - objective)) return outcome;
     if (gap_before > 0) rate_ = std::max(certificate.gap / gap_before, 0.005);
