@@ -1,4 +1,4 @@
-// Advice to the operating system. It changes only the speed, and does nothing outside Linux.
+// Questions and advice to the operating system. They change only the speed, and the advice is only for Linux.
 #pragma once
 
 #include <chrono>
