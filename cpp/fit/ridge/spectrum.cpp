@@ -1,6 +1,7 @@
 #include "fit/ridge/spectrum.hpp"
 
 #include <cmath>
+#include <optional>
 
 #include "fit/fit.hpp"
 #include "linalg/band_reduction.hpp"
