@@ -134,7 +134,7 @@ class Path:
         return f"Path({span}, coefs of shape {self.coefs.shape}, converged={self.converged.all()})"
 
     def __getitem__(self, index: int) -> Result:
-        if np.ndim(index) != 0 or np.asarray(index).dtype.kind not in "iu":
+        if np.ndim(index) != 0 or np.asarray(index).dtype.kind not in "biu":
             raise TypeError(
                 f"A path's index must be an integer, not {type(index).__name__}. For a lam, use at()."
             )
