@@ -89,6 +89,12 @@ class DenseDesign final : public Design {
     });
   }
 
+  void read_rows(Indices rows, MatrixSlot out) const override {
+    for (Index s = 0; s < count(rows); ++s) {
+      for (Index j = 0; j < cols(); ++j) out(j, s) = entry(rows[s], j) - shift_[j];
+    }
+  }
+
   void multiply(Indices columns, MatrixView coefs, MatrixSlot out) const override {
     if (repays_tiles(columns, coefs)) return multiply_by_tiles(columns, coefs, false, out);
     if (contiguous(columns)) return combine(column_at(columns), coefs, false, out);

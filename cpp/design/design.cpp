@@ -10,6 +10,12 @@ Design::Design(Index rows, Index cols, Team& team) : rows_(rows), team_(&team) {
   all_ = first_indices(cols);
 }
 
+Vector Design::read_column(Index j) const {
+  Vector column = Vector::Zero(rows());
+  add(j, 1, nullptr, column.data());
+  return column;
+}
+
 void Design::regress(VectorView coefs, VectorView target, const Vector& weights, VectorSlot residual,
                      MatrixSlot correlation) const {
   multiply(all(), coefs, residual);

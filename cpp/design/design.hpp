@@ -39,6 +39,10 @@ class Design {
   // Whether each of these columns can be read by itself at full speed.
   virtual bool contiguous(Indices /*columns*/) const { return true; }
 
+  // Z[:, j], and the transpose of some rows of Z, in increasing order. Both are safe inside a task.
+  Vector read_column(Index j) const;
+  virtual void read_rows(Indices rows, MatrixSlot out) const = 0;
+
   // out = Z[:, columns] coefs
   virtual void multiply(Indices columns, MatrixView coefs, MatrixSlot out) const = 0;
   // out = coefs Z[rows, :]', for as many rows from `first` on as `out` has columns. Safe inside a task.

@@ -112,6 +112,17 @@ class SparseDesign final : public Design {
     return {{z.rows, z.rows + z.size}, z.values};
   }
 
+  void read_rows(Indices rows, MatrixSlot out) const override {
+    out.setZero();
+    for (Index j = 0; j < cols(); ++j) {
+      const SparseColumn z = column(j).within(rows.front(), rows.back() + 1);
+      for (Index e = 0, s = 0; e < z.size; ++e) {
+        while (rows[s] < z.rows[e]) ++s;
+        if (rows[s] == z.rows[e]) out(j, s) = z.values[e];
+      }
+    }
+  }
+
   void multiply_rows(Index first, MatrixView coefs, MatrixSlot out) const override {
     out.setZero();
     for (Index j = 0; j < cols(); ++j) {

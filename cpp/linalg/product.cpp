@@ -24,30 +24,22 @@ struct Destination {
 template <int V>
 [[gnu::noinline]] void multiply_tile(const double* panel, const double* strip, const Operand& b, Index depth,
                                      const Destination& out) {
-  simd::Packet<double> sums[kStrip][V];
   Index offsets[kStrip];
-  simd::unroll<kStrip * V>([&](auto i) { sums[i / V][i % V] = simd::broadcast(0.0); });
   simd::unroll<kStrip>([&](auto j) { offsets[j] = std::min<Index>(j, out.cols - 1) * b.col_step; });
-  for (const double* end = panel + depth * kTileRows; panel < end; panel += kTileRows, strip += b.row_step) {
-    simd::Packet<double> left[V];
-    simd::unroll<V>([&](auto v) { left[v] = simd::load<double>(panel + v * kDoubles); });
-    simd::unroll<kStrip>([&](auto j) {
-      const auto right = simd::broadcast(strip[offsets[j]]);
-      simd::unroll<V>([&](auto v) { sums[j][v] = simd::pmadd(left[v], right, sums[j][v]); });
-    });
-  }
+  const simd::Tile<double, V> tile(panel, kTileRows, strip, b.row_step, depth,
+                                   [&](int j) { return offsets[j]; });
   if (out.rows == V * kDoubles && out.cols == kStrip) {
     const auto factor = simd::broadcast(out.factor);
     simd::unroll<kStrip * V>([&](auto i) {
       double* to = out.corner + i / V * out.stride + i % V * kDoubles;
       const auto before = out.add ? simd::load<double>(to) : simd::broadcast(0.0);
-      simd::pstoreu(to, simd::pmadd(factor, sums[i / V][i % V], before));
+      simd::pstoreu(to, simd::pmadd(factor, tile.sums[i / V][i % V], before));
     });
     return;
   }
   double edge[kStrip][V * kDoubles];
   simd::unroll<kStrip * V>(
-      [&](auto i) { simd::pstoreu(&edge[i / V][i % V * kDoubles], sums[i / V][i % V]); });
+      [&](auto i) { simd::pstoreu(&edge[i / V][i % V * kDoubles], tile.sums[i / V][i % V]); });
   for (Index j = 0; j < out.cols; ++j) {
     double* to = out.corner + j * out.stride;
     for (Index i = 0; i < out.rows; ++i) to[i] = (out.add ? to[i] : 0) + out.factor * edge[j][i];

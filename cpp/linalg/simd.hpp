@@ -1,6 +1,7 @@
 // Eigen's vector registers, for the few kernels that its expressions cannot fuse.
 #pragma once
 
+#include <functional>
 #include <type_traits>
 
 #include "linalg/types.hpp"
@@ -60,18 +61,20 @@ template <class S>
 constexpr Index kPanel = 3 * kLanes<S>;
 constexpr int kStrip = kLanes<double> == 2 ? (kRegisters == 32 ? 6 : 3) : static_cast<int>(kLanes<double>);
 
-// sums[j] = sum over k < depth of a[k * a_step + (0 .. V registers)] * b[k * b_step + j]
+// sums[j] = sum over k < depth of a[k * a_step + (0 .. V registers)] * b[k * b_step + offset(j)]
 template <class S, int V>
 struct Tile {
   Packet<S> sums[kStrip][V];
 
-  EIGEN_ALWAYS_INLINE Tile(const S* a, Index a_step, const S* b, Index b_step, Index depth) {
+  template <class Offset = std::identity>
+  EIGEN_ALWAYS_INLINE Tile(const S* a, Index a_step, const S* b, Index b_step, Index depth,
+                           const Offset& offset = {}) {
     Packet<S> even[kStrip][V]{};  // a member might not be kept in registers
     const auto add_row = [&](Packet<S>(&to)[kStrip][V]) {
       Packet<S> left[V];
       unroll<V>([&](auto v) { left[v] = load<S>(a + v * kLanes<S>); });
       unroll<kStrip>([&](auto j) {
-        const Packet<S> right = broadcast(b[j]);
+        const Packet<S> right = broadcast(b[offset(j)]);
         unroll<V>([&](auto v) { to[j][v] = pmadd(left[v], right, to[j][v]); });
       });
       a += a_step;

@@ -13,7 +13,14 @@ using Eigen::ArrayXd;
 
 constexpr double kError = 1e-13;
 
-// The eigenvalues or, if they are unknown, points that crowd at the ends of their range on a log scale.
+// Points that crowd at the ends of a range of eigenvalues, on a log scale.
+ArrayXd sample_range(double least, double greatest, double weakest) {
+  const double low = least + weakest, span = std::log((greatest + weakest) / low);
+  const ArrayXd even = ArrayXd::LinSpaced(80 + std::lround(16 * span), 0, 1);
+  return least + low * (span * even.square() * (3 - 2 * even)).expm1();
+}
+
+// The eigenvalues themselves, if they are known.
 ArrayXd sample_spectrum(const Banded& t, double weakest) {
   if (t.width() == 0) {
     std::vector<double> positive(t.diagonal.begin(), t.diagonal.end());
@@ -21,44 +28,66 @@ ArrayXd sample_spectrum(const Banded& t, double weakest) {
     return Eigen::Map<const ArrayXd>(positive.data(), count(positive));
   }
   const auto [least, greatest] = t.spectrum_ends();
-  const double low = least + weakest, span = std::log((greatest + weakest) / low);
-  const ArrayXd even = ArrayXd::LinSpaced(80 + std::lround(16 * span), 0, 1);
-  return low * (span * even.square() * (3 - 2 * even)).exp() - weakest;
+  return sample_range(least, greatest, weakest);
 }
 
 Index largest(const ArrayXd& values) {
   return std::ranges::max_element(values, {}, [](double value) { return std::abs(value); }) - values.begin();
 }
 
-// Divides by the largest magnitude, and returns that.
+// Divides by the largest magnitude, unless all are zero, and returns that.
 double normalize(ArrayXd& values) {
   const double unit = std::abs(values[largest(values)]);
-  values /= unit;
+  if (unit > 0) values /= unit;
   return unit;
 }
+
+struct Elimination {
+  ArrayXd points, lams;
+  ArrayXd f = ArrayXd::Ones(count(points)), g = ArrayXd::Ones(count(lams));
+
+  // The next pivot.
+  Index node() const { return largest(g); }
+  double point() const { return points[largest(f)]; }
+
+  // Takes it, and returns the share of the error that is left.
+  double step() {
+    const double lam = lams[node()], x = point();
+    f *= (points - x) / (points + lam);
+    g *= (lams - lam) / (lams + x);
+    return normalize(f) * normalize(g);
+  }
+};
 
 }  // namespace
 
 Skeleton::Skeleton(const Banded& t, const Vector& lams, Index solves) : nodes(lams) {
   if (count(lams) <= 8 || work(solves, t.size()) < work(200, count(lams))) return;
-  const ArrayXd points = sample_spectrum(t, lams.minCoeff());
-  ArrayXd f = ArrayXd::Ones(count(points)), g = ArrayXd::Ones(count(lams));
+  Elimination cauchy{sample_spectrum(t, lams.minCoeff()), lams};
   Matrix shares(count(lams), count(lams));
   IndexList chosen;
-  for (double error = count(points) > 0 ? 1 : 0; error > kError && 4 * count(chosen) < 3 * count(lams);) {
-    const Index node = largest(g);
-    const double point = points[largest(f)];
-    const ArrayXd inverses = (lams.array() + point).inverse(),
+  for (double error = count(cauchy.points) > 0 ? 1 : 0;
+       error > kError && 4 * count(chosen) < 3 * count(lams);) {
+    const Index node = cauchy.node();
+    const ArrayXd inverses = (lams.array() + cauchy.point()).inverse(),
                   factor = (lams.array() - lams[node]) * inverses;
     for (Index k = 0; k < count(chosen); ++k) shares.col(k).array() *= factor / factor[chosen[k]];
-    shares.col(count(chosen)) = g / g[node] * inverses / inverses[node];
+    shares.col(count(chosen)) = cauchy.g / cauchy.g[node] * inverses / inverses[node];
     chosen.push_back(node);
-    f *= (points - point) / (points + lams[node]);
-    g *= factor;
-    error *= normalize(f) * normalize(g);
+    error *= cauchy.step();
     if (!(error <= kError && shares.leftCols(count(chosen)).allFinite())) continue;
     nodes = lams(chosen);
     weights = shares.leftCols(count(chosen)).transpose();
+  }
+}
+
+NewtonForm::NewtonForm(double least, double greatest, const Vector& lams) {
+  Elimination cauchy{sample_range(least, greatest, lams.minCoeff()), lams};
+  functions.resize(count(lams), std::min(count(lams), count(cauchy.points) - 1));
+  while (count(nodes) < functions.cols() && (rates.empty() || rates.back() > 0)) {
+    functions.col(count(nodes)) = cauchy.g / cauchy.g[cauchy.node()];
+    nodes.push_back(cauchy.node());
+    rates.push_back(cauchy.step());
   }
 }
 

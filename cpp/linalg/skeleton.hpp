@@ -19,4 +19,14 @@ struct Skeleton {
   Matrix spread(Matrix at_nodes, Team& team) const;
 };
 
+// The same interpolation a node at a time, for a constant plus terms a / (x + lam) with each x known only to
+// lie in a positive range. A node's increment is what the earlier terms miss there.
+struct NewtonForm {
+  IndexList nodes;            // places in the lams
+  Matrix functions;           // by lam and node: 1 at that node, 0 at those before it, and within 1 elsewhere
+  std::vector<double> rates;  // about the share of the error that each node leaves; 0 once no lam is left
+
+  NewtonForm(double least, double greatest, const Vector& lams);
+};
+
 }  // namespace proxfit

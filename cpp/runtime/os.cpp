@@ -14,6 +14,13 @@
 
 namespace proxfit::os {
 
+int count_cores() {
+#ifdef __linux__
+  if (cpu_set_t cores; sched_getaffinity(0, sizeof cores, &cores) == 0) return CPU_COUNT(&cores);
+#endif
+  return static_cast<int>(std::max(std::thread::hardware_concurrency(), 1U));
+}
+
 #ifdef __linux__
 
 void prefer_huge_pages(void* start, std::size_t bytes) {
@@ -28,12 +35,6 @@ void prepare_heap(bool huge_pages) {
   void* block = ::operator new(kBytes, std::nothrow);
   if (huge_pages && block != nullptr) prefer_huge_pages(block, kBytes);
   ::operator delete(block);
-}
-
-int count_cores() {
-  cpu_set_t cores;
-  if (sched_getaffinity(0, sizeof cores, &cores) == 0) return CPU_COUNT(&cores);
-  return CPU_SETSIZE;  // it fails only where there are more
 }
 
 void move_to_this_core(std::thread& thread) {
@@ -63,7 +64,6 @@ std::chrono::nanoseconds time_on_core(std::thread& thread) {
 
 void prefer_huge_pages(void* /*start*/, std::size_t /*bytes*/) {}
 void prepare_heap(bool /*huge_pages*/) {}
-int count_cores() { return static_cast<int>(std::max(std::thread::hardware_concurrency(), 1U)); }
 void move_to_this_core(std::thread& /*thread*/) {}
 void keep_off_this_core(std::thread& /*thread*/) {}
 std::chrono::nanoseconds time_on_core(std::thread& /*thread*/) {

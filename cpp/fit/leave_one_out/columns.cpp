@@ -13,8 +13,8 @@ LooColumns::LooColumns(const FullFits& fits)
       place_of_(fits.design.cols(), -1) {
   const ColumnMoments moments(fits.design, fits.weights, fits.weights);
   norms_ = moments.spreads(fits.weights, fits.centre).cwiseSqrt();
-  for (Index j = 0; fits.standardize && j < fits.design.cols(); ++j) {
-    const Vector stretches = stretches_of(read(j));
+  for (Index j = 0; fits.scales && j < fits.design.cols(); ++j) {
+    const Vector stretches = stretches_of(j, fits.design.read_column(j));
     ranges_.push_back({stretches.minCoeff(), stretches.maxCoeff()});
     for (Index i = 0; ranges_[j].low == 0 && i < count(stretches); ++i) {
       if (stretches[i] == 0) unscalable_[i] = true;
@@ -23,30 +23,9 @@ LooColumns::LooColumns(const FullFits& fits)
   }
 }
 
-Vector LooColumns::read(Index j) const {
-  Vector column = Vector::Zero(fits_.design.rows());
-  fits_.design.add(j, 1, nullptr, column.data());
-  return column;
-}
-
-// Zero marks a fold that cannot be reached.
-Vector LooColumns::stretches_of(const Vector& column) const {
-  const Index rows = count(column);
-  Eigen::ArrayXd squares = column.array() - column[0];
-  squares = (squares - fits_.weights.dot(squares.matrix()) / total_weight_).square();
-  const double total = fits_.weights.dot(squares.matrix());
-  if (total == 0) return Vector::Ones(rows);
-  const Eigen::ArrayXd growth = total_weight_ / (total_weight_ - fits_.lacking.array());
-  const Eigen::ArrayXd kept = 1 - fits_.lacking.array() * growth * squares / total;
-  Vector stretches = (growth * kept.max(0)).sqrt();
-  for (Index i = 0; i < rows; ++i) {
-    if (kept[i] > 1e-4) continue;
-    // A column that the intercept absorbs has no coefficient, whatever its scale.
-    const double other = column[(i + 1) % rows];
-    const bool absorbed = (column.array() == other).count() == rows - 1 && (fits_.centre || other == 0);
-    stretches[i] = absorbed && fits_.lacking[i] == fits_.weights[i] ? 1 : 0;
-  }
-  return stretches;
+Vector LooColumns::stretches_of(Index j, const Vector& column) const {
+  return Vector::NullaryExpr(count(column), [&](Index i) { return fits_.scales->ratio(i, j, column[i]); })
+      .cwiseSqrt();
 }
 
 void LooColumns::copy(const IndexList& ids) {
@@ -61,12 +40,12 @@ void LooColumns::copy(const IndexList& ids) {
   if (known_ > values_.cols()) {
     const Index capacity = std::min(known_ + known_ / 2, fits_.design.cols());
     values_.conservativeResize(rows, capacity);
-    if (fits_.standardize) stretches_.conservativeResize(rows, capacity);
+    if (fits_.scales) stretches_.conservativeResize(rows, capacity);
     gram_.conservativeResize(capacity, capacity);
   }
   for (const Index j : added) {
-    const Vector column = read(j);
-    if (fits_.standardize) stretches_.col(place_of_[j]) = stretches_of(column);
+    const Vector column = fits_.design.read_column(j);
+    if (fits_.scales) stretches_.col(place_of_[j]) = stretches_of(j, column);
     values_.col(place_of_[j]) =
         column.array() - (fits_.centre ? fits_.weights.dot(column) / total_weight_ : 0);
   }

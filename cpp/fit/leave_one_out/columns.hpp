@@ -28,8 +28,7 @@ class LooColumns {
   Matrix multiply(const IndexList& ids, const Matrix& coefs) const;
 
  private:
-  Vector read(Index j) const;
-  Vector stretches_of(const Vector& column) const;
+  Vector stretches_of(Index j, const Vector& column) const;
   void copy(const IndexList& ids);
   IndexList places(const IndexList& ids) const;
   Matrix pick(const Matrix& table, const IndexList& ids, Indices rows) const;

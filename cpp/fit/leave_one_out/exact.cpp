@@ -5,7 +5,6 @@
 #include "fit/leave_one_out/columns.hpp"
 #include "fit/leave_one_out/fold_homotopy.hpp"
 #include "fit/leave_one_out/held_out.hpp"
-#include "fit/leave_one_out/series.hpp"
 #include "linalg/cholesky.hpp"
 #include "linalg/product.hpp"
 
@@ -33,11 +32,6 @@ class FoldsAtStrength {
   void solve(IndexList rows, Index& entering, Eigen::Ref<Vector, 0, Eigen::InnerStride<>> out) {
     if (count(free_) > std::min<Index>(4 * design_.rows() + 500, 8000) || !invert()) return;
     measure();
-    if (fits_.penalty.smooth() && fixed_.empty() && !free_.empty()) {
-      const Vector found = held_out_by_series(fits_, columns_, polished_fit(), rows);
-      for (Index s = 0; s < count(rows); ++s) out[rows[s]] = found[s];
-      std::erase_if(rows, [&](Index i) { return !std::isnan(out[i]); });
-    }
     const Index wanted = entering + 32;
     const bool everything = design_.cols() <= design_.rows() || 2 * count(fixed_) <= 3 * wanted;
     std::vector<bool> chosen(design_.cols()), moved(design_.cols());
@@ -99,18 +93,6 @@ class FoldsAtStrength {
     std::erase(free_, -1);
     inverse_ = Matrix(inverse_(kept, kept));
     return true;
-  }
-
-  // An iterative solver may have left the full fit short of rounding level.
-  SmoothFit polished_fit() const {
-    SmoothFit fit{free_, inverse_, coef_(free_), residual_};
-    Vector pull = correlation_(free_);
-    for (Index k = 0; k < count(free_); ++k) pull[k] -= fits_.penalty.l2(free_[k]) * fit.coef[k];
-    const Vector step = symmetric_times(inverse_, pull, team_);
-    if (step.dot(pull) <= square(tableau_.noise)) return fit;
-    fit.coef += step;
-    fit.residual -= columns_.multiply(free_, step);
-    return fit;
   }
 
   Matrix curvature(const IndexList& ids) {
@@ -201,9 +183,9 @@ class FoldsAtStrength {
     couplings.topRows(free).setZero();
     add_product(-1, response, values.topRows(free), couplings, team_);
 
-    const bool alike = !fits_.standardize && (fits_.ratios(rows).array() == 1).all();
-    const Matrix stretches = fits_.standardize ? Matrix(columns_.stretches(candidates_, rows).transpose())
-                                               : Matrix::Ones(size, alike ? 1 : count(rows));
+    const bool alike = !fits_.scales && (fits_.ratios(rows).array() == 1).all();
+    const Matrix stretches = fits_.scales ? Matrix(columns_.stretches(candidates_, rows).transpose())
+                                          : Matrix::Ones(size, alike ? 1 : count(rows));
     const Vector ratios = fits_.ratios(rows.first(stretches.cols()));
     const Matrix kinks = tableau_.kinks.asDiagonal() * stretches * ratios.asDiagonal();
     const Matrix excess =

@@ -3,7 +3,9 @@
 // Both functions fill the entries out(l, i) that are NaN, and leave NaN where they cannot tell the residual.
 #pragma once
 
-#include "design/design.hpp"
+#include <optional>
+
+#include "fit/leave_one_out/fold_scales.hpp"
 #include "penalty/elastic_net.hpp"
 
 namespace proxfit {
@@ -17,9 +19,9 @@ struct FullFits {
   Vector strengths;
   MatrixView coefs;  // a column for each strength
 
-  Vector lacking;  // the weight that each row's fold lacks
-  Vector ratios;   // the strength of each fold over that of the full fit
-  bool standardize;
+  Vector lacking;                    // the weight that each row's fold lacks
+  Vector ratios;                     // the strength of each fold over that of the full fit
+  std::optional<FoldScales> scales;  // if the columns are standardized
 
   // Whether the coefficient is off its kink and its bounds. Set the penalty's strength first.
   bool is_free(Index j, double value) const {

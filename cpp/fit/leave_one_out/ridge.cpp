@@ -75,23 +75,31 @@ Split::Split(const MatrixView& basis, const Resolvents& shared, Team& team)
 class LeaveOneOut {
  public:
   LeaveOneOut(const RidgeData& data, Matrix targets, const Vector& lacking, const Vector& lams,
-              const ResidualSink& sink)
+              const FoldPenalties* own, const ResidualSink& sink)
       : data_(data),
         team_(data.team()),
         lams_(lams),
         roots_(data.weights.cwiseSqrt()),
         shares_(lacking.cwiseQuotient(data.weights)),
         targets_(std::move(targets)),
+        own_(own),
         sink_(sink) {}
 
   WholeFits wide() {
-    const RowSpectrum spectrum = row_spectrum(data_, lams_.minCoeff(), Detail::kBanded);
+    const RowSpectrum spectrum =
+        row_spectrum(data_, lams_.minCoeff(), own_ != nullptr ? Detail::kEigenvectors : Detail::kBanded);
     const Matrix weighted = targets_.transpose() * roots_.asDiagonal();
     const Matrix components = product(weighted, spectrum.penalized(), team_).transpose();
+    if (own_ != nullptr) {
+      Matrix loadings(data_.design.cols(), spectrum.t.size());
+      data_.design.correlate(data_.design.all(), Matrix(roots_.asDiagonal() * spectrum.penalized()),
+                             loadings);
+      prepare_corrections(spectrum.t.diagonal, std::move(loadings), components);
+    }
     const Split split(spectrum.penalized(), Resolvents(spectrum.t, components, lams_, count(roots_), team_),
                       team_);
     const IndexList rows = first_indices(count(roots_));
-    sink_(rows, held_out(rows, split, 1e-20));
+    sink_(rows, held_out(rows, spectrum.penalized(), split, 1e-20));
     const Vector shrinkage = split.slack_rests.colwise().sum().transpose().cwiseProduct(lams_);
     const double rank = work(count(roots_)) - (data_.centre ? 1 : 0) - split.slack.sum();
     return {targets_.cols() == 1 ? Matrix(roots_.asDiagonal() * split.residual_rests) : Matrix(), true,
@@ -102,9 +110,10 @@ class LeaveOneOut {
     const TallSpectrum tall(data_);
     // Eigenvectors take the lams out of the cost of each row, which only many rows repay.
     const auto size = work(data_.design.cols());
-    const bool many = work(count(roots_), count(lams_) * 3 - 40) > 16 * size * (110 + size / 3);
-    const RowSpectrum spectrum =
-        tall.of_rows(lams_.minCoeff(), many ? Detail::kEigenvectors : Detail::kTridiagonal);
+    const bool many =
+        own_ == nullptr && work(count(roots_), count(lams_) * 3 - 40) > 16 * size * (110 + size / 3);
+    const RowSpectrum spectrum = tall.of_rows(
+        lams_.minCoeff(), many || own_ != nullptr ? Detail::kEigenvectors : Detail::kTridiagonal);
     to_basis_ = tall.coefficients(spectrum.basis).transpose();
     mean_in_basis_ = product(to_basis_, tall.digest().means, team_);
     Matrix correlations(data_.design.cols(), targets_.cols());
@@ -112,6 +121,11 @@ class LeaveOneOut {
     components_ = product(to_basis_, correlations, team_);
     const Resolvents shared(spectrum.t, components_.bottomRows(spectrum.t.size()), lams_, count(roots_),
                             team_);
+    if (own_ != nullptr) {
+      prepare_corrections(spectrum.t.diagonal,
+                          product(tall.digest().factor.transpose(), spectrum.penalized(), team_),
+                          components_.bottomRows(spectrum.t.size()));
+    }
     if (many) {
       solve_by_modes(spectrum.t.diagonal, shared.skeleton);
     } else {
@@ -123,12 +137,22 @@ class LeaveOneOut {
     const double noise = std::min(square(8 * std::max(tall.digest().distortion, 16 * kEpsilon)), 1e-20);
     for (Index first = 0; first < count(high); first += 32) {
       const IndexList rows(high.begin() + first, high.begin() + std::min(first + 32, count(high)));
-      sink_(rows, held_out(rows, split_high_rows(rows, shared), noise));
+      sink_(rows, held_out_of_high_rows(rows, shared, noise));
     }
     return whole_fits(spectrum.t, shared);
   }
 
  private:
+  // `loadings` is Z' B, weighted.
+  void prepare_corrections(const Vector& eigenvalues, Matrix loadings, Matrix components) {
+    if (!(eigenvalues.array() > 0).any()) return;
+    loadings.array().colwise() *= data_.scales().array();
+    corrector_.emplace(data_.design, *own_,
+                       OwnPenalties::Spectrum{eigenvalues, std::move(loadings), std::move(components),
+                                              (data_.penalties.array() > 0).count()},
+                       roots_, shares_, lams_);
+  }
+
   // A fit keeps the share T inverse(T + lam I) of the penalized components.
   WholeFits whole_fits(const Banded& t, const Resolvents& shared) const {
     const Matrix solved = shared.skeleton.spread(shared.solved.leftCols(count(shared.factors)), team_);
@@ -168,7 +192,11 @@ class LeaveOneOut {
                        split.slack += slack_.segment(begin, end - begin);
                        IndexList which(end - begin);
                        std::iota(which.begin(), which.end(), begin);
-                       pass_on_low_rows(begin, held_out(which, split, -1));
+                       for (const Index i : which) {
+                         if (slack_[i] < kHighLeverage)
+                           split.slack[i - begin] = std::nan("");  // spares its correction
+                       }
+                       pass_on_low_rows(begin, held_out(which, basis.rightCols(penalized), split, -1));
                      });
   }
 
@@ -228,7 +256,7 @@ class LeaveOneOut {
   }
 
   // The projection H of least squares has H H = H and H r = 0, which give 1 - h and r from the other rows.
-  Split split_high_rows(const IndexList& rows, const Resolvents& shared) const {
+  Matrix held_out_of_high_rows(const IndexList& rows, const Resolvents& shared, double noise) const {
     Matrix basis(to_basis_.rows(), count(rows)), hat(count(roots_), count(rows));
     team_.run(count(rows), work(count(rows), to_basis_.size()),
               [&](Index s) { read_basis(rows[s], basis.col(s)); });
@@ -245,11 +273,11 @@ class LeaveOneOut {
       for (Index k = 0; k < targets_.cols(); ++k)
         split.residuals(s, k) = -column.dot(targets_.col(k)) / leverage;
     }
-    return split;
+    return held_out(rows, weighted, split, noise);
   }
 
   // A slack of at most `noise` stands for zero.
-  Matrix held_out(const IndexList& rows, const Split& split, double noise) const {
+  Matrix held_out(const IndexList& rows, const MatrixView& basis, const Split& split, double noise) const {
     using Flags = Eigen::Array<bool, Eigen::Dynamic, 1>;
     const Eigen::ArrayXd shares = shares_(rows), inverse_roots = roots_(rows).cwiseInverse();
     const Flags interpolated = split.slack.array() <= noise && shares == 1;
@@ -257,7 +285,8 @@ class LeaveOneOut {
     const Eigen::ArrayXd on = interpolated.select(0, Eigen::ArrayXd::Ones(count(rows))), off = 1 - on;
     const Eigen::ArrayXd base = on * (1 - shares + shares * split.slack.array());
     const Eigen::ArrayXd mass = off * split.penalized_mass.array();
-    Matrix found(count(rows), split.residual_rests.cols());
+    Matrix found(count(rows), split.residual_rests.cols()),
+        inflations(count(rows), corrector_ ? count(lams_) : 0);
     for (Index k = 0; k < found.cols(); ++k) {
       const Index t = k / count(lams_), l = k % count(lams_);
       const auto factor = off + on * lams_[l];
@@ -265,8 +294,11 @@ class LeaveOneOut {
       const auto residual =
           on * split.residuals.col(t).array() + factor * split.residual_rests.col(k).array();
       found.col(k) = (on * slack + mass > kUnknown).select(residual * inverse_roots / slack, std::nan(""));
+      if (k < inflations.cols()) inflations.col(k) = factor / slack;
     }
-    return found.transpose();
+    Matrix by_row = found.transpose();
+    if (corrector_) corrector_->correct({rows, basis.transpose(), inflations.transpose()}, by_row);
+    return by_row;
   }
 
   const RidgeData& data_;
@@ -274,7 +306,9 @@ class LeaveOneOut {
   const Vector& lams_;
   Vector roots_, shares_;
   Matrix targets_;  // centred; for tall data, they become the residuals of least squares
+  const FoldPenalties* own_;
   const ResidualSink& sink_;
+  std::optional<OwnPenalties> corrector_;
 
   // For tall data.
   Matrix to_basis_, components_;
@@ -284,8 +318,8 @@ class LeaveOneOut {
 }  // namespace
 
 WholeFits ridge_loo(const RidgeData& data, Matrix targets, const Vector& lacking, const Vector& lams,
-                    const ResidualSink& sink) {
-  LeaveOneOut problem(data, std::move(targets), lacking, lams, sink);
+                    const FoldPenalties* own, const ResidualSink& sink) {
+  LeaveOneOut problem(data, std::move(targets), lacking, lams, own, sink);
   return is_tall(data) ? problem.tall() : problem.wide();
 }
 

@@ -1,6 +1,7 @@
 // Leave-one-out residuals and degrees of freedom of ridge regression, for all lams from one decomposition.
 #pragma once
 
+#include "fit/leave_one_out/own_penalties.hpp"
 #include "fit/ridge/spectrum.hpp"
 
 namespace proxfit {
@@ -18,9 +19,9 @@ struct WholeFits {
 using ResidualSink = std::function<void(Indices rows, MatrixView residuals)>;
 
 // Row i's fold lacks lacking[i] of its weight, all weights are positive, and the targets are centred if the
-// data is.
+// data is. If `own` is null, every fold has the full fit's penalty.
 WholeFits ridge_loo(const RidgeData& data, Matrix targets, const Vector& lacking, const Vector& lams,
-                    const ResidualSink& sink);
+                    const FoldPenalties* own, const ResidualSink& sink);
 
 // The trace of the hat matrix, without the intercept.
 Vector ridge_freedom(const RidgeData& data, const Vector& lams);

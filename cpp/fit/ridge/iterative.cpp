@@ -13,10 +13,7 @@ namespace {
 class IterativeSolver {
  public:
   IterativeSolver(RidgeSystem& system, const IterativeGoal& goal)
-      : system_(system),
-        data_(system.data()),
-        goal_(goal),
-        scales_(data_.penalties.cwiseSqrt().cwiseInverse()) {
+      : system_(system), data_(system.data()), goal_(goal), scales_(data_.scales()) {
     const Design& design = data_.design;
     // The objective gets 14 digits, or far more where that is cheap.
     digits_ = design.entries(design.all()) < 3e4 ? 1e-26 : std::clamp(1e-8 * goal.tol, 1e-28, 1e-14);

@@ -32,7 +32,7 @@ class PenalizedRows {
   explicit PenalizedRows(const RidgeData& data)
       : data_(&data),
         roots_(data.weights.cwiseSqrt()),
-        scales_((data.penalties.array() > 0).select(data.penalties.cwiseSqrt().cwiseInverse(), 0)),
+        scales_(data.scales()),
         q_(unpenalized_columns(), kVanished, data.team()) {}
 
   Team& team() const { return data_->team(); }

@@ -19,6 +19,8 @@ struct RidgeData {
   Vector penalties;  // F; a zero leaves its column unpenalized
 
   Team& team() const { return design.team(); }
+  // inverse(sqrt(F)), which gives the columns equal penalties; zero for an unpenalized one.
+  Vector scales() const { return (penalties.array() > 0).select(penalties.cwiseSqrt().cwiseInverse(), 0); }
 };
 
 // What a caller needs of a spectrum, from the cheapest on. An ill-conditioned one always has a diagonal T.

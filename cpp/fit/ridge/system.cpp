@@ -78,7 +78,7 @@ Rounding RidgeSystem::rounding() const {
 template <class S>
 void RidgeSystem::dual_gram(Eigen::Ref<MatrixOf<S>> out) {
   const Index size = data_.design.rows();
-  Vector scales = data_.penalties.cwiseSqrt().cwiseInverse();
+  Vector scales = data_.scales();
   scales(heavy_columns()).setZero();
   data_.design.add_outer_gram(scales, out, rounding());
   // Entry (i, j) becomes roots_i roots_j (K_ij - m_i - m_j + level). Adding to the level fills the null space
@@ -256,7 +256,7 @@ RidgeInverse RidgeSystem::orthogonal(double lam) {
   }
   // The solution lies in the span of the rows, once the columns are scaled to equal penalties. Householder's
   // method needs the large columns first to keep the digits of the small.
-  const Vector scales = data_.penalties.cwiseSqrt().cwiseInverse();
+  const Vector scales = data_.scales();
   const Vector norms = rows_->colwise().norm().transpose().cwiseProduct(scales);
   IndexList order = first_indices(size);
   std::ranges::stable_sort(order, std::ranges::greater(), [&](Index j) { return norms[j]; });

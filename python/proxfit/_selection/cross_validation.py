@@ -181,8 +181,6 @@ class LeaveOneOut:
         weights, self._lacking = self.data.weights, left_out_weights(self.data)
         self._weights = self._lacking if weights is None else weights
         self.n_folds = float((self._weights / np.where(self._lacking > 0, self._lacking, 1)).sum())
-        if self.n_folds < 2:
-            raise ValueError("Leave-one-out needs at least 2 rows of positive weight, but X has 1 sample.")
 
     def __call__(self, grids: Array) -> Curves:
         summaries, tables = [], []

@@ -12,7 +12,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from proxfit._engine.freedom import ridge_diagonal
-from proxfit._engine.run import column_scales, run
+from proxfit._engine.run import column_scales, column_variances, run
 from proxfit._inputs.data import Data
 from proxfit._inputs.options import Columns, Settings
 from proxfit._native import core
@@ -29,28 +29,24 @@ class WholeFits:
     def __init__(self) -> None:
         self.freedom: dict[float, float] = {}  # by lam
         self._values: dict[float, Array] = {}
-        self._dual = False
+        self._dual_divisors: Array | None = None
 
-    def add(self, lams: Array, values: Array, dual: bool, freedom: Array) -> None:
+    def add(self, lams: Array, diagonal: Array, values: Array, dual: bool, freedom: Array) -> None:
         self.freedom.update(zip(lams.tolist(), freedom.tolist(), strict=True))
         if values.size > 0:
             self._values.update(zip(lams.tolist(), values.T, strict=True))
-        self._dual = dual
+        self._dual_divisors = np.where(diagonal > 0, diagonal, np.inf) if dual else None
 
     def start(self, lam: float | Array, data: Data, columns: Columns, settings: Settings) -> Array | None:
         """A value for `Settings.start`, if there is one for this lam."""
         values = self._values.get(float(lam)) if np.ndim(lam) == 0 and columns.lower is None else None
-        if values is None or not self._dual:
+        if values is None or self._dual_divisors is None:
             return values
         if len(values) != len(data.y) or not isinstance(data.X, np.ndarray):
             return None
         transposed = Data(data.X.T, np.zeros(data.n_columns))
         start = core.multiply(transposed, settings, np.arange(len(values)), values[:, None])[:, 0]
-        return (
-            start
-            if columns.factors is None
-            else start / np.where(columns.factors > 0, columns.factors, np.inf)
-        )
+        return start / self._dual_divisors
 
 
 def ridge_loo(
@@ -73,10 +69,7 @@ def pool_ridge_loo(
     folds, lacking = _Folds(data, L2(1), lams, columns, settings, False, whole), left_out_weights(data)
     if columns.standardize or not folds.is_ridge() or not lacking.all():
         return False
-    try:
-        folds.fill_closed_form(data, lams, lacking, losses, pool)
-    except core.UnusableValues:
-        data.explain_values()
+    folds.fill_closed_form(ridge_diagonal(data, columns, settings), lams, lacking, losses, pool=pool)
     return not np.isnan(pool.result()[0]).any()
 
 
@@ -95,9 +88,13 @@ def elastic_net_loo(
 
 def left_out_weights(data: Data) -> Array:
     """The weight that each row's fold lacks."""
-    if data.weights is None:
-        return np.ones(len(data.y))
-    return np.minimum(data.weights, 1) if (data.weights == np.rint(data.weights)).all() else data.weights
+    if (weights := data.weights) is None:
+        lacking = np.ones(len(data.y))
+    else:
+        lacking = np.minimum(weights, 1) if (weights == np.rint(weights)).all() else weights
+    if data.total_weight <= lacking.max() and np.count_nonzero(lacking) < 2:
+        raise ValueError("Leave-one-out needs at least 2 rows of positive weight, but X has 1 sample.")
+    return lacking
 
 
 @dataclass(frozen=True)
@@ -112,8 +109,6 @@ class _Folds:
 
     def residuals(self, *, approximate: bool) -> Array:
         data, lacking = self.data, left_out_weights(self.data)
-        if np.count_nonzero(lacking) < 2 and data.total_weight <= lacking.sum():
-            raise ValueError("Leave-one-out needs at least 2 rows of positive weight, but n_samples=1.")
         out = np.empty((*data.y.shape, len(self.lams)))
         if data.weights is not None and not (kept := lacking > 0).all():
             rest = replace(data, X=data.X[kept], y=data.y[kept], weights=data.weights[kept])
@@ -122,15 +117,19 @@ class _Folds:
             return out
         ratios = (data.total_weight - lacking) if self.per_weight else np.ones(len(lacking))
         typical = float(ratios[0] if ratios.min() == ratios.max() else ratios.mean())
-        try:
-            if self.is_ridge() and not self.columns.standardize and (ratios == typical).all():
-                self.fill_closed_form(data, typical * self.penalty.l2 * self.lams, lacking, out)
-            elif self.is_ridge() and not approximate and self._is_cheaper_by_rows():
-                self._fill_row_by_row(ratios, lacking, out)
-            else:
+        alike = not self.columns.standardize and (ratios == typical).all()
+        if not self.is_ridge() or (approximate and not alike):
+            try:
                 self._fill_from_full_fit(typical * self.lams, lacking, ratios / typical, approximate, out)
-        except core.UnusableValues:
-            data.explain_values()
+            except core.UnusableValues:
+                data.explain_values()
+        elif not alike and self._is_cheaper_by_rows():
+            self._fill_row_by_row(ratios, lacking, out)
+        else:
+            diagonal, lams = ridge_diagonal(data, self.columns, self.settings), self.penalty.l2 * self.lams
+            self.fill_closed_form(
+                diagonal, typical * lams, lacking, out, ratios=None if alike else ratios / typical
+            )
         self._fill_by_refits(lacking, out)
         return out
 
@@ -138,9 +137,9 @@ class _Folds:
         return self.penalty.l1 == 0 and not self.columns.has_limits() and not self.columns.excluded().all()
 
     def _is_cheaper_by_rows(self) -> bool:
-        """Whether a Gram matrix of the rows for each fold beats one of the columns for each lam."""
+        """Whether a Gram matrix of the rows for each fold beats correcting all folds from one."""
         n, d = self.data.X.shape
-        return bool(d > n and n**3 * (d + 40 * n) < len(self.lams) * d**2 * (8 * n + 3 * d))
+        return bool(d > n and (n < 17 * min(len(self.lams), 12) or n * d > _LARGEST_GRAM**2))
 
     def _fill_row_by_row(self, ratios: Array, lacking: Array, out: Array) -> None:
         """Each fold has its own penalty, under which the closed form holds for its row."""
@@ -148,7 +147,8 @@ class _Folds:
         def fill(i: int, settings: Settings) -> None:
             table, lams = np.empty_like(out), ratios[i] * self.penalty.l2 * self.lams
             fold = replace(self.data, weights=self._weights_without(i, lacking))
-            replace(self, settings=settings, whole=None).fill_closed_form(fold, lams, lacking, table)
+            diagonal = ridge_diagonal(fold, self.columns, settings)
+            replace(self, settings=settings, whole=None).fill_closed_form(diagonal, lams, lacking, table)
             out[i] = table[i]
 
         side_by_side(fill, range(len(out)), self.settings)
@@ -160,13 +160,16 @@ class _Folds:
 
     def fill_closed_form(
         self,
-        scaled_by: Data,
+        diagonal: Array,
         lams: Array,
         lacking: Array,
         out: Array | None,
+        *,
+        ratios: Array | None = None,
         pool: core.PooledLosses | None = None,
     ) -> None:
-        data, diagonal = self.data, ridge_diagonal(scaled_by, self.columns, self.settings)
+        """Given `ratios`, each fold has that multiple of the lams and, under standardizing, its own scales."""
+        data = self.data
         if self.columns.lower is not None:
             included = ~self.columns.excluded()
             data, diagonal = data.of_columns(included), diagonal[included]
@@ -175,9 +178,18 @@ class _Folds:
                 f"Leave-one-out would need matrices of {size**2 * 8e-9:.1f} GB each for X of shape "
                 f"{data.X.shape}. Use a number of folds, as in cv=5."
             )
-        found = core.fill_ridge_loo(data, self.settings, diagonal, lacking, lams, out, pool)
+        variances = None if ratios is None else self._variances(data)
+        try:
+            found = core.fill_ridge_loo(
+                data, self.settings, diagonal, lacking, lams, ratios, variances, out, pool
+            )
+        except core.UnusableValues:
+            self.data.explain_values()
         if self.whole is not None:
-            self.whole.add(lams, *found)
+            self.whole.add(lams, diagonal, *found)
+
+    def _variances(self, data: Data) -> Array | None:
+        return column_variances(data, self.settings) if self.columns.standardize else None
 
     def _fill_from_full_fit(
         self, lams: Array, lacking: Array, ratios: Array, approximate: bool, out: Array
@@ -198,13 +210,17 @@ class _Folds:
                     few_scales,
                     settings,
                 )
-                core.fill_elastic_net_loo(*few, l1, l2, lams, path[:, used], lacking, ratios, True, table)
+                core.fill_elastic_net_loo(
+                    *few, l1, l2, lams, path[:, used], lacking, ratios, None, True, table
+                )
             if np.isnan(table).any():
                 # The folds of wide data are checked against a few columns at a time.
                 if isinstance(data.X, np.ndarray) and data.n_columns > len(y):
                     single = replace(single, X=np.asfortranarray(data.X))
                 every = (single, columns, scales, settings)
-                core.fill_elastic_net_loo(*every, l1, l2, lams, path, lacking, ratios, False, table)
+                core.fill_elastic_net_loo(
+                    *every, l1, l2, lams, path, lacking, ratios, self._variances(data), False, table
+                )
             out.reshape(len(y), -1, len(lams))[:, target] = table
 
     def _fill_by_refits(self, lacking: Array, out: Array) -> None:
