@@ -31,8 +31,11 @@ ResidualSink sink_into(const py::object& table, const py::object& pool) {
   return [pooled, out = by_row(array)](Indices rows, const MatrixView& residuals) mutable {
     if (pooled != nullptr) pooled->add(rows, residuals);
     for (Index s = 0; s < count(rows); ++s) {
-      out.col(rows[s]) = residuals.col(s);
-      if (pooled != nullptr) out.col(rows[s]) = out.col(rows[s]).cwiseAbs2();
+      if (pooled != nullptr) {
+        out.col(rows[s]) = residuals.col(s).cwiseAbs2();
+      } else {
+        out.col(rows[s]) = residuals.col(s);
+      }
     }
   };
 }

@@ -24,6 +24,7 @@ struct Destination {
 template <int V>
 [[gnu::noinline]] void multiply_tile(const double* panel, const double* strip, const Operand& b, Index depth,
                                      const Destination& out) {
+  if (depth > 64) simd::prefetch_tile<V>(out.corner, out.stride);
   Index offsets[kStrip];
   simd::unroll<kStrip>([&](auto j) { offsets[j] = std::min<Index>(j, out.cols - 1) * b.col_step; });
   const simd::Tile<double, V> tile(panel, kTileRows, strip, b.row_step, depth,

@@ -94,6 +94,17 @@ struct Tile {
   }
 };
 
+// Fetches the place that a tile will be added to, while its sums are being formed.
+template <int V, class S>
+EIGEN_ALWAYS_INLINE void prefetch_tile(const S* corner, Index stride) {
+  constexpr Index kLine = 64 / sizeof(S), kRows = V * kLanes<S>;
+  unroll<kStrip>([&](auto j) {
+    unroll<blocks_of(kRows, kLine)>(
+        [&](auto line) { __builtin_prefetch(corner + j * stride + line * kLine, 1); });
+    __builtin_prefetch(corner + j * stride + kRows - 1, 1);
+  });
+}
+
 // Calls body with the number of registers, 1 to 3, that hold `rows` values.
 template <class S, class Body>
 EIGEN_ALWAYS_INLINE void with_registers(Index rows, const Body& body) {

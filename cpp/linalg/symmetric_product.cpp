@@ -90,6 +90,7 @@ void add_square(const PackedBlock<S>& block, simd::ColumnNotes<S> notes, Index t
     for (Index col = left; col < std::min(left + kTaskSide, bottom); col += kStrip) {
       const Index row = std::max({first, col, out.known}) / kLanes<S> * kLanes<S>;
       simd::with_registers<S>(bottom - row, [&](auto v) {
+        simd::prefetch_tile<v>(out.data + row + col * out.stride, out.stride);
         if (!out.scaled) return add_tile<S, v>(block, row, col, out);
         if constexpr (simd::kFastShorts && v <= kScaledHeight)
           add_scaled_tile<S, v>(block, notes, row, col, out);
