@@ -179,20 +179,81 @@ def options_of(kind, shape, rng):
     return every.get(kind, {})
 
 
-@pytest.mark.parametrize("shape", [(400, 30), (60, 70), (25, 400)])
-@pytest.mark.parametrize("kind", ["standardize", "weights", "factors", "no intercept"])
-def test_standardized_ridge_to_nine_digits(shape, kind, rng, no_refits):
+def standardized_refit(X, y, lams, i, weights, factors, centre):
+    """Row i's held-out residuals, from the singular values of its fold."""
+    w = weights * (np.arange(len(y)) != i)
+    varies = np.ptp(X[w > 0], axis=0) > 0
+    means, level = np.average(X, axis=0, weights=w), np.average(y, weights=w)
+    scales = np.sqrt(np.where(varies, np.average((X - means) ** 2, axis=0, weights=w), 1))
+    Z, target = (X - centre * means) / scales, y - centre * level
+    Z[:, ~varies & (centre | (X[i - 1] == 0))] = 0
+    free, roots = Z[:, factors == 0], np.sqrt(w)
+    both = np.column_stack([Z[:, factors > 0] / np.sqrt(factors[factors > 0]), target])
+    both -= free @ np.linalg.lstsq(roots[:, None] * free, roots[:, None] * both)[0]
+    left, values, right = np.linalg.svd(roots[:, None] * both[:, :-1], full_matrices=False)
+    values[values < 1e-12 * values[0]] = 0
+    terms = right @ both[i, :-1] * values * (roots * both[:, -1] @ left)
+    return both[i, -1] - terms[values > 0] @ (1 / (values[values > 0, None] ** 2 + lams))
+
+
+@pytest.mark.parametrize("n_lams", [3, 60])
+@pytest.mark.parametrize("shape", [(400, 30), (60, 70), (25, 400), (210, 209), (210, 500)])
+@pytest.mark.parametrize("kind", ["standardize", "weights", "factors", "no intercept", "dependent", "zero"])
+def test_standardized_ridge_to_nine_digits(shape, kind, n_lams, layout, rng, no_refits):
     X, y = make_problem(*shape)
     X[:, 4], X[:, 5] = np.arange(len(y)) < 2, np.arange(len(y)) == 3
-    options, lams = options_of(kind, shape, rng) | {"standardize": True}, np.geomspace(1e4, 0.1, 12)
-    found, factors = held_out(X, y, lams, **options), options.get("penalty_factor", np.ones(shape[1]))
-    X, factors = X[:, np.isfinite(factors)], factors[np.isfinite(factors)]
-    A = np.column_stack([X, np.full(len(y), kind != "no intercept")])
-    for i in [0, 1, 2, 3, len(y) - 1]:
-        w = options.get("sample_weight", np.ones(len(y))) * (np.arange(len(y)) != i)
-        variances = np.average((X - np.average(X, axis=0, weights=w)) ** 2, axis=0, weights=w)
-        ridge = np.diag(np.append(factors * np.where(variances > 0, variances, 1), kind == "no intercept"))
-        expected = [y[i] - A[i] @ np.linalg.solve(A.T * w @ A + lam * ridge, A.T * w @ y) for lam in lams]
+    if kind == "dependent":
+        X[:, 6], X[:, 7], X[9] = X[:, 8] - X[:, 9], 5, X[10]
+    options = options_of(kind, shape, rng) | {"standardize": True}
+    lams = np.append(np.geomspace(1e5, 0.01, n_lams), 0 if kind == "zero" else 1e5)
+    found = held_out(layout(X), y, lams, **options)
+    weights, factors = (
+        options.get("sample_weight", np.ones(len(y))),
+        options.get("penalty_factor", np.ones(shape[1])),
+    )
+    for i in [0, 1, 2, 3, 9, len(y) - 1]:
+        expected = standardized_refit(X, y, lams, i, weights, factors, kind != "no intercept")
+        np.testing.assert_allclose(found[i], expected, rtol=1e-9 * (kind == "zero"), atol=1e-9 * y.std())
+
+
+@pytest.mark.parametrize("shape", [(300, 20), (210, 260)])
+def test_standardized_targets_are_independent(shape, rng):
+    X, y = make_problem(*shape)
+    Y, lams = np.column_stack([y, 1e-9 * rng.normal(size=len(y)), 0 * y]), np.geomspace(1e4, 0.1, 30)
+    found = held_out(X, Y, lams, standardize=True, n_jobs=2)
+    for t in range(3):
+        alone = held_out(X, Y[:, t], lams, standardize=True, n_jobs=1)
+        np.testing.assert_allclose(found[:, t], alone, atol=1e-10 * Y[:, t].std())
+
+
+# In these two, rounding gives an eigenvalue of either sign, by the seed.
+@pytest.mark.parametrize("seed", range(5))
+def test_standardized_wide_data_with_a_repeated_row(seed):
+    X, y = make_problem(210, 400, seed=seed)
+    X[209], lams = X[0], np.geomspace(1e4, 1, 40)
+    found = held_out(X, y, lams, standardize=True)
+    for i in [0, 50, 209]:
+        expected = standardized_refit(X, y, lams, i, np.ones(210), np.ones(400), True)
+        np.testing.assert_allclose(found[i], expected, rtol=0, atol=1e-9 * y.std())
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_a_long_grid_shrinks_a_nearly_dependent_column(seed, rng):
+    X, y = make_problem(3000, 20, seed=seed)
+    X[:, 10] = X[:, 0] + 1e-10 * rng.uniform(size=3000)
+    lams = np.geomspace(1e5, 10, 100)
+    left, values, _ = np.linalg.svd(X - X.mean(0), full_matrices=False)
+    kept = values[:, None] ** 2 / (values[:, None] ** 2 + lams)
+    residuals = (y - y.mean())[:, None] - left @ (kept * (left.T @ (y - y.mean()))[:, None])
+    np.testing.assert_allclose(held_out(X, y, lams), residuals / (1 - 1 / 3000 - left**2 @ kept), atol=1e-9)
+
+
+def test_standardized_housing_data_keeps_its_digits(no_refits):
+    X, y = real_data("ames")
+    X, lams = X.astype(float), np.geomspace(1e5, 0.1, 40)
+    found = held_out(X, y, lams, standardize=True)
+    for i in [0, 955, 1407, 2357]:
+        expected = standardized_refit(X, y, lams, i, np.ones(len(y)), np.ones(X.shape[1]), True)
         np.testing.assert_allclose(found[i], expected, rtol=0, atol=1e-9 * y.std())
 
 
@@ -276,17 +337,19 @@ def test_threads_do_not_change_the_lasso():
     np.testing.assert_array_equal(*(held_out(X, y, [1, 0.1], L1(1), n_jobs=jobs) for jobs in (1, 2)))
 
 
-def test_a_monitor_can_stop_the_work():
+def test_a_monitor_can_stop_the_folds(monkeypatch):
     def stop(finished):
-        if finished:
-            raise KeyboardInterrupt
+        raise KeyboardInterrupt
 
     data = check_data(*make_problem(600, 600))
-    settings = replace(check_settings(data), monitor=stop)
+    settings, fit = check_settings(data), leave_one_out._Folds._fit
+    # The fits to all rows go unwatched, and the folds take far longer than the monitor waits.
+    monkeypatch.setattr(
+        leave_one_out._Folds, "_fit", lambda folds, *rest: fit(replace(folds, settings=settings), *rest)
+    )
+    lams, watched = np.geomspace(1, 1e-3, 300), replace(settings, monitor=stop)
     with pytest.raises(KeyboardInterrupt):
-        elastic_net_loo(
-            data, L1(1), np.geomspace(1, 1e-3, 300), check_columns(data), settings, approximate=False
-        )
+        elastic_net_loo(data, L1(1), lams, check_columns(data), watched, approximate=False)
 
 
 @pytest.mark.parametrize("shape", SHAPES)

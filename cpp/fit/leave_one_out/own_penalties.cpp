@@ -12,10 +12,11 @@ using Eigen::placeholders::all;
 constexpr double kWantedError = 1e-11;  // as a share of the typical held-out residual
 constexpr Index kFewestNodes = 4;
 
-// A fold's eigenvalues stray a little from those of all rows.
+// A fold's eigenvalues stray a little from those of all rows. Those at rounding level carry no weight.
 NewtonForm form_around(const Vector& eigenvalues, const Vector& lams) {
   const double greatest = eigenvalues.maxCoeff();
-  return {0.7 * (eigenvalues.array() > 0).select(eigenvalues, greatest).minCoeff(), 1.1 * greatest, lams};
+  return {0.7 * (eigenvalues.array() > 1e-14 * greatest).select(eigenvalues, greatest).minCoeff(),
+          1.1 * greatest, lams};
 }
 
 }  // namespace
@@ -44,10 +45,10 @@ class OwnPenalties::Block {
     const NewtonForm& form = shared_.form_;
     IndexList open = first_indices(count(rows_));
     std::erase_if(open, [&](Index s) { return !(lowest_[s] > -1 && residuals.col(s).allFinite()); });
-    const double tolerance = tolerance_for(target, residuals(all, open));
+    const double tolerance = tolerance_for(target, residuals(all, Indices(open)));
     Matrix increments = Matrix::Zero(count(form.nodes), count(rows_));
     Vector doubts = Vector::Constant(count(rows_), kInfinity);
-    doubts(open).setZero();
+    doubts(Indices(open)).setZero();
     Index node = 0;
     for (; node < count(form.nodes) && !open.empty(); ++node) {
       const Index l = form.nodes[node];
@@ -92,8 +93,7 @@ class OwnPenalties::Block {
   }
 
   // The changes of the `plain` held-out residuals of some folds at one node.
-  Vector solve(Index node, Index target, const IndexList& places, const Vector& plain,
-               double tolerance) const {
+  Vector solve(Index node, Index target, Indices places, const Vector& plain, double tolerance) const {
     const Spectrum& spectrum = shared_.spectrum_;
     const Index l = shared_.form_.nodes[node], width = count(places);
     const double norm_of_all = shrinkage(shared_.lams_[l]);

@@ -174,6 +174,9 @@ RowSpectrum decompose(const PenalizedRows& rows, double weakest, Detail detail, 
   if (!accurate) {
     recompute_small(rows, limit, weakest, noise != nullptr ? *noise : rows.noise(), level, vectors,
                     spectrum.t.diagonal);
+  } else if (detail == Detail::kEigenvectors) {
+    // What rounding leaves at zero or below would pass for the null space, which no lam shrinks.
+    spectrum.t.diagonal = spectrum.t.diagonal.cwiseMax(kEpsilon / 4 * largest);
   }
   rows.unproject(spectrum.basis);
   return spectrum;
