@@ -1,21 +1,35 @@
 """Independent answers and sample problems that the tests share."""
 
 import os
+import signal
+import threading
 import warnings
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
 import pytest
 from scipy import sparse, special
 
-DATA = Path(os.environ.get("PROXFIT_DATA", Path(__file__).parents[2] / "shared" / "data"))
-
 
 def data_file(name):
     """The path of a file of real data. Skips the test if it is absent."""
-    if not (DATA / name).exists():
+    if not (folder := os.environ.get("PROXFIT_DATA")) or not Path(folder, name).exists():
         pytest.skip(f"PROXFIT_DATA does not hold {name}")
-    return DATA / name
+    return Path(folder, name)
+
+
+@contextmanager
+def interrupted_after(seconds):
+    """Sends Ctrl-C, which must end the block."""
+    timer = threading.Timer(seconds, os.kill, [os.getpid(), signal.SIGINT])
+    timer.start()
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            yield
+    finally:
+        timer.cancel()
+        timer.join()
 
 
 def real_data(name):

@@ -33,10 +33,6 @@ py::array_t<double> zeros(Index rows, Index cols) {
   return table;
 }
 
-void scatter(const Coefficients& coef, double* row) {
-  for (Index i = 0; i < count(coef.ids); ++i) row[coef.ids[i]] = coef.values[i];
-}
-
 }  // namespace
 
 Matrix to_matrix(const py::handle& array) {

@@ -84,7 +84,7 @@ FitTargets by_recurrence(Job& job, ProximalPenalty& penalty, Recurrence recurren
     for (Index s = 0; s < count(strengths); ++s) {
       Fit fit = fit_textbook(job.design(), loss, penalty, strengths[s], recurrence, settings);
       settings.start.setZero(job.design().cols() * job.outputs());
-      for (Index i = 0; i < count(fit.coef.ids); ++i) settings.start[fit.coef.ids[i]] = fit.coef.values[i];
+      scatter(fit.coef, settings.start.data());
       report(s, std::move(fit));
     }
   });

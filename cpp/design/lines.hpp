@@ -191,29 +191,21 @@ void dot_and_combine(const Lines& line_at, Range which, Range span, const double
     const Index lines = std::min<Index>(kLines, which.end - first),
                 ahead = look_ahead<kLines>(line_at, {first, which.end}, span);
     decltype(line_at(0)) line[kLines];
-    double amount[kLines];
-    simd::Packet<double> sums[kLines];
+    double amount[kLines], sums[kLines] = {};
     simd::unroll<kLines>([&](auto l) {
       line[l] = line_at(first + std::min<Index>(l, lines - 1));
       amount[l] = l < lines ? amounts[first + l] : 0;
-      sums[l] = simd::broadcast(0.0);
     });
-    Index i = span.begin;
-    for (; i + kLanes <= span.end; i += kLanes) {
-      const auto right = simd::load<double>(along + i);
-      auto total = simd::load<double>(combined + i);
-      simd::unroll<kLines>([&](auto l) {
-        __builtin_prefetch(line[l].values + i + ahead);
-        const auto x = line[l].load(i);
-        sums[l] = simd::pmadd(x, right, sums[l]);
-        total = simd::pmadd(x, simd::broadcast(amount[l]), total);
-      });
-      simd::pstoreu(combined + i, total);
-    }
+    const auto load = [&](int l, Index i) {
+      __builtin_prefetch(line[l].values + i + ahead);
+      return line[l].load(i);
+    };
+    const Index rest = span.end - span.size() % kLanes;
+    simd::dot_and_combine<kLines>(load, span.begin, rest, along, amount, sums, combined);
     simd::unroll<kLines>([&](auto l) {
       if (l >= lines) return;
-      dots[first + l] = simd::predux(sums[l]);
-      for (Index k = i; k < span.end; ++k) {
+      dots[first + l] = sums[l];
+      for (Index k = rest; k < span.end; ++k) {
         dots[first + l] += line[l][k] * along[k];
         combined[k] += line[l][k] * amount[l];
       }

@@ -18,15 +18,10 @@ ShortColumns::ShortColumns(const Design& design, Indices columns)
 }
 
 void ShortColumns::multiply(VectorView coefs, VectorSlot out) const {
-  Matrix sums(count(out), count(cuts_) - 1);
-  team_->run(sums.cols(), work(3, count(entries_)), [&](Index part) {
-    auto sum = sums.col(part);
-    sum.setZero();
+  out = team_->sum(count(cuts_) - 1, count(out), work(3, count(entries_)), [&](Index part, VectorSlot sum) {
     for (const Entry& entry : std::span(entries_).subspan(cuts_[part], cuts_[part + 1] - cuts_[part]))
       sum[entry.row] += entry.value * coefs[entry.place];
   });
-  out = sums.col(0);
-  for (Index part = 1; part < sums.cols(); ++part) out += sums.col(part);
 }
 
 void ShortColumns::correlate(VectorView values, VectorSlot out) const {

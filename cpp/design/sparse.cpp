@@ -67,8 +67,8 @@ class SparseDesign final : public Design {
 
   void keep_close(Indices columns) const override {
     short_.reset();
-    if (count(columns) > cols() / 2 && count(columns) < Index{1} << 31 &&
-        entries(columns) < work(8, count(columns)))
+    const double stored = entries(columns);
+    if (stored > 0.9 * entries(all()) && stored < work(8, count(columns)) && count(columns) < Index{1} << 31)
       short_.emplace(*this, columns);
   }
 
@@ -235,17 +235,13 @@ class SparseDesign final : public Design {
     constexpr Index kRun = 64;
     const double stored = entries(columns);
     const Index parts = stored > work(8, rows()) + 2e4 ? 4 : 1;
-    Matrix sums(rows(), parts);
-    team().run(parts, 2 * stored + work(10, count(columns)), [&](Index part) {
-      sums.col(part).setZero();
+    out = team().sum(parts, rows(), 2 * stored + work(10, count(columns)), [&](Index part, VectorSlot sum) {
       for (Index begin = part * kRun; begin < count(columns); begin += parts * kRun) {
         for (Index k = begin; k < std::min(begin + kRun, count(columns)); ++k) {
-          if (coefs[k] != 0) add(column(columns[k]), coefs[k], sums.col(part).data());
+          if (coefs[k] != 0) add(column(columns[k]), coefs[k], sum.data());
         }
       }
     });
-    out = sums.col(0);
-    for (Index part = 1; part < parts; ++part) out += sums.col(part);
   }
 
   void shift_full_columns(const Vector& weights) {

@@ -9,6 +9,13 @@ namespace {
 
 constexpr double kExactFit = 1e-10;  // a residual within this share of the response counts as none
 
+// Bounds the rounding of a sum over this many rows, in epsilons of the size of its terms.
+double sum_rounding(Index rows) { return 16 + std::sqrt(work(rows)) / 4; }
+
+Certificate from_gap(double objective, double gap, double tol) {
+  return {objective, gap, Proof::kDualityGap, gap <= tol * objective};
+}
+
 // The largest s <= scale that puts s * u in `range`.
 double shrink_into(Interval range, double u, double scale) {
   const double nearest = range.clamp(u);
@@ -21,9 +28,7 @@ double gap_under(const Terms& penalty, Indices columns, const Vector& coef, cons
                  const LossValue& loss, Interval aim) {
   const auto gap_at = [&](double scale) {
     double gap = scale < 1 ? std::min(square(1 - scale) * loss.shrink_cost, (1 - scale) * loss.value) : 0;
-    for (Index i = 0; i < count(coef) && gap <= aim.high; ++i)
-      gap += penalty.slack(columns[i], coef[i], scale * correlation[i]);
-    return gap;
+    return gap + penalty.total_slack(columns, coef, correlation, scale, aim.high - gap);
   };
   const auto largest_scale = [&](const auto& range_of) {
     if (penalty.terms().uniform() && count(coef) > 0)
@@ -62,14 +67,14 @@ Certifier::Certifier(double max_curvature, double response_size, Index rows, Vec
 }
 
 double Certifier::blur(Indices columns, const Vector& coef) const {
-  double size = response_size_;
-  for (Index i = 0; i < count(coef); ++i) size += std::abs(coef[i]) * norms_[columns[i]];
-  return kEpsilon * size;
+  return kEpsilon * (response_size_ + coef.cwiseAbs().dot(norms_(columns)));
 }
 
 Certificate Certifier::certify(const Penalty& penalty, Indices all_columns, const Vector& all_coef,
                                const Vector& all_correlation, const LossValue& loss, double tol,
                                Leeway leeway) const {
+  if (penalty.smooth())
+    return certify_all(penalty, all_columns, all_coef, all_correlation, loss, tol, leeway);
   // A zero within its thresholds has no slack at any scale.
   IndexList columns(all_columns.size());
   Vector coef(count(columns)), correlation(count(columns));
@@ -86,6 +91,12 @@ Certificate Certifier::certify(const Penalty& penalty, Indices all_columns, cons
   columns.resize(kept);
   coef.conservativeResize(kept);
   correlation.conservativeResize(kept);
+  return certify_all(penalty, columns, coef, correlation, loss, tol, leeway);
+}
+
+Certificate Certifier::certify_all(const Penalty& penalty, Indices columns, const Vector& coef,
+                                   const Vector& correlation, const LossValue& loss, double tol,
+                                   Leeway leeway) const {
   const double objective = loss.value + penalty.total(columns, coef);
   const double blur = this->blur(columns, coef);
   const double doubt =
@@ -131,6 +142,16 @@ double Certifier::coarseness(const Design& design, double total_weight, Indices 
     if (norms_[j] > 0) worst = std::max(worst, std::abs(design.shift()[j]) / norms_[j]);
   }
   return std::min(4 * kEpsilon * std::sqrt(total_weight) * worst, 1e-6);
+}
+
+Certificate certify_exact_solve(double objective, double size, double reach, Index rows, double tol) {
+  const double rounding = kEpsilon * sum_rounding(rows);
+  return from_gap(objective, square(rounding * size) * reach + rounding * square(size), tol);
+}
+
+// Doubling covers the rounding of the coefficients that were constructed from the multipliers.
+Certificate certify_multipliers(double objective, double mismatch, double tol) {
+  return from_gap(objective, 2 * mismatch + 1e-13 * objective, tol);
 }
 
 void attach(const Certificate& certificate, Status otherwise, Fit& fit) {

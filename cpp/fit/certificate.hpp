@@ -25,9 +25,6 @@ struct Leeway {
   bool exact_fit = false;  // a squared loss that rounding alone could explain is as good as any
 };
 
-// Bounds the rounding of a sum over this many rows, in epsilons of the size of its terms.
-inline double sum_rounding(Index rows) { return 16 + std::sqrt(work(rows)) / 4; }
-
 class Certifier {
  public:
   // `norms` holds the weighted norm of every column of Z.
@@ -51,11 +48,25 @@ class Certifier {
   // no more than the rounding in its residual.
   bool nearly_exact(double objective) const;
   bool only_rounding(double objective, Indices columns, const Vector& coef) const;
+  // Whether a fit leaves so little of the response that backward error proves little.
+  bool near_interpolation(double objective) const { return objective <= 1e-10 * square(response_size_); }
 
  private:
+  Certificate certify_all(const Penalty& penalty, Indices columns, const Vector& coef,
+                          const Vector& correlation, const LossValue& loss, double tol, Leeway leeway) const;
+
   double max_curvature_, response_size_, rounding_;
   Vector norms_;
 };
+
+// Ridge regression has two more dual points, which need no pass over X.
+//
+// The first is the residual of a solve on an exact Gram matrix, whose gradient is only rounding. `size`
+// bounds the terms of that residual, and `reach` is the sum of the columns' squared norms over their
+// penalties.
+Certificate certify_exact_solve(double objective, double size, double reach, Index rows, double tol);
+// The second is lam times the multipliers of a dual solve, at which the slacks sum to `mismatch`.
+Certificate certify_multipliers(double objective, double mismatch, double tol);
 
 // Copies a certificate into a fit.
 void attach(const Certificate& certificate, Status otherwise, Fit& fit);

@@ -74,6 +74,10 @@ struct ColumnMoments {
 };
 
 Coefficients nonzeros(Indices ids, const Vector& values);
+// Writes them into values that are zero.
+inline void scatter(const Coefficients& coef, double* values) {
+  for (Index i = 0; i < count(coef.ids); ++i) values[coef.ids[i]] = coef.values[i];
+}
 // The intercept for X, given that for Z.
 Vector unshift(const Design& design, const Coefficients& coef, Vector intercept);
 

@@ -101,7 +101,6 @@ template <int C>
 void add_mirrored_columns(const MatrixView& a, Index first, const double* x, double* y) {
   const Index size = a.rows(), body = first + C + (size - first - C) % kDoubles;
   const double* column[C];
-  simd::Packet<double> sums[C], amounts[C];
   simd::unroll<C>([&](auto c) {
     const Index j = first + c;
     column[c] = a.col(j).data();
@@ -111,20 +110,9 @@ void add_mirrored_columns(const MatrixView& a, Index first, const double* x, dou
       y[i] += column[c][i] * x[j];
     }
     y[j] += sum;
-    sums[c] = simd::broadcast(0.0);
-    amounts[c] = simd::broadcast(x[j]);
   });
-  for (Index i = body; i < size; i += kDoubles) {
-    const auto right = simd::load<double>(x + i);
-    auto total = simd::load<double>(y + i);
-    simd::unroll<C>([&](auto c) {
-      const auto entries = simd::load<double>(column[c] + i);
-      sums[c] = simd::pmadd(entries, right, sums[c]);
-      total = simd::pmadd(entries, amounts[c], total);
-    });
-    simd::pstoreu(y + i, total);
-  }
-  simd::unroll<C>([&](auto c) { y[first + c] += simd::predux(sums[c]); });
+  simd::dot_and_combine<C>([&](int c, Index i) { return simd::load<double>(column[c] + i); }, body, size, x,
+                           x + first, y + first, y);
 }
 
 }  // namespace
@@ -147,17 +135,13 @@ Matrix product(const Operand& a, const Operand& b, Team& team) {
 Vector symmetric_times(const MatrixView& a, VectorView x, Team& team) {
   constexpr int kGroup = simd::kRegisters / 4;
   const Index size = a.rows(), parts = size > 1500 ? 8 : 2;
-  Matrix sums(round_up(size, 16), parts);
-  team.run(parts, work(size, size), [&](Index part) {
-    sums.col(part).setZero();
-    double* y = sums.col(part).data();
+  return team.sum(parts, size, work(size, size), [&](Index part, VectorSlot sum) {
+    double* y = sum.data();
     for (Index end = size - part * kGroup; end > 0; end -= parts * kGroup) {
       if (end >= kGroup) add_mirrored_columns<kGroup>(a, end - kGroup, x.data(), y);
       for (Index j = 0; end < kGroup && j < end; ++j) add_mirrored_columns<1>(a, j, x.data(), y);
     }
   });
-  for (Index part = 1; part < parts; ++part) sums.col(0) += sums.col(part);
-  return sums.col(0).head(size);
 }
 
 void solve_upper(const Matrix& upper, MatrixSlot x, Team& team) {

@@ -94,6 +94,29 @@ struct Tile {
   }
 };
 
+// Over whole registers from `begin` to `end`, with one reading of each of L lines: dots[l] += line l . along,
+// and combined += amounts[l] * line l. line(l, i) loads a register.
+template <int L, class Line>
+EIGEN_ALWAYS_INLINE void dot_and_combine(const Line& line, Index begin, Index end, const double* along,
+                                         const double* amounts, double* dots, double* combined) {
+  Packet<double> sums[L], factors[L];
+  unroll<L>([&](auto l) {
+    sums[l] = broadcast(0.0);
+    factors[l] = broadcast(amounts[l]);
+  });
+  for (Index i = begin; i < end; i += kLanes<double>) {
+    const auto right = load<double>(along + i);
+    auto total = load<double>(combined + i);
+    unroll<L>([&](auto l) {
+      const auto x = line(l, i);
+      sums[l] = pmadd(x, right, sums[l]);
+      total = pmadd(x, factors[l], total);
+    });
+    pstoreu(combined + i, total);
+  }
+  unroll<L>([&](auto l) { dots[l] += predux(sums[l]); });
+}
+
 // Fetches the place that a tile will be added to, while its sums are being formed.
 template <int V, class S>
 EIGEN_ALWAYS_INLINE void prefetch_tile(const S* corner, Index stride) {

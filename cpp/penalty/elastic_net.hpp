@@ -62,6 +62,14 @@ class ElasticNet final : public Penalty {
     return l1(0) * coefs.lpNorm<1>() + (l2_ == 0 ? 0 : (l2(0) * coefs).dot(coefs));
   }
 
+  double total_slack(Indices columns, const Vector& coefs, const Vector& correlations, double scale,
+                     double limit) const override {
+    if (!terms_.uniform() || has_kink() || !has_ridge())
+      return sum_slacks(*this, columns, coefs, correlations, scale, limit);
+    const double root = std::sqrt(l2(0));
+    return (root * coefs - scale / (2 * root) * correlations).squaredNorm();
+  }
+
   void prox_all(Indices columns, VectorSlot coefs, double step) const override {
     if (!terms_.uniform()) return Penalty::prox_all(columns, coefs, step);
     const double threshold = l1(0) * step;

@@ -63,6 +63,10 @@ class ProximalPenalty {
   double strength_ = 1;
 };
 
+// A strength that holds every penalized coefficient as near zero as its bounds allow, on data where the first
+// would move at about `telling`.
+inline double overwhelming_strength(double telling) { return std::clamp(1e30 * telling, 1e100, 1e300); }
+
 // It decides which solvers apply.
 enum class Shape : std::uint8_t { kPiecewiseQuadratic, kCurved, kNonconvex };
 
@@ -113,6 +117,23 @@ class Penalty : public ProximalPenalty {
   double total(Indices columns, const Vector& coefs) const override {
     double sum = 0;
     for (Index i = 0; i < count(coefs); ++i) sum += coefs[i] != 0 ? value(columns[i], coefs[i]) : 0;
+    return sum;
+  }
+
+  // The sum of the slacks at `scale` times the correlations, or a part of it that is past `limit`.
+  virtual double total_slack(Indices columns, const Vector& coefs, const Vector& correlations, double scale,
+                             double limit) const {
+    return sum_slacks(*this, columns, coefs, correlations, scale, limit);
+  }
+
+ protected:
+  // A final class passes itself, which lets its `slack` be inlined.
+  template <class Self>
+  static double sum_slacks(const Self& self, Indices columns, const Vector& coefs, const Vector& correlations,
+                           double scale, double limit) {
+    double sum = 0;
+    for (Index i = 0; i < count(coefs) && sum <= limit; ++i)
+      sum += self.slack(columns[i], coefs[i], scale * correlations[i]);
     return sum;
   }
 };

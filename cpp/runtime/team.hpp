@@ -42,6 +42,20 @@ class Team {
     run(blocks_of(size, block), cycles, [&](Index i) { task(i * block, std::min(size, (i + 1) * block)); });
   }
 
+  // The sum of vectors that start at zero, and that task(part, vector) adds to.
+  template <class Task>
+  Vector sum(Index parts, Index size, double cycles, const Task& task) {
+    Vector total(size);
+    Matrix others(round_up(size, 8), parts - 1);
+    run(parts, cycles, [&](Index part) {
+      VectorSlot own = part == 0 ? VectorSlot(total) : VectorSlot(others.col(part - 1).head(size));
+      own.setZero();
+      task(part, own);
+    });
+    for (const auto other : others.colwise()) total += other.head(size);
+    return total;
+  }
+
   // Throws if the work should stop. Any thread may call it.
   void poll();
 

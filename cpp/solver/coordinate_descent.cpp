@@ -116,6 +116,7 @@ Sweep sweep(Quadratic& model, const Penalty& penalty, Indices which) {
 }
 
 IndexList unpenalized_places(const Quadratic& model, const Penalty& penalty) {
+  if (penalty.terms().uniform() && !penalty.free_on_a_side(0)) return {};
   IndexList places = first_indices(model.coordinates().size());
   std::erase_if(places, [&](Index i) { return !penalty.free_on_a_side(model.coordinates().columns()[i]); });
   return places;

@@ -128,22 +128,22 @@ double GramModel::move_by_columns(const Vector& coef, const Vector& step) {
 
 Vector GramModel::times(const Vector& direction) const {
   const View gram = matrix();
+  if (count(direction) <= 256 && (direction.array() != 0).count() * 2 > count(direction))
+    return gram * direction;
   IndexList used;
   used.reserve(direction.size());
   for (Index i = 0; i < count(direction); ++i) {
     if (direction[i] != 0) used.push_back(i);
   }
   const double cycles = work(gram.rows(), count(used)) / 3;
-  Matrix sums = Matrix::Zero(gram.rows(), cycles > 4e4 ? 4 : 1);
-  coordinates_->design().team().run(sums.cols(), cycles, [&](Index part) {
+  const Index parts = cycles > 4e4 ? 4 : 1;
+  return coordinates_->design().team().sum(parts, gram.rows(), cycles, [&](Index part, VectorSlot sum) {
     const auto term = [&](Index k) { return direction[used[k]] * gram.col(used[k]); };
-    Index k = part * count(used) / sums.cols();
-    const Index end = (part + 1) * count(used) / sums.cols();
-    for (; k + 4 <= end; k += 4) sums.col(part) += term(k) + term(k + 1) + term(k + 2) + term(k + 3);
-    for (; k < end; ++k) sums.col(part) += term(k);
+    Index k = part * count(used) / parts;
+    const Index end = (part + 1) * count(used) / parts;
+    for (; k + 4 <= end; k += 4) sum += term(k) + term(k + 1) + term(k + 2) + term(k + 3);
+    for (; k < end; ++k) sum += term(k);
   });
-  for (Index part = 1; part < sums.cols(); ++part) sums.col(0) += sums.col(part);
-  return sums.col(0);
 }
 
 }  // namespace proxfit

@@ -1,5 +1,6 @@
 #include "solver/newton_cg.hpp"
 
+#include "penalty/elastic_net.hpp"
 #include "solver/conjugate_gradient.hpp"
 
 namespace proxfit {
@@ -28,13 +29,15 @@ Face::Face(ColumnModel& model, const Penalty& penalty)
   // In wide data most directions have only the penalty's curvature, and the loss's whole diagonal would
   // scatter them.
   const bool wide = count(model.coordinates().distinct_columns()) > model.coordinates().design().rows();
-  for (Index i = 0; i < count(columns); ++i) {
-    const Interval slopes = penalty.slopes(columns[i], model.coef()[i]);
-    if (slopes.low < slopes.high) continue;
-    slope_[i] = slopes.low;
-    curvature_[i] = penalty.curvature(columns[i], model.coef()[i]);
-    diagonal_[i] = (wide && curvature_[i] > 0 ? 0.05 : 1) * model.diagonal()[i] + curvature_[i];
-  }
+  with_known_type(penalty, [&](const auto& known) {
+    for (Index i = 0; i < count(columns); ++i) {
+      const Interval slopes = known.slopes(columns[i], model.coef()[i]);
+      if (slopes.low < slopes.high) continue;
+      slope_[i] = slopes.low;
+      curvature_[i] = known.curvature(columns[i], model.coef()[i]);
+      diagonal_[i] = (wide && curvature_[i] > 0 ? 0.05 : 1) * model.diagonal()[i] + curvature_[i];
+    }
+  });
   pull_ -= slope_;
 }
 

@@ -178,6 +178,15 @@ def test_a_step_that_diverges_is_refused(library, solver, stop):
 
 
 @both
+def test_the_advised_step_allows_for_weight_decay(library):
+    X, y = make_problem()
+    with pytest.raises(ValueError, match="diverge") as refusal:
+        library.ridge(X, y, 1e4, solver="gd", step=1e-3)
+    advised = float(str(refusal.value).split("at most ")[1].split()[0])
+    assert advised == pytest.approx(0.5 / (np.linalg.norm(X, 2) ** 2 + 1e4), rel=1e-4)
+
+
+@both
 @pytest.mark.parametrize("solver", ["auto", "pgd", "fista"])
 def test_stopping_early_warns_at_the_callers_line(library, solver):
     with pytest.warns(ConvergenceWarning, match="raise max_iter") as caught:

@@ -11,6 +11,7 @@ from scipy import linalg, sparse, special
 
 import proxfit
 from exact_ridge import spoil
+from proxfit._native import core
 from proxfit.penalties import L1, ElasticNet
 
 KINDS = ["plain", "large mean", "scales", "outlier", "dependent columns", "tiny", "exact fit", "binary"]
@@ -71,8 +72,11 @@ def assert_lasso_optimum(X, y, weights, depth, digits):
 
 
 @pytest.mark.parametrize("kind", KINDS)
-def test_one_tall_lasso(kind, seed):
+def test_one_tall_lasso(kind, seed, monkeypatch):
+    found, fit = [], core.fit_tall_elastic_net
+    monkeypatch.setattr(core, "fit_tall_elastic_net", lambda *args: found.append(fit(*args)) or found[-1])
     assert_lasso_optimum(*draw(14_000, 150, kind, seed), depth=0.003, digits=9)
+    assert kind != "plain" or found[0] is not None
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -234,6 +238,8 @@ def test_wide_ridge_on_a_sketch(kind, seed):
     model = proxfit.Ridge(3000, standardize=True).fit(X, y, sample_weight=weights)
     np.testing.assert_allclose(model.coef_ * scales, expected, atol=2e-11 * np.abs(expected).max())
     assert model.df_ == pytest.approx(np.sum(gram * inverse), rel=0.02)
+    if kind == "plain" and proxfit.build_info()["isa"] != "avx512":  # which forms the Gram matrix faster
+        assert model.solver_ == "cg"
     size = np.abs(X).max(axis=0) @ np.abs(model.coef_).T + np.abs(y).max()
     assert np.all(np.abs(np.average(y - model.predict(X), axis=0, weights=weights)) <= 1e-12 * size)
 

@@ -1,9 +1,7 @@
 """LpRegression, its CV form, ConstrainedRegression and BestSubset."""
 
-import _thread
 import itertools
 import pickle
-import threading
 
 import numpy as np
 import pytest
@@ -12,7 +10,7 @@ from sklearn.model_selection import KFold, cross_val_score
 from sklearn.utils.estimator_checks import check_estimator
 
 import proxfit
-from helpers import data_file, make_problem
+from helpers import data_file, interrupted_after, make_problem
 from proxfit import BestSubset, ConstrainedRegression, LpRegression, LpRegressionCV
 from proxfit.penalties import Lp, LpBall
 
@@ -157,8 +155,7 @@ def test_ctrl_c_stops_a_search_and_keeps_the_model(rng):
     model = BestSubset(2).fit(*make_problem())
     before = model.coef_
     X = rng.normal(size=(500, 50))
-    threading.Timer(0.1, _thread.interrupt_main).start()
-    with pytest.raises(KeyboardInterrupt):
+    with interrupted_after(0.1):
         model.set_params(k=25, max_iter=10**6).fit(X, X.sum(axis=1) + rng.normal(size=500))
     assert model.coef_ is before
 

@@ -235,6 +235,15 @@ def test_a_budget_at_the_verge_of_interpolation(share):
     assert (result.objective < 1e-20) == (share > 1) == (result.lam == 0)
 
 
+@pytest.mark.parametrize("p", [0, 0.5, 1])
+def test_a_grid_follows_huge_units_past_an_unpenalized_column(p):
+    X, y = make_problem()
+    options = {"penalty": Lp(1, p), "penalty_factor": np.arange(12) > 0, "fit_intercept": True}
+    plain, huge = (proxfit.path(X * unit, y * unit, 3, **options) for unit in (1, 1e70))
+    assert_allclose(huge.lams, plain.lams * 1e140, rtol=1e-8)
+    assert_allclose(huge.coefs, plain.coefs, atol=1e-7)
+
+
 def test_diabetes_at_a_budget_of_1000():
     coef = proxfit.ConstrainedRegression(1000).fit(*real_data("diabetes")).coef_
     assert_array_equal(np.flatnonzero(coef), [2, 3, 6, 8])

@@ -57,18 +57,18 @@ class BallSearch final : public LocalSearch {
       starts = {pool_.measured()};
     }
     gather({});
-    Fit fit = conclude(pool_.point().value, step(), settings.tol, "local_search");
+    Fit fit =
+        conclude(pool_.point().value, step(), settings.tol, rounds >= settings.max_iter, "local_search");
     fit.iterations = rounds;
     return fit;
   }
 
  private:
   void gather(IndexList wanted) {
-    pool_.gather(std::move(wanted));
-    if (pool_.gram() == nullptr)
-      throw std::invalid_argument(
-          "This budget admits more than about 2000 coefficients, which is too many for p < 1. Lower it, or "
-          "use the penalty Lp.");
+    pool_.gather_gram(
+        std::move(wanted),
+        "This budget admits more than about 2000 coefficients, which is too many for p < 1. Lower it, or "
+        "use the penalty Lp.");
     follow_support(true);
   }
 

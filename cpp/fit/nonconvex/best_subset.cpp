@@ -34,10 +34,9 @@ class SubsetSearch final : public LocalSearch {
       residual = pool_.relax(penalty_);
       pool_.measure(pool_.coef());
     }
-    Fit fit =
-        conclude(pool_.point().value, residual, settings_.tol, proved ? "branch_and_bound" : "local_search");
+    Fit fit = conclude(pool_.point().value, residual, settings_.tol, false,
+                       proved ? "branch_and_bound" : "local_search");
     if (proved) fit.proof = Proof::kExhaustive;
-    if (fit.status != Status::kConverged) fit.status = Status::kStalled;
     fit.iterations =
         std::max<Index>(std::min(static_cast<Index>(cycles_ / kCyclesPerIteration), settings_.max_iter), 1);
     return fit;
@@ -56,11 +55,10 @@ class SubsetSearch final : public LocalSearch {
   }
 
   void gather(IndexList wanted) {
-    pool_.gather(std::move(wanted));
-    if (pool_.gram() == nullptr)
-      throw std::invalid_argument(
-          "Best subset takes up to about 4000 columns into a subset. Lower k, or use the penalty Lp(lam, "
-          "0).");
+    pool_.gather_gram(
+        std::move(wanted),
+        "Best subset takes up to about 4000 columns into a subset. Lower k, or use the penalty Lp(lam, "
+        "0).");
   }
 
   void settle(double /*enough*/) override {

@@ -163,7 +163,7 @@ void LocalSearch::explore(Index trials, double limit) {
 void LocalSearch::restart(double limit) {
   GramModel& model = *pool_.gram();
   const Index size = count(model.coef());
-  if (size > 24) return;
+  if (size > kFewColumns) return;
   Vector best = model.coef();
   double least = objective();
   const Index rounds = std::min<Index>(Index{1} << size, 48);
@@ -230,10 +230,12 @@ bool LocalSearch::take_trial(const std::vector<Move>& moves, Index trials, doubl
   return false;
 }
 
-Fit LocalSearch::conclude(double objective, double residual, double tol, const char* solver) const {
+Fit LocalSearch::conclude(double objective, double residual, double tol, bool exhausted,
+                          const char* solver) const {
   Fit fit;
   const bool holds = residual <= tol * objective + pool_.rounding();
-  attach({objective, residual, Proof::kFixedPoint, holds}, Status::kOutOfIterations, fit);
+  attach({objective, residual, Proof::kFixedPoint, holds},
+         exhausted ? Status::kOutOfIterations : Status::kStalled, fit);
   fit.coef = pool_.measured();
   fit.intercept = unshift(pool_.design(), fit.coef, pool_.point().intercept);
   fit.solver = solver;

@@ -27,6 +27,8 @@ class LocalSearch {
   virtual ~LocalSearch() = default;
 
  protected:
+  static constexpr Index kFewColumns = 24;  // so few are worth a thorough search
+
   // The model's value of what is minimized.
   virtual double objective() { return pool_.loss(); }
   // Descends from the model's point until a round gains at most `enough`.
@@ -61,8 +63,8 @@ class LocalSearch {
   double resolution() { return 1e-11 * std::max(objective(), pool_.point().value) + pool_.rounding(); }
   // The size of the support, for the limits of a pool.
   Index support() const { return count(pool_.measured().ids); }
-  // The measured point as a fit.
-  Fit conclude(double objective, double residual, double tol, const char* solver) const;
+  // The measured point as a fit. `exhausted` tells whether max_iter ended the search.
+  Fit conclude(double objective, double residual, double tol, bool exhausted, const char* solver) const;
 
   Pool& pool_;
   Power& penalty_;

@@ -10,6 +10,9 @@ namespace proxfit {
 namespace {
 
 constexpr Index kLargestPoolGram = 2048;
+// Above power 0, sweeps by columns beat a Gram matrix from about these sizes on.
+constexpr Index kSweptDenseGram = 400, kSweptSparseGram = 200;
+constexpr double kCheapLasso = 3e5;  // on fewer values of X, the Lasso is always tried as a start
 
 // Follows local minima down from the strength at which the first coefficient enters.
 class Continuation final : public LocalSearch {
@@ -18,7 +21,7 @@ class Continuation final : public LocalSearch {
       : LocalSearch(pool, penalty), settings_(settings) {
     pool.measure(feasible(Vector::Zero(pool.design().cols())));
     if (pool.measured().ids.empty() && (thresholds_.array() > 0).all()) return;
-    stage(1e100);  // the unpenalized columns are fitted first
+    stage(overwhelming_strength(entry_strength()));  // the unpenalized columns are fitted first
     strength_ = kInfinity;
   }
 
@@ -51,10 +54,7 @@ class Continuation final : public LocalSearch {
       record(strength);
     }
     set_strength(strength_ = strength);
-    const double pass = pool_.design().entries(pool_.design().all());
-    limit_ = cycles_ + (penalty_.power() == 0         ? 2e9 + 100 * pass
-                        : pool_.design().cols() <= 24 ? 2e7
-                                                      : 4e5 + pass);
+    limit_ = cycles_ + search_cycles();
     std::vector<Coefficients> rivals{feasible(Vector::Zero(pool_.design().cols()))};
     if (settings_.start.size() > 0) rivals.push_back(feasible(settings_.start));
     if (insist) enlist(lasso(), rivals);
@@ -74,14 +74,20 @@ class Continuation final : public LocalSearch {
       improve(std::move(wanted), {});
       if (measured() > before * (1 - 1e-12) && holds()) break;
     }
-    Fit fit = conclude(measured(), residual(), settings_.tol, "cd");
-    if (fit.status != Status::kConverged && rounds_ < settings_.max_iter) fit.status = Status::kStalled;
+    Fit fit = conclude(measured(), residual(), settings_.tol, rounds_ >= settings_.max_iter, "cd");
     fit.iterations = rounds_;
     fit.history = std::move(history_);
     return fit;
   }
 
  private:
+  // Swaps are all that improves a count of non-zeros. Under other powers they get about the time of a pass.
+  double search_cycles() const {
+    const double pass = pool_.design().entries(pool_.design().all());
+    if (penalty_.power() == 0) return 2e9 + 100 * pass;
+    return pool_.design().cols() <= kFewColumns ? 2e7 : 4e5 + pass;
+  }
+
   static void append(IndexList& to, const IndexList& more) { to.insert(to.end(), more.begin(), more.end()); }
 
   Coefficients feasible(Vector coef) const {
@@ -140,7 +146,7 @@ class Continuation final : public LocalSearch {
     if (pool_.gram() != nullptr && cycles_ < limit_) {
       follow_support(true);
       if (!rivals.empty()) restart(limit_);
-      explore(count(best) <= 24 ? 24 : 4, limit_);
+      explore(count(best) <= kFewColumns ? 24 : 4, limit_);
     }
     settle(precision() * objective());
     pool_.measure(pool_.coef());
@@ -226,11 +232,11 @@ void fit_nonconvex_path(const Design& design, const Loss& loss, Power& penalty, 
     }
     return std::move(lassos[place]);
   };
-  const bool insist = count(strengths) > 1 || design.entries(design.all()) < 3e5;
+  const bool insist = count(strengths) > 1 || design.entries(design.all()) < kCheapLasso;
   Pool pool(design, loss, penalty.terms(),
             penalty.power() == 0 ? kLargestPoolGram
-            : design.sparse()    ? 200
-                                 : 400);
+            : design.sparse()    ? kSweptSparseGram
+                                 : kSweptDenseGram);
   Continuation search(pool, penalty, settings);
   for (Index place = 0; place < count(strengths); ++place) {
     const double strength = strengths[place];

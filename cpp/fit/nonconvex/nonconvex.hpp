@@ -6,7 +6,8 @@
 
 namespace proxfit {
 
-// The penalty at decreasing strengths. No fit is worse than zero, the start, or the Lasso of the same weight.
+// The penalty at decreasing strengths. No fit is worse than zero, the start, or the Lasso of the same weight,
+// which only a single fit to large data may leave untried.
 void fit_nonconvex_path(const Design& design, const Loss& loss, Power& penalty, const Vector& strengths,
                         const Settings& settings, const Report& report);
 

@@ -13,7 +13,7 @@ Pool::Pool(const Design& design, const Loss& loss, const ColumnTerms& terms, Ind
   loss.evaluate(Matrix::Zero(design.rows(), 1), point_);
   ColumnMoments moments(design, point_.residual.col(0), loss.weights());
   correlation_ = std::move(moments.correlation);
-  norms_ = Certifier(loss, moments.squares.cwiseSqrt()).norms();
+  certifier_.emplace(loss, moments.squares.cwiseSqrt());
   hessian_.emplace(loss, point_, design.team());
   curvatures_ = 2 * moments.spreads(loss.weights(), loss.fit_intercept());
   for (Index j = 0; j < design.cols(); ++j) {
@@ -30,10 +30,7 @@ void Pool::measure(Coefficients coef) {
 }
 
 double Pool::rounding() const {
-  double size = loss_.response_size();
-  for (Index i = 0; i < count(measured_.ids); ++i)
-    size += std::abs(measured_.values[i]) * norms_[measured_.ids[i]];
-  return square(16 * kEpsilon * size) * work(count(measured_.ids) + 16);
+  return square(16 * certifier_->blur(measured_.ids, measured_.values)) * work(count(measured_.ids) + 16);
 }
 
 void Pool::gather(IndexList wanted) {

@@ -32,6 +32,11 @@ class Pool {
 
   // Makes the model cover `wanted` and the measured point, and places it there.
   void gather(IndexList wanted);
+  // The same for a search that needs a Gram model. Past its limit, the caller's request is refused.
+  void gather_gram(IndexList wanted, const char* refusal) {
+    gather(std::move(wanted));
+    if (!gram_) throw std::invalid_argument(refusal);
+  }
   void allow_gram(Index largest) { largest_gram_ = largest; }
   bool covers(Index j) const { return place_of_[j] >= 0; }
   const IndexList& columns() const { return coordinates_.ids(); }
@@ -54,10 +59,11 @@ class Pool {
   Index largest_gram_;
   Coordinates coordinates_;
   IndexList place_of_;
-  Vector curvatures_, norms_, correlation_, anchor_, pull_;
+  Vector curvatures_, correlation_, anchor_, pull_;
   Coefficients measured_;
   LossPoint point_;
   ElasticNet tangent_;
+  std::optional<Certifier> certifier_;
   std::optional<Hessian> hessian_;
   std::optional<GramModel> gram_;
   std::optional<ActiveSet> active_set_;

@@ -11,6 +11,7 @@ struct Task {
   Budget budget;
   std::optional<Point> start;  // where it resumes; without one, it follows the task before it
   bool rough = false;          // solved loosely, while the working set is far from complete
+  bool loose = false;          // last solved to less than the tolerance
   Subproblem::Outcome outcome;
   std::vector<Iterate> history;
 

@@ -171,7 +171,7 @@ bool LocalModel::needs_finish(const Point& from, const Penalty& penalty, double 
   const bool in_rows = prefers_rows(penalty);
   if (!loss_->quadratic() || coordinates_->size() > (in_rows ? kLargestModelGram : 2500)) return false;
   const double objective = from.loss.value + penalty.total(coordinates_->columns(), from.coef) - fall;
-  return objective <= (in_rows ? 1e-6 : 1e-10) * square(loss_->response_size()) &&
+  return certifier_->near_interpolation(in_rows ? 1e-4 * objective : objective) &&
          certify(from, penalty, columns_->coef(), columns_->correlations(), tol).proof != Proof::kDualityGap;
 }
 
@@ -200,6 +200,8 @@ double LocalModel::descend_by_columns(const Point& from, const Penalty& penalty,
   const double patience = coordinates_->size() > kLargestModelGram ? kInfinity
                           : by_products() && !penalty.smooth()     ? 32 + gram_cost() / 12
                                                                    : 60 + 2 * gram_cost();
+  // A cycle of sweeps leaves only a few thousandths of its gain, which a Newton step can do without.
+  if (!penalty.smooth() && !by_products() && !loss_->quadratic()) goal.share *= 300;
   const Index first = budget.used;
   double total = 0, check_below = kInfinity;
   const auto done = [&](double gain, const std::function<Vector()>& coef,

@@ -54,7 +54,11 @@ class PathSolver {
   Status fit_null_model() {
     Status status = Status::kConverged;
     measure_all_ = true;
-    run(Vector::Constant(1, 1e100), [&](Index /*place*/, const Fit& fit) { status = fit.status; });
+    double telling = entry_strength();
+    for (Index j = 0; penalty_.has_ridge() && j < design_.cols(); ++j)
+      telling = std::max(telling, square(certifier_->norms()[j] / penalty_.terms().scale(j)));
+    run(Vector::Constant(1, overwhelming_strength(telling)),
+        [&](Index /*place*/, const Fit& fit) { status = fit.status; });
     return status;
   }
 
@@ -190,7 +194,9 @@ class PathSolver {
       penalty_.set_strength(task.strength);
       if (task.start) subproblem_->start_at(std::move(*task.start));
       if (settings_.history) record(task);
-      task.outcome = subproblem_->solve(penalty_, inner_tol(task), task.rough, task.budget);
+      const double tol = inner_tol(task);
+      task.loose = tol > settings_.tol;
+      task.outcome = subproblem_->solve(penalty_, tol, task.rough, task.budget);
       checked_.coefs.col(b) = subproblem_->coef();
       checked_.losses[b].intercept = subproblem_->intercept();
       task.budget.observe = {};
@@ -244,13 +250,14 @@ class PathSolver {
     const bool collapsing = loss_.quadratic() && certifier_->nearly_exact(certificate.objective) &&
                             certificate.objective < task.least_objective / 100;
     if (!last_round && (!certificate.holds || collapsing)) {
-      task.idle_rounds += incomplete || certificate.objective < (1 - 1e-7) * task.least_objective ? 0 : 1;
+      task.idle_rounds +=
+          incomplete || task.loose || certificate.objective < (1 - 1e-7) * task.least_objective ? 0 : 1;
       task.least_objective = std::min(task.least_objective, certificate.objective);
       return false;
     }
     // An iteration that ends near interpolation cannot tell how much nearer it could get.
     if (certificate.proof == Proof::kBackwardError && loss_.quadratic() && !task.outcome.exact &&
-        certificate.objective <= 1e-10 * square(loss_.response_size()))
+        certifier_->near_interpolation(certificate.objective))
       certificate.gap = certificate.objective;
     report(task.place, finish(task, b, std::move(coef), certificate));
     return true;

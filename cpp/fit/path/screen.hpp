@@ -17,6 +17,8 @@ class Screen {
   Screen(const Design& design, const Loss& loss, const Penalty& penalty, const Vector& norms,
          std::unique_ptr<Sketch> sketch);
 
+  // Those that are not all zero.
+  IndexList columns_in_use() const { return nonzeros(design_->all(), *norms_).ids; }
   void drop_sketch() { sketch_.reset(); }
 
   // Finds Z' residuals for a batch of points. It is exact on the working set and wherever a threshold may be

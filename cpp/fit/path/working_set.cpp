@@ -35,9 +35,14 @@ void WorkingSet::advance(Batch& checked, std::span<Task> next) {
     Vector support = Vector::Zero(coordinates().size());
     for (const Index b : sources) support += checked.coefs.col(b).cwiseAbs();
     added = choose(checked, support, next, kept);
-  } else if (!complete()) {
-    added = first_indices(count(place_of_));
-    std::erase_if(added, [&](Index id) { return place(id) >= 0; });
+  } else if (!complete_) {
+    // A column of zeros keeps its coefficient of zero.
+    for (const Index j : screen_->columns_in_use()) {
+      for (Index id = j * coordinates().outputs(); id < (j + 1) * coordinates().outputs(); ++id) {
+        if (place(id) < 0) added.push_back(id);
+      }
+    }
+    complete_ = true;
   }
   select(kept, added, next[0].rough);
 

@@ -12,7 +12,7 @@ class WorkingSet {
   WorkingSet(Subproblem& subproblem, Screen& screen, const IndexList& ids, bool everything);
 
   const Coordinates& coordinates() const { return subproblem_->coordinates(); }
-  bool complete() const { return coordinates().size() == count(place_of_); }
+  bool complete() const { return complete_ || coordinates().size() == count(place_of_); }
   // Where an id is in the set, or -1.
   Index place(Index id) const { return place_of_[id]; }
 
@@ -26,7 +26,7 @@ class WorkingSet {
 
   Subproblem* subproblem_;
   Screen* screen_;
-  bool everything_;
+  bool everything_, complete_ = false;
   IndexList place_of_;
 };
 

@@ -90,7 +90,7 @@ bool RidgeRefinement::finish_unrefined(const Vector& norms) {
   RidgeSteps probe{probing_vector(count(norms), 0).cwiseProduct(norms), steps_.lams.head(1), {}, {}};
   inverse_.apply(probe);
   const double usual = kEpsilon * (1 + std::sqrt(work(data_.design.rows())) / 200);
-  const double worst = kEpsilon * sum_rounding(data_.design.rows()), wanted = wanted_error(data_.design);
+  const double wanted = wanted_error(data_.design);
   Vector objectives(count(tasks_));
   for (Index k = 0; k < count(tasks_); ++k) {
     const double squares = losses_[k] + coefs.col(k).cwiseProduct(norms).squaredNorm();
@@ -100,10 +100,9 @@ bool RidgeRefinement::finish_unrefined(const Vector& norms) {
   }
   for (Index k = 0; k < count(tasks_); ++k) {
     const double size = std::sqrt(losses_[k]) + coefs.col(k).cwiseAbs().dot(norms);
-    const double gap =
-        square(worst * size) * norms.cwiseAbs2().cwiseQuotient(data_.penalties).sum() / tasks_[k].lam +
-        worst * square(size);
-    certificates_[k] = {objectives[k], gap, Proof::kDualityGap, gap <= problem_.settings.tol * objectives[k]};
+    const double reach = norms.cwiseAbs2().cwiseQuotient(data_.penalties).sum() / tasks_[k].lam;
+    certificates_[k] =
+        certify_exact_solve(objectives[k], size, reach, data_.design.rows(), problem_.settings.tol);
     if (!certificates_[k].holds) return false;
   }
   coefs_ = coefs;
@@ -233,12 +232,11 @@ bool RidgeRefinement::certify() {
     Certificate& found = certificates_[k];
     found = joint() ? Certificate{steps_.objectives[k], steps_.objectives[k]} : certify_with(norms);
     // The other coefficients of a coarse dual solve are inverse(F) Z' a by construction, and have no slack at
-    // the dual point lam * a. Doubling the gap covers the rounding of the construction.
+    // the dual point lam * a.
     if (!found.holds && inverse_.dual && inverse_.kind == RidgeInverse::Kind::kCoarse &&
         system_.dual_point_serves(tasks_[k].lam)) {
-      const double gap = 2 * mismatches_[k] + 1e-13 * found.objective;
-      if (gap <= problem_.settings.tol * found.objective)
-        found = {found.objective, gap, Proof::kDualityGap, true};
+      const Certificate other = certify_multipliers(found.objective, mismatches_[k], problem_.settings.tol);
+      if (other.holds) found = other;
     }
     // The rank was decided up to the rounding of X's own values, which large means make coarser than Z's.
     if (!certificates_[k].holds && inverse_.decides_rank)

@@ -17,7 +17,6 @@ class SketchedDual {
   SketchedDual(RidgeSystem& system, double lam, double typical, std::unique_ptr<Sketch> sketch, Index limit)
       : system_(system),
         lam_(lam),
-        first_limit_(limit),
         limit_(limit),
         sketch_(std::move(sketch)),
         scales_(system.data().penalties.cwiseInverse()),
@@ -62,7 +61,7 @@ class SketchedDual {
 
   bool solve(VectorSlot values) {
     // After a first solve, there is more to lose by giving up.
-    const Index limit = std::exchange(limit_, 2 * first_limit_);
+    const Index limit = std::exchange(started_, true) ? 2 * limit_ : limit_;
     const Vector none = Vector::Zero(count(scales_));
     const auto size_of = [&](const Vector& v) { return std::sqrt(v.cwiseQuotient(diagonal_).dot(v)); };
     const double first = size_of(values);
@@ -87,7 +86,8 @@ class SketchedDual {
 
   RidgeSystem& system_;
   double lam_;
-  Index first_limit_, limit_;
+  Index limit_;
+  bool started_ = false;
   std::unique_ptr<Sketch> sketch_;
   Vector scales_, diagonal_;
 };

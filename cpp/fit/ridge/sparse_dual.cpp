@@ -76,14 +76,8 @@ OuterGram::OuterGram(const RidgeData& data, const Vector& roots, Indices columns
 }
 
 Vector OuterGram::times(VectorView v) const {
-  Matrix sums(count(v), count(parts_));
-  team_->run(count(parts_), cycles_, [&](Index p) {
-    sums.col(p).setZero();
-    parts_[p].add_times(v.data(), sums.col(p).data());
-  });
-  Vector total = singles_.cwiseProduct(v);
-  for (const auto sum : sums.colwise()) total += sum;
-  return total;
+  const auto add_part = [&](Index p, VectorSlot sum) { parts_[p].add_times(v.data(), sum.data()); };
+  return team_->sum(count(parts_), count(v), cycles_, add_part) + singles_.cwiseProduct(v);
 }
 
 void OuterGram::Part::add_times(const double* __restrict v, double* __restrict out) const {

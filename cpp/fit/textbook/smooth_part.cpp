@@ -37,8 +37,7 @@ double SmoothPart::regress(const Vector& coef, const Vector& target, Vector& cor
 
 double SmoothPart::evaluate(const Vector& coef, Vector* gradient, bool rough) {
   if (gram_) {
-    const bool small_and_full = count(coef) <= 256 && (coef.array() != 0).count() * 2 > count(coef);
-    const Vector image = small_and_full ? Vector(gram_->matrix() * coef) : gram_->times(coef);
+    const Vector image = gram_->times(coef);
     if (gradient != nullptr) *gradient = image - correlation_at_zero_;
     const double value = zero_.value - coef.dot(correlation_at_zero_ - image / 2);
     if (rough || value > 1e-4 * zero_.value) return value;  // otherwise too much has cancelled

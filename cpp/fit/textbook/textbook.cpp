@@ -34,12 +34,12 @@ class Textbook {
     Vector start = settings_.start.size() > 0 ? settings_.start : Vector::Zero(count(columns_));
     for (Index i = 0; i < count(start); ++i) start[i] = penalty_.terms().bounds(columns_[i]).clamp(start[i]);
     if (recurrence == Recurrence::kCoordinateDescent) {
-      if (!convex_) step_ = default_step(false);
+      if (!convex_) step_ = default_step(settings_.backtrack);
       Quadratic& model = smooth_.model_at(start);
       return iterate(model.coef(), [&] { sweep(model, *separable_, smooth_.coordinates().ids()); });
     }
-    const bool decay = recurrence == Recurrence::kWeightDecay;
-    step_ = settings_.step > 0 ? settings_.step : default_step(decay);
+    const bool decay = decay_ = recurrence == Recurrence::kWeightDecay;
+    step_ = settings_.step > 0 ? settings_.step : default_step(settings_.backtrack);
     if (convex_ && !decay)
       smooth_.foresee(*separable_,
                       recurrence == Recurrence::kProximalGradient && !settings_.backtrack ? step_ : 0);
@@ -48,16 +48,16 @@ class Textbook {
   }
 
  private:
-  double default_step(bool decay) const {
+  double default_step(bool backtrack) const {
     const ColumnTerms& terms = penalty_.terms();
     const Vector& spreads = smooth_.spreads();
     double steepest = 0, decay_rate = 0;
     for (Index j = 0; j < design_.cols(); ++j) {
       steepest = std::max(steepest, loss_.max_curvature() * spreads[j] / square(terms.scale(j)));
-      if (decay) decay_rate = std::max(decay_rate, separable_->curvature(j, 0) / square(terms.scale(j)));
+      if (decay_) decay_rate = std::max(decay_rate, separable_->curvature(j, 0) / square(terms.scale(j)));
     }
     // Backtracking starts from a step that is too long, if anything.
-    const double constant = (settings_.backtrack ? steepest : smooth_.lipschitz(terms.scales)) + decay_rate;
+    const double constant = (backtrack ? steepest : smooth_.lipschitz(terms.scales)) + decay_rate;
     return constant > 0 ? 1 / constant : 1;
   }
 
@@ -165,7 +165,7 @@ class Textbook {
   [[noreturn]] void diverged() const {
     std::ostringstream message;
     message << "step=" << step_ << " makes the iteration diverge. Use a step of at most "
-            << 1 / smooth_.lipschitz(penalty_.terms().scales) << " (1 / L), or leave step unset.";
+            << default_step(false) << " (1 / L), or leave step unset.";
     throw std::invalid_argument(message.str());
   }
 
@@ -179,6 +179,7 @@ class Textbook {
   SmoothPart smooth_;
   const IndexList& columns_;
   double step_ = 0, lower_bound_ = 0;
+  bool decay_ = false;    // whether the penalty is in the smooth part
   bool bounded_ = false;  // whether lower_bound_ comes from the default solver
 };
 

@@ -170,9 +170,10 @@ def _fit(smooth: Smooth, penalty: Mixture, method: str, settings: Settings) -> t
 
     def refuse_divergence(value: float) -> None:
         if gradient_method and not value <= 2 * objective(kept[0]):
+            decay_rate = 2 * penalty.l2.max() if method == "gd" else 0
             raise ValueError(
                 f"step={settings.step} makes the iteration diverge. Use a step of at most "
-                f"{1 / smooth.lipschitz():g} (1 / L), or leave step unset."
+                f"{1 / (smooth.lipschitz() + decay_rate):g} (1 / L), or leave step unset."
             )
 
     iterates, name = _iterates(smooth, penalty, coef, method, settings.step)
