@@ -1,7 +1,5 @@
 """The CV estimators against explicit refits by scikit-learn."""
 
-import os
-import signal
 import threading
 from itertools import count
 
@@ -21,7 +19,7 @@ from sklearn.model_selection import (
 )
 from sklearn.preprocessing import StandardScaler
 
-from helpers import make_problem
+from helpers import interrupted_after, make_problem
 from proxfit import ElasticNetCV, Lasso, LassoCV, LogisticRegression, LogisticRegressionCV, RidgeCV
 from proxfit._inputs.options import Settings
 from proxfit._selection.threads import side_by_side
@@ -285,11 +283,34 @@ def test_routing_sends_other_weights_to_the_scorer(rng):
 
 
 @pytest.mark.parametrize("shape", [(40, 200), TALL])
-def test_threads_do_not_change_the_result(shape):
+def test_threads_do_not_change_the_result(shape, monkeypatch):
+    monkeypatch.setattr("proxfit._selection.cross_validation._LEAST_SHARED", 0)
     X, y = make_problem(*shape)
     one, three = (LassoCV(alphas=20, n_jobs=n_jobs).fit(X, y) for n_jobs in (1, 3))
     np.testing.assert_array_equal(one.mse_path_, three.mse_path_)
     np.testing.assert_array_equal(one.coef_, three.coef_)
+
+
+@pytest.mark.parametrize(
+    "scoring", ["neg_max_error", lambda model, X, y: -np.abs(y - model.predict(X)).max()]
+)
+def test_a_scorer_without_weights_judges_weighted_fits(scoring, rng):
+    X, y = make_problem()
+    weights, train, test = rng.uniform(0.5, 2, len(y)), np.arange(25), np.arange(25, 40)
+    with pytest.warns(UserWarning, match="takes no sample_weight"):
+        model = RidgeCV([2.0], cv=[(train, test)], scoring=scoring).fit(X, y, weights)
+    fold = linear_model.Ridge(2.0).fit(X[train], y[train], weights[train])
+    assert model.best_score_ == pytest.approx(-np.abs(y[test] - fold.predict(X[test])).max())
+
+
+def test_a_digest_claims_no_gap_that_it_cannot_meet():
+    X, y = make_problem(9000, 6)
+    X[:, 1] = X[:, 0] + 0.01 * X[:, 1]
+    searched = LassoCV(alphas=ALPHAS, tol=1e-12).fit(X, y)
+    streamed = Lasso(0.01, tol=1e-12).partial_fit(X, y)
+    assert streamed.certificate_ == "backward_error"
+    assert streamed.dual_gap_ > 1e-12 * streamed.objective_
+    assert searched.certificate_ == "backward_error" or searched.dual_gap_ <= 1e-12 * searched.objective_
 
 
 def test_unconverged_folds_warn_once_and_verbose_shows_a_bar(capsys):
@@ -303,11 +324,8 @@ def test_unconverged_folds_warn_once_and_verbose_shows_a_bar(capsys):
 def test_ctrl_c_stops_every_fold():
     X, y = make_problem(200, 400)
     model, threads = LassoCV(alphas=ALPHAS, tol=0, max_iter=10**9, n_jobs=2), threading.active_count()
-    timer = threading.Timer(0.2, os.kill, [os.getpid(), signal.SIGINT])
-    timer.start()
-    with pytest.raises(KeyboardInterrupt):
+    with interrupted_after(0.2):
         model.fit(X, y)
-    timer.join()
     assert threading.active_count() == threads
     assert not hasattr(model, "n_features_in_")
 

@@ -34,7 +34,7 @@ def test_models_predict_and_describe_themselves(stored):
         else:
             np.testing.assert_array_equal(model.predict(frame), predicted)
         assert type(model).__name__ in str(model.summary())
-        assert clone(model).get_params().keys() == model.get_params().keys()
+        assert repr(clone(model)) == repr(model)
 
 
 def test_results_keep_every_field(stored):

@@ -116,6 +116,10 @@ class Digest:
     def means(self) -> Array:
         return np.asarray(self.origin + self.drift)
 
+    def serves(self, tol: float) -> bool:
+        """Whether a gap can still meet tol once the digest's rounding is added to it."""
+        return tol == 0 or 4 * self.distortion <= tol
+
     def variances(self) -> Array:
         X = self.rows[:, : self.n_columns]
         return np.asarray(np.einsum("ij,ij->j", X, X) / self.weight)

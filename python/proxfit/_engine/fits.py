@@ -31,11 +31,15 @@ class Fits(NamedTuple):
     histories: list[tuple[Array, Array]]
     multipliers: Any = None  # of a convex constraint: the equivalent lam of each entry
 
-    def restore(self, data: Data) -> None:
+    def restore(self, data: Data, settings: Settings) -> None:
         """Make fits to a digest's rows speak of the rows that it stands for."""
         if data.digest is None:
             return
         self.gaps[:] += 2 * data.digest.distortion * self.objectives
+        # A gap that this takes past tol is within it only for the digest, which is X up to rounding.
+        for k in np.flatnonzero(self.gaps > settings.tol * self.objectives):
+            if self.statuses[k] == CONVERGED and PROOFS[self.proofs[k]] == "duality_gap":
+                self.proofs[k] = PROOFS.index("backward_error")
         if data.fit_intercept:
             means, d = data.digest.means, data.n_columns
             fitted = np.einsum("ij,j", self.coefs, means[:d]).reshape(-1, len(means) - d)
@@ -139,10 +143,14 @@ def _by_class(coefs: Array, data: Data) -> Array:
 
 
 def warn_unconverged(message: str) -> None:
-    """Warn at the caller's own line."""
     from sklearn.exceptions import ConvergenceWarning
 
+    warn_user(message, ConvergenceWarning)
+
+
+def warn_user(message: str, category: type[Warning]) -> None:
+    """Warn at the caller's own line."""
     frame, level = sys._getframe(), 1
     while frame.f_back is not None and frame.f_globals.get("__name__", "").startswith("proxfit."):
         frame, level = frame.f_back, level + 1
-    warnings.warn(message, ConvergenceWarning, stacklevel=level)
+    warnings.warn(message, category, stacklevel=level)

@@ -20,6 +20,7 @@ from proxfit.penalties import Lp, LpBall, Mixture, Penalty, simplest
 SOLVERS = ("auto", "cd", "newton", "pgd", "fista", "cholesky", "cg", "gd")
 _PENALTIES_OF_THE_CORE = Mixture | Lp
 _UNIT = np.ones(1)
+_WIDEST_LOCAL_DIGEST = 100  # a local fit makes few passes, which cost less than a wider Gram matrix
 
 
 def fit_one(data: Data, penalty: Penalty, columns: Columns, settings: Settings) -> Result:
@@ -43,18 +44,20 @@ def run(
     method = choose_method(data, penalty, columns, settings)
     if data.source is not None:
         return data.source.run(data, penalty, lams, columns, settings)
-    if (
-        method == "working_set"
-        and isinstance(penalty, Mixture)
-        and (fits := _try_shortcut(data, penalty, lams, columns, settings))
-    ):
-        return fits
-    if method in ("working_set", "ball") or (method == "ridge" and len(lams) > 1):
-        # A convex ball takes many fits, and a curved penalty needs the whole Gram matrix anyway.
-        repeats = 10 if isinstance(penalty, Lp | LpBall) and penalty.p >= 1 else 1
-        few_passes = isinstance(penalty, Lp) and penalty.p < 1 and len(lams) == 1 and data.n_columns > 100
-        data = data if few_passes else _digest_if_tall(data, settings, len(lams) * repeats)
     try:
+        if (
+            method == "working_set"
+            and isinstance(penalty, Mixture)
+            and (shortcut := find_shortcut(data, columns, settings, penalty, lams))
+            and (
+                fits := shortcut(
+                    data, columns, column_scales(data, columns, settings), settings, penalty, lams
+                )
+            )
+        ):
+            return fits
+        if method in ("working_set", "ball") or (method == "ridge" and len(lams) > 1):
+            data = _digest_if_tall(data, penalty, settings, len(lams))
         scales = column_scales(data, columns, settings)
         if isinstance(penalty, LpBall):
             fits = fit_ball(data, penalty, columns, scales, settings, _solve_rows)
@@ -64,19 +67,8 @@ def run(
             )
     except core.UnusableValues:
         data.explain_values()
-    fits.restore(data)
+    fits.restore(data, settings)
     return fits
-
-
-def _try_shortcut(
-    data: Data, penalty: Mixture, lams: Array, columns: Columns, settings: Settings
-) -> Fits | None:
-    if (shortcut := find_shortcut(data, columns, settings, penalty, lams)) is None:
-        return None
-    try:
-        return shortcut(data, columns, column_scales(data, columns, settings), settings, penalty, lams)
-    except core.UnusableValues:
-        data.explain_values()
 
 
 def _solve_rows(
@@ -142,12 +134,15 @@ def choose_method(data: Data, penalty: Penalty, columns: Columns, settings: Sett
     return solver
 
 
-def _digest_if_tall(data: Data, settings: Settings, n_fits: int) -> Data:
+def _digest_if_tall(data: Data, penalty: Penalty, settings: Settings, n_fits: int) -> Data:
+    if isinstance(penalty, Lp | LpBall) and penalty.p >= 1:
+        n_fits *= 10  # a convex ball takes many fits, and a curved penalty needs the whole Gram matrix anyway
+    elif isinstance(penalty, Lp) and n_fits == 1 and data.n_columns > _WIDEST_LOCAL_DIGEST:
+        return data
     if settings.history or not is_tall(data, n_fits):
         return data
     digest = Digest.of(data, settings)
-    # Its rounding is added to the gap, which must still meet tol.
-    return digest.as_data(data) if 4 * digest.distortion <= settings.tol or settings.tol == 0 else data
+    return digest.as_data(data) if digest.serves(settings.tol) else data
 
 
 def column_variances(data: Data, settings: Settings) -> Array:

@@ -142,7 +142,7 @@ class ElasticNet(SingleFit, SparseRegressor):
         ρ, from 0 for ridge to 1 for the Lasso.
     relax : float
         From 0 to 1: the share of the way from the penalized fit to least squares on its non-zero columns.
-        `objective_` and `dual_gap_` describe the penalized fit.
+        `objective_`, `dual_gap_` and `df_` describe the penalized fit.
     warm_start : bool
         Whether to start from the last fit's coefficients.
     <descent parameters>
@@ -200,8 +200,8 @@ class Lasso(ElasticNet):
     ----------
     alpha : float
     relax : float
-        From 0 to 1: the share of the way from the Lasso to least squares on its non-zero columns. `objective_` and
-        `dual_gap_` describe the Lasso.
+        From 0 to 1: the share of the way from the Lasso to least squares on its non-zero columns. `objective_`,
+        `dual_gap_` and `df_` describe the Lasso.
     warm_start : bool
         Whether to start from the last fit's coefficients.
     <descent parameters>

@@ -26,8 +26,9 @@ class _LpModel(Regressor):
 class LpRegression(SingleFit, _LpModel):
     """Minimize Σᵢ wᵢ (yᵢ − xᵢᵀθ − b)² / 2n + alpha Σⱼ \\|θⱼ\\|ᵖ, where n = Σᵢ wᵢ.
 
-    For p < 1 the fit is a local minimum that is never worse than zero or than ``Lasso(alpha)``. `certificate_` is
-    then "fixed_point", and `dual_gap_` holds that residual.
+    For p < 1 the fit is a local minimum that is never worse than zero. Nor is it worse than ``Lasso(alpha)``, which
+    only data of 300,000 values or more may leave untried. `certificate_` is then "fixed_point", and `dual_gap_` holds
+    that residual.
 
     Parameters
     ----------

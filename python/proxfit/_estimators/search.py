@@ -1,5 +1,6 @@
 """What the CV estimators share: scikit-learn's splitters, scorers and routing, and the record of the choice."""
 
+import inspect
 import reprlib
 from collections.abc import Callable, Iterable, Sequence, Sized
 from dataclasses import dataclass
@@ -13,8 +14,9 @@ from sklearn import config_context, get_config
 from sklearn.base import BaseEstimator, RegressorMixin, is_classifier
 from sklearn.metrics import get_scorer
 from sklearn.model_selection import GroupKFold, StratifiedGroupKFold, check_cv
-from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping, process_routing
+from sklearn.utils.metadata_routing import MetadataRequest, MetadataRouter, MethodMapping, process_routing
 
+from proxfit._engine.fits import warn_user
 from proxfit._estimators.base import LinearModel, Problem, all_or_nothing
 from proxfit._estimators.docs import documented
 from proxfit._inputs.arrays import as_numbers
@@ -109,7 +111,7 @@ class Search(LinearModel):
                 "groups is only supported if enable_metadata_routing=True."
             )
         else:
-            split_params, score_params = params, weights
+            split_params, score_params = params, weights if weights and self._scorer_takes_weights() else {}
         self._search(problem, Request(X, y, offset, split_params, score_params))
         return self
 
@@ -123,6 +125,16 @@ class Search(LinearModel):
                 f"scoring must be a scorer's name, a callable or None, but it is {self.scoring!r}."
             )
         return get_scorer(self.scoring)
+
+    def _scorer_takes_weights(self) -> bool:
+        """Warn if it does not."""
+        if (scorer := self._scorer()) is None or _takes_weights(scorer):
+            return True
+        warn_user(
+            f"scoring={self.scoring!r} takes no sample_weight, so the fits are weighted and their scores are not.",
+            UserWarning,
+        )
+        return False
 
     def _stand_in(self, problem: Problem) -> Any:
         """An unfitted single-fit model, which carries each fold's coefficients to the scorer."""
@@ -189,6 +201,8 @@ class Search(LinearModel):
 
         def judge(k: int, path: FoldPath) -> Array:
             rows = splits[k][1]
+            if data.classes is not None and data.weights is not None:
+                rows = rows[data.weights[rows] > 0]  # those of a dropped class carry another's label
             params = {
                 name: np.asarray(value)[rows] if np.shape(value)[:1] == (len(y),) else value
                 for name, value in request.score_params.items()
@@ -280,6 +294,15 @@ class Search(LinearModel):
         if is_classifier(self):
             mapping.add(caller="score", callee="score")
         return router.add(scorer=self._scorer(), method_mapping=mapping)
+
+
+def _takes_weights(scorer: Any) -> bool:
+    if hasattr(scorer, "get_metadata_routing") and isinstance(
+        routing := scorer.get_metadata_routing(), MetadataRequest
+    ):
+        return "sample_weight" in routing.score.requests
+    parameters = inspect.signature(scorer).parameters.values()
+    return any(each.name == "sample_weight" or each.kind == each.VAR_KEYWORD for each in parameters)
 
 
 def _gives_folds(cv: Any) -> bool:

@@ -90,7 +90,9 @@ def make_folds(data: Data, judged: Data, splits: Sequence[Split], settings: Sett
                 part for part in parts if len(part) and (data.weights is None or data.weights[part].any())
             ]
             digests = side_by_side(lambda part, own: Digest.of(data.only(part), own), parts, settings)
-            return DigestFolds(data, digests, len(splits), settings)
+            folds = DigestFolds(data, digests, len(splits), settings)
+            if folds.whole.digest is not None and folds.whole.digest.serves(settings.tol):
+                return folds
     return RowFolds(data, judged, splits)
 
 
