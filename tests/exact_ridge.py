@@ -84,3 +84,20 @@ def spoil(X, y, kind):
         X *= 1e-12
     elif kind == "exact fit":
         y[:] = X[:, 0] - X[:, 1]
+
+
+def refit_by_svd(X, y, lams, i, weights, factors, centre, standardize=True):
+    """Row i's held-out residuals under ridge, from the singular values of its fold."""
+    w = weights * (np.arange(len(y)) != i)
+    varies = np.ptp(X[w > 0], axis=0) > 0
+    means, level = np.average(X, axis=0, weights=w), np.average(y, weights=w)
+    scales = np.sqrt(np.where(varies & standardize, np.average((X - means) ** 2, axis=0, weights=w), 1))
+    Z, target = (X - centre * means) / scales, y - centre * level
+    Z[:, ~varies & (centre | (X[i - 1] == 0))] = 0
+    free, roots = Z[:, factors == 0], np.sqrt(w)
+    both = np.column_stack([Z[:, factors > 0] / np.sqrt(factors[factors > 0]), target])
+    both -= free @ np.linalg.lstsq(roots[:, None] * free, roots[:, None] * both)[0]
+    left, values, right = np.linalg.svd(roots[:, None] * both[:, :-1], full_matrices=False)
+    values[values < 1e-12 * values[0]] = 0
+    terms = right @ both[i, :-1] * values * (roots * both[:, -1] @ left)
+    return both[i, -1] - terms[values > 0] @ (1 / (values[values > 0, None] ** 2 + lams))

@@ -7,7 +7,7 @@ import pytest
 from scipy import sparse
 
 import proxfit
-from exact_ridge import ExactRidge, spoil
+from exact_ridge import ExactRidge, refit_by_svd, spoil
 from helpers import dense, make_problem, real_data
 from proxfit._inputs.data import check_data
 from proxfit._inputs.options import check_columns, check_settings
@@ -179,23 +179,6 @@ def options_of(kind, shape, rng):
     return every.get(kind, {})
 
 
-def standardized_refit(X, y, lams, i, weights, factors, centre):
-    """Row i's held-out residuals, from the singular values of its fold."""
-    w = weights * (np.arange(len(y)) != i)
-    varies = np.ptp(X[w > 0], axis=0) > 0
-    means, level = np.average(X, axis=0, weights=w), np.average(y, weights=w)
-    scales = np.sqrt(np.where(varies, np.average((X - means) ** 2, axis=0, weights=w), 1))
-    Z, target = (X - centre * means) / scales, y - centre * level
-    Z[:, ~varies & (centre | (X[i - 1] == 0))] = 0
-    free, roots = Z[:, factors == 0], np.sqrt(w)
-    both = np.column_stack([Z[:, factors > 0] / np.sqrt(factors[factors > 0]), target])
-    both -= free @ np.linalg.lstsq(roots[:, None] * free, roots[:, None] * both)[0]
-    left, values, right = np.linalg.svd(roots[:, None] * both[:, :-1], full_matrices=False)
-    values[values < 1e-12 * values[0]] = 0
-    terms = right @ both[i, :-1] * values * (roots * both[:, -1] @ left)
-    return both[i, -1] - terms[values > 0] @ (1 / (values[values > 0, None] ** 2 + lams))
-
-
 @pytest.mark.parametrize("n_lams", [3, 60])
 @pytest.mark.parametrize("shape", [(400, 30), (60, 70), (25, 400), (210, 209), (210, 500)])
 @pytest.mark.parametrize("kind", ["standardize", "weights", "factors", "no intercept", "dependent", "zero"])
@@ -212,7 +195,7 @@ def test_standardized_ridge_to_nine_digits(shape, kind, n_lams, layout, rng, no_
         options.get("penalty_factor", np.ones(shape[1])),
     )
     for i in [0, 1, 2, 3, 9, len(y) - 1]:
-        expected = standardized_refit(X, y, lams, i, weights, factors, kind != "no intercept")
+        expected = refit_by_svd(X, y, lams, i, weights, factors, kind != "no intercept")
         np.testing.assert_allclose(found[i], expected, rtol=1e-9 * (kind == "zero"), atol=1e-9 * y.std())
 
 
@@ -233,7 +216,7 @@ def test_standardized_wide_data_with_a_repeated_row(seed):
     X[209], lams = X[0], np.geomspace(1e4, 1, 40)
     found = held_out(X, y, lams, standardize=True)
     for i in [0, 50, 209]:
-        expected = standardized_refit(X, y, lams, i, np.ones(210), np.ones(400), True)
+        expected = refit_by_svd(X, y, lams, i, np.ones(210), np.ones(400), True)
         np.testing.assert_allclose(found[i], expected, rtol=0, atol=1e-9 * y.std())
 
 
@@ -253,7 +236,7 @@ def test_standardized_housing_data_keeps_its_digits(no_refits):
     X, lams = X.astype(float), np.geomspace(1e5, 0.1, 40)
     found = held_out(X, y, lams, standardize=True)
     for i in [0, 955, 1407, 2357]:
-        expected = standardized_refit(X, y, lams, i, np.ones(len(y)), np.ones(X.shape[1]), True)
+        expected = refit_by_svd(X, y, lams, i, np.ones(len(y)), np.ones(X.shape[1]), True)
         np.testing.assert_allclose(found[i], expected, rtol=0, atol=1e-9 * y.std())
 
 

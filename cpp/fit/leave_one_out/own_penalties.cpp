@@ -12,11 +12,12 @@ using Eigen::placeholders::all;
 constexpr double kWantedError = 1e-11;  // as a share of the typical held-out residual
 constexpr Index kFewestNodes = 4;
 
-// A fold's eigenvalues stray a little from those of all rows. Those at rounding level carry no weight.
-NewtonForm form_around(const Vector& eigenvalues, const Vector& lams) {
-  const double greatest = eigenvalues.maxCoeff();
-  return {0.7 * (eigenvalues.array() > 1e-14 * greatest).select(eigenvalues, greatest).minCoeff(),
-          1.1 * greatest, lams};
+// A fold's eigenvalues stray from those of all rows, the more the fewer those are. Any at rounding level
+// carry no weight.
+NewtonForm form_around(const Vector& eigenvalues, Index rows, const Vector& lams) {
+  const double greatest = eigenvalues.maxCoeff(), stray = 1.2 + 40 / work(rows);
+  const double least = (eigenvalues.array() > 1e-14 * greatest).select(eigenvalues, greatest).minCoeff();
+  return {least / square(stray), greatest * stray, lams};
 }
 
 }  // namespace
@@ -170,7 +171,7 @@ OwnPenalties::OwnPenalties(const Design& design, const FoldPenalties& penalties,
       roots_(roots),
       shares_(shares),
       lams_(lams),
-      form_(form_around(spectrum_.eigenvalues, lams)) {
+      form_(form_around(spectrum_.eigenvalues, design.rows(), lams)) {
   const Matrix& loadings = spectrum_.loadings;
   const Index size = loadings.rows();
   if (work(design.rows(), 2 * loadings.cols() - size) < work(size, loadings.cols()) / 3) return;

@@ -79,6 +79,7 @@ class LeaveOneOut {
       : data_(data),
         team_(data.team()),
         lams_(lams),
+        weakest_(std::min_element(lams.begin(), lams.end()) - lams.begin()),
         roots_(data.weights.cwiseSqrt()),
         shares_(lacking.cwiseQuotient(data.weights)),
         targets_(std::move(targets)),
@@ -112,8 +113,12 @@ class LeaveOneOut {
     const auto size = work(data_.design.cols());
     const bool many =
         own_ == nullptr && work(count(roots_), count(lams_) * 3 - 40) > 16 * size * (110 + size / 3);
-    const RowSpectrum spectrum = tall.of_rows(
-        lams_.minCoeff(), many || own_ != nullptr ? Detail::kEigenvectors : Detail::kTridiagonal);
+    // A nearly dependent column has large coefficients. Their rounding cancels only within one row, and only
+    // in a basis of eigenvectors.
+    const bool frail = tall.least_pivot() < 1e-5, diagonal = many || own_ != nullptr || frail;
+    least_slack_ = frail ? std::min(1e10 * tall.digest().distortion, kHighLeverage) : kHighLeverage;
+    const RowSpectrum spectrum =
+        tall.of_rows(lams_.minCoeff(), diagonal ? Detail::kEigenvectors : Detail::kTridiagonal);
     to_basis_ = tall.coefficients(spectrum.basis).transpose();
     mean_in_basis_ = product(to_basis_, tall.digest().means, team_);
     Matrix correlations(data_.design.cols(), targets_.cols());
@@ -133,11 +138,12 @@ class LeaveOneOut {
     }
 
     IndexList high = first_indices(count(roots_));
-    std::erase_if(high, [&](Index i) { return slack_[i] >= kHighLeverage; });
+    std::erase_if(high, [&](Index i) { return slack_[i] >= least_slack_; });
     const double noise = std::min(square(8 * std::max(tall.digest().distortion, 16 * kEpsilon)), 1e-20);
     for (Index first = 0; first < count(high); first += 32) {
       const IndexList rows(high.begin() + first, high.begin() + std::min(first + 32, count(high)));
-      sink_(rows, held_out_of_high_rows(rows, shared, noise));
+      sink_(rows, frail ? Matrix::Constant(targets_.cols() * count(lams_), count(rows), std::nan(""))
+                        : held_out_of_high_rows(rows, shared, noise));
     }
     return whole_fits(spectrum.t, shared);
   }
@@ -175,29 +181,25 @@ class LeaveOneOut {
   void solve_by_lams(const Resolvents& shared) {
     const Index penalized = shared.solved.rows();
     slack_.resize(count(roots_));
-    team_.run_blocks(count(roots_), 96,
-                     work(count(roots_), to_basis_.size() + 4 * penalized * count(lams_)) / 8,
-                     [&](Index begin, Index end) {
-                       Matrix rows(to_basis_.rows(), end - begin);
-                       read_basis(begin, rows);
-                       const auto roots = roots_.segment(begin, end - begin).asDiagonal();
-                       const Matrix basis = roots * rows.transpose();
-                       auto residuals = targets_.middleRows(begin, end - begin);
-                       add_product(-1, rows.transpose(), components_, residuals, team_);
-                       Split split(basis.rightCols(penalized), shared, team_);
-                       split.residuals += roots * residuals;
-                       slack_.segment(begin, end - begin) =
-                           1 - intercept_leverage() * data_.weights.segment(begin, end - begin).array() -
-                           basis.rowwise().squaredNorm().array();
-                       split.slack += slack_.segment(begin, end - begin);
-                       IndexList which(end - begin);
-                       std::iota(which.begin(), which.end(), begin);
-                       for (const Index i : which) {
-                         if (slack_[i] < kHighLeverage)
-                           split.slack[i - begin] = std::nan("");  // spares its correction
-                       }
-                       pass_on_low_rows(begin, held_out(which, basis.rightCols(penalized), split, -1));
-                     });
+    const double cycles = work(count(roots_), to_basis_.size() + 4 * penalized * count(lams_)) / 8;
+    team_.run_blocks(count(roots_), own_ != nullptr ? 192 : 96, cycles, [&](Index begin, Index end) {
+      Matrix rows(to_basis_.rows(), end - begin);
+      read_basis(begin, rows);
+      const auto roots = roots_.segment(begin, end - begin).asDiagonal();
+      const Matrix basis = roots * rows.transpose();
+      auto residuals = targets_.middleRows(begin, end - begin);
+      add_product(-1, rows.transpose(), components_, residuals, team_);
+      Split split(basis.rightCols(penalized), shared, team_);
+      split.residuals += roots * residuals;
+      split.slack.array() += 1 - intercept_leverage() * data_.weights.segment(begin, end - begin).array() -
+                             basis.rowwise().squaredNorm().array();
+      IndexList which(end - begin);
+      for (Index s = 0; s < count(which); ++s) {
+        slack_[which[s] = begin + s] = split.slack[s] + lams_[weakest_] * split.slack_rests(s, weakest_);
+        if (slack_[begin + s] < least_slack_) split.slack[s] = std::nan("");  // spares it a correction
+      }
+      pass_on_low_rows(begin, held_out(which, basis.rightCols(penalized), split, -1));
+    });
   }
 
   void solve_by_modes(const Vector& eigenvalues, const Skeleton& skeleton) {
@@ -225,9 +227,10 @@ class LeaveOneOut {
       Matrix inflation = product(from_modes, product(to_modes, rows.bottomRows(penalized), team_), team_);
       for (Index i = begin; i < end; ++i) {
         const double weight = data_.weights[i];
-        slack_[i] = 1 - weight * (intercept + rows.col(i - begin).sum());
+        const double slack = 1 - weight * (intercept + rows.col(i - begin).sum());
         auto column = inflation.col(i - begin).array();
-        column = (1 - shares_[i] + shares_[i] * slack_[i] + shares_[i] * weight * column).inverse();
+        slack_[i] = slack + weight * column[weakest_];
+        column = (1 - shares_[i] + shares_[i] * slack + shares_[i] * weight * column).inverse();
       }
       Matrix found(width * lams, end - begin);
       for (Index t = 0; t < width; ++t) {
@@ -248,7 +251,7 @@ class LeaveOneOut {
     IndexList rows;
     rows.reserve(found.cols());
     for (Index s = 0; s < found.cols(); ++s) {
-      if (!(slack_[first + s] >= kHighLeverage)) continue;
+      if (!(slack_[first + s] >= least_slack_)) continue;
       if (count(rows) < s) found.col(count(rows)) = found.col(s);
       rows.push_back(first + s);
     }
@@ -304,6 +307,7 @@ class LeaveOneOut {
   const RidgeData& data_;
   Team& team_;
   const Vector& lams_;
+  Index weakest_;  // its place in the lams
   Vector roots_, shares_;
   Matrix targets_;  // centred; for tall data, they become the residuals of least squares
   const FoldPenalties* own_;
@@ -312,7 +316,9 @@ class LeaveOneOut {
 
   // For tall data.
   Matrix to_basis_, components_;
-  Vector mean_in_basis_, slack_;
+  Vector mean_in_basis_;
+  Vector slack_;            // 1 - h at the weakest lam
+  double least_slack_ = 0;  // below it, a row has high leverage
 };
 
 }  // namespace

@@ -195,6 +195,15 @@ TallSpectrum::TallSpectrum(const RidgeData& data)
   if (!digest_.factor.allFinite()) throw UnusableValues();
 }
 
+double TallSpectrum::least_pivot() const {
+  double least = 1;
+  for (Index k = 0; k < count(digest_.pivots); ++k) {
+    const auto column = digest_.factor.col(digest_.pivots[k]);
+    least = std::min(least, std::abs(column[k]) / column.norm());
+  }
+  return least;
+}
+
 RowSpectrum TallSpectrum::of_rows(double weakest, Detail detail) const {
   const Matrix& r = digest_.factor;
   if (r.rows() == 0) return {{}, 0, {}};

@@ -43,6 +43,8 @@ class TallSpectrum {
   explicit TallSpectrum(const RidgeData& data);
 
   const Digest& digest() const { return digest_; }
+  // Of R, as a share of its column's norm.
+  double least_pivot() const;
   RowSpectrum of_rows(double weakest, Detail detail) const;
   // Some C with R C = basis. The centred, weighted Z times C is then as orthonormal as the basis.
   Matrix coefficients(const Matrix& basis) const;

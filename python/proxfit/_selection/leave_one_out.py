@@ -143,11 +143,20 @@ class _Folds:
 
     def _fill_row_by_row(self, ratios: Array, lacking: Array, out: Array) -> None:
         """Each fold has its own penalty, under which the closed form holds for its row."""
+        of_all = ridge_diagonal(self.data, self.columns, self.settings)
 
         def fill(i: int, settings: Settings) -> None:
             table, lams = np.empty_like(out), ratios[i] * self.penalty.l2 * self.lams
             fold = replace(self.data, weights=self._weights_without(i, lacking))
-            diagonal = ridge_diagonal(fold, self.columns, settings)
+            diagonal = of_all
+            if self.columns.standardize:
+                variances, other = column_variances(fold, settings), fold.X[[i - 1]]
+                # A column that the fold's intercept absorbs has no coefficient. Its scale of 1 could cost all digits.
+                absorbed = (variances == 0) & (fold.fit_intercept | (abs(other).sum(axis=0) == 0))
+                own = np.where(variances > 0, variances, 1) * (
+                    1 if self.columns.factors is None else self.columns.factors
+                )
+                diagonal = np.where(absorbed, of_all, own)
             replace(self, settings=settings, whole=None).fill_closed_form(diagonal, lams, lacking, table)
             out[i] = table[i]
 
