@@ -177,6 +177,8 @@ class DenseDesign final : public Design {
   }
 
   double dot(Index j, const double* weights, const double* v) const override {
+    if (weights == nullptr && column(j) != nullptr)
+      return lines::dot(Column<T>{column(j), shift_[j]}, v, rows());
     const Values values(v, rows());
     return with_column(j, [&](const auto& z) {
       return weights == nullptr ? (z * values).sum() : (z * Values(weights, rows()) * values).sum();

@@ -72,6 +72,26 @@ Index look_ahead(const Lines& line_at, Range which, Range span) {
   return line_at(which.begin + L).values - line_at(which.begin).values;
 }
 
+// A single line has several sums, which need not wait for each other.
+template <class Line>
+double dot(const Line& line, const double* v, Index size) {
+  constexpr int kSums = 8;
+  simd::Packet<double> sums[kSums]{};
+  Index i = 0;
+  for (; i + kSums * kLanes <= size; i += kSums * kLanes) {
+    simd::unroll<kSums>([&](auto k) {
+      if (k * kLanes * sizeof(*line.values) % 64 == 0) __builtin_prefetch(line.values + i + k * kLanes + 256);
+      sums[k] = simd::pmadd(line.load(i + k * kLanes), simd::load<double>(v + i + k * kLanes), sums[k]);
+    });
+  }
+  for (; i + kLanes <= size; i += kLanes)
+    sums[0] = simd::pmadd(line.load(i), simd::load<double>(v + i), sums[0]);
+  simd::unroll<kSums - 1>([&](auto k) { sums[0] = simd::padd(sums[0], sums[k + 1]); });
+  double sum = simd::predux(sums[0]);
+  for (; i < size; ++i) sum += line[i] * v[i];
+  return sum;
+}
+
 // out(l, b) += sum over i of line l [i] * v(i, b). With Squares, the last b takes the line's squares.
 template <int L, int B, bool Squares, class Lines>
 void dot_tile(const Lines& line_at, Range which, Range span, Table<const double> v, Table<double> out) {

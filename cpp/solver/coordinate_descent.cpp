@@ -129,6 +129,22 @@ void settle(Quadratic& model, const Penalty& penalty, Indices unpenalized, doubl
   }
 }
 
+bool sweep_while_fast(ColumnModel& model, const Penalty& penalty, Budget& budget,
+                      const std::function<bool(double)>& done) {
+  const IndexList all = first_indices(model.coordinates().size());
+  const IndexList unpenalized = unpenalized_places(model, penalty);
+  double previous = kInfinity;
+  for (Index round = 0; budget.left(); ++round) {
+    const double gain = sweep(model, penalty, all).decrease;
+    budget.spend(model.coef());
+    settle(model, penalty, unpenalized, gain);
+    const bool enough = done(gain), slow = gain > 0.4 * std::exchange(previous, gain);
+    // The first sweep can gain much from what all columns share, however slow the others are.
+    if (slow || gain == 0 || (enough && round >= 2)) return !slow;
+  }
+  return true;
+}
+
 void descend(ColumnModel& model, const Penalty& penalty, Budget& budget,
              const std::function<bool(double)>& done) {
   const IndexList all = first_indices(model.coordinates().size());

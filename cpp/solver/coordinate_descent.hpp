@@ -18,6 +18,9 @@ Sweep sweep(Quadratic& model, const Penalty& penalty, Indices which);
 IndexList unpenalized_places(const Quadratic& model, const Penalty& penalty);
 void settle(Quadratic& model, const Penalty& penalty, Indices unpenalized, double gain);
 
+// Plain sweeps, while each gains far less than the one before it. Returns whether they were `done`.
+bool sweep_while_fast(ColumnModel& model, const Penalty& penalty, Budget& budget,
+                      const std::function<bool(double)>& done);
 // Cycles of sweeps, Anderson acceleration and Newton steps, until `done`, which is told each cycle's gain.
 void descend(ColumnModel& model, const Penalty& penalty, Budget& budget,
              const std::function<bool(double)>& done);

@@ -89,6 +89,22 @@ def test_a_large_support(kind, seed):
     assert_lasso_optimum(*draw(1500, 1100, kind, seed), depth=0.0005, digits=5)
 
 
+@pytest.mark.parametrize("shape", [(1300, 900), (500, 1400), (3000, 1600)])
+@pytest.mark.parametrize("kind", ["plain", "large mean", "dependent columns", "outlier", "binary"])
+def test_an_elastic_net_that_keeps_most_columns(shape, kind, seed):
+    X, y, weights = draw(*shape, kind, seed)
+    Z, target = centred(X, weights), centred(y, weights)
+    l1, l2 = 0.01 * np.median(np.abs(Z.T @ target)), np.median((Z * Z).sum(axis=0))
+    fit = proxfit.solve(X, y, ElasticNet(l1, l2), fit_intercept=True, sample_weight=weights)
+    residual = target - Z @ fit.coef
+    objective = residual @ residual + l1 * np.abs(fit.coef).sum() + l2 * fit.coef @ fit.coef
+    excess = np.maximum(np.abs(2 * Z.T @ residual) - l1, 0)
+    dual = 2 * residual @ target - residual @ residual - excess @ excess / (4 * l2)
+    assert fit.converged
+    assert np.count_nonzero(fit.coef) > 800
+    assert objective - dual <= 1e-6 * objective
+
+
 @pytest.mark.parametrize("shape", [(3000, 310), (310, 3000), (2000, 66)])
 @pytest.mark.parametrize("kind", KINDS)
 def test_ridge_against_the_svd(shape, kind, seed):

@@ -5,6 +5,7 @@
 #include "solver/coordinate_descent.hpp"
 #include "solver/dual_newton.hpp"
 #include "solver/newton_cg.hpp"
+#include "solver/pace.hpp"
 
 namespace proxfit {
 namespace {
@@ -55,11 +56,18 @@ bool LocalModel::prefers_coarse() const {
          });
 }
 
+// Well-conditioned dense columns need only a few sweeps, however many they are.
+bool LocalModel::tries_sweeps() const {
+  const Design& design = coordinates_->design();
+  return single_ && !hard_ && !slow_by_columns_ && !gram_ && loss_->quadratic() && !design.sparse();
+}
+
 // A Gram model is exact and does not mind correlation, so it has the benefit of the doubt.
 bool LocalModel::prefers_gram(bool smooth, bool rough) const {
   const Design& design = coordinates_->design();
   const auto size = work(coordinates_->size());
-  if (size > kLargestModelGram) return false;
+  if (size > kLargestModelGram || (!smooth && size > kLargestRoughFactor && tries_sweeps())) return false;
+  rough &= !needs_gram();
   if (by_products()) return size <= 256 || slow_by_columns_ || gram_cost() < (smooth ? 150 : 80);
   if (!smooth && size < work(2, design.rows()) && !design.contiguous(coordinates_->columns())) return true;
   if (rough && size > 2500) return false;
@@ -75,8 +83,9 @@ bool LocalModel::prefers_gram(bool smooth, bool rough) const {
 // Under a ridge term the support can far outnumber the rows, and Newton steps are then cheaper in those.
 bool LocalModel::prefers_rows(const Penalty& penalty) const {
   const Design& design = coordinates_->design();
-  return penalty.has_ridge() && !penalty.smooth() && !slow_by_columns_ && loss_->outputs() == 1 &&
-         !design.sparse() && coordinates_->size() > std::max<Index>(2 * design.rows(), 600);
+  return penalty.has_ridge() && !penalty.smooth() && !slow_by_columns_ && !tries_sweeps() &&
+         loss_->outputs() == 1 && !design.sparse() &&
+         coordinates_->size() > std::max<Index>(2 * design.rows(), 600);
 }
 
 bool LocalModel::prefers_gram(const Penalty& penalty, bool rough) const {
@@ -89,7 +98,7 @@ bool LocalModel::prefers_gram(const Penalty& penalty, bool rough) const {
 }
 
 bool LocalModel::finishes(bool rough) const {
-  return gram_ && !(rough && coordinates_->size() > kLargestRoughFactor);
+  return gram_ && !(rough && !needs_gram() && coordinates_->size() > kLargestRoughFactor);
 }
 
 void LocalModel::drop() {
@@ -204,10 +213,19 @@ double LocalModel::descend_by_columns(const Point& from, const Penalty& penalty,
   if (!penalty.smooth() && !by_products() && !loss_->quadratic()) goal.share *= 300;
   const Index first = budget.used;
   double total = 0, check_below = kInfinity;
+  // A trial ends once its pace shows that a Gram matrix would be quicker. Without a ridge term, the gap is
+  // only the root of the gain.
+  const Design& design = coordinates_->design();
+  const bool strided = tries_sweeps() && !design.contiguous(coordinates_->columns());
+  const bool trial = tries_sweeps() && !penalty.smooth() && (strided || !goal.rough || !wide());
+  const double affordable =
+      0.7 * gram_cost() * (strided ? work(coordinates_->size()) / work(design.cols()) : 1);
+  Pace pace{(penalty.has_ridge() ? 1e-9 : 1e-13) * from.loss.value, first};
   const auto done = [&](double gain, const std::function<Vector()>& coef,
                         const std::function<Vector()>& correlation) {
     total += gain;
     slow_by_columns_ = work(budget.used - first) > patience;
+    if (trial && (hard_ |= pace.steps_left(gain, budget.used) > affordable)) return true;
     if (slow_by_columns_ || gain <= goal.share * total) return true;
     // The gap falls no faster than the gains do, and those are far cheaper to watch.
     if (gain > check_below) return false;
@@ -233,9 +251,15 @@ double LocalModel::descend_by_columns(const Point& from, const Penalty& penalty,
     model.try_move(model.coef() + step, kInfinity);
     settle(model, penalty, few, 1e-6 * from.loss.value);
   } else {
-    (by_products() ? descend_together : descend)(model, penalty, budget, [&](double gain) {
+    const auto cycle_done = [&](double gain) {
       return done(gain, [&] { return model.coef(); }, [&] { return model.correlations(); });
-    });
+    };
+    const bool eager = loss_->quadratic() && !design.sparse();
+    if (by_products() || strided) {
+      descend_together(model, penalty, budget, cycle_done);
+    } else if (!(eager && sweep_while_fast(model, penalty, budget, cycle_done)) && !(trial && hard_)) {
+      descend(model, penalty, budget, cycle_done);
+    }
   }
   return total;
 }

@@ -33,6 +33,8 @@ class LocalModel {
   bool built() const { return gram_ || columns_; }
   // Whether a solve on the Gram matrix, with that goal, ends at its minimum.
   bool finishes(bool rough) const;
+  // Whether even a rough set is better solved on a Gram matrix.
+  bool needs_gram() const { return hard_ && !wide(); }
   bool has_gram() const { return gram_.has_value(); }
   bool coarse() const { return gram_ && gram_->coarse(); }
   // A coarse matrix has pivots that are only its rounding.
@@ -70,6 +72,9 @@ class LocalModel {
 
  private:
   bool by_products() const { return loss_->outputs() > 1 && !coordinates_->design().sparse(); }
+  // The rough sets of wide data lose most of their columns again.
+  bool wide() const { return coordinates_->design().cols() > 2 * coordinates_->design().rows(); }
+  bool tries_sweeps() const;
   bool prefers_rows(const Penalty& penalty) const;
   double product_cost() const;
   double factor_cost() const;
@@ -90,6 +95,7 @@ class LocalModel {
   std::optional<ActiveSet> active_set_;
   std::optional<ColumnModel> columns_;
   std::vector<std::pair<Vector, Vector>> secants_;  // the updates that gram_ has had
+  bool hard_ = false;                               // whether sweeps have failed their trial
   bool slow_by_columns_ = false, precise_ = false;
 };
 

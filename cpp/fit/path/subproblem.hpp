@@ -13,6 +13,7 @@ class Subproblem {
   Subproblem& operator=(const Subproblem&) = delete;
 
   const Coordinates& coordinates() const { return coordinates_; }
+  bool quadratic() const { return loss_->quadratic(); }
   const Vector& coef() const { return beyond_.size() > 0 ? beyond_ : point_.coef; }
   const Vector& intercept() const { return point_.loss.intercept; }
 

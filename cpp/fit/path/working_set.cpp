@@ -32,6 +32,9 @@ void WorkingSet::advance(Batch& checked, std::span<Task> next) {
   IndexList kept = first_indices(coordinates().size()), added;
   if (!everything_) {
     score(checked, next.back().strength, moves_on);
+    if (count(next) == 1 && checked.failed.empty())
+      first_violators_ =
+          coordinates().size() == 0 ? count(screen_->violators(checked.last(), next[0].strength)) : 0;
     Vector support = Vector::Zero(coordinates().size());
     for (const Index b : sources) support += checked.coefs.col(b).cwiseAbs();
     added = choose(checked, support, next, kept);
@@ -74,6 +77,14 @@ void WorkingSet::score(const Batch& checked, double target, bool moves_on) {
   }
 }
 
+// How many more coordinates the support will take, if each goes on to satisfy as many violators as those so
+// far. Where each satisfies many, correlated columns make that a poor guide.
+Index WorkingSet::foresee(Index violators, Index used) const {
+  if (used == 0 || first_violators_ <= violators) return 0;
+  const double share = work(used) / work(first_violators_ - violators);
+  return share < 0.3 ? 0 : static_cast<Index>(std::min(share, 1.0) * work(violators));
+}
+
 // Returns the ids to add, and takes the idle places out of `kept`. `support` is non-zero where a start is.
 IndexList WorkingSet::choose(const Batch& checked, const Vector& support, std::span<Task> next,
                              IndexList& kept) const {
@@ -82,8 +93,10 @@ IndexList WorkingSet::choose(const Batch& checked, const Vector& support, std::s
   // The set at most doubles, but may grow by as much as makes its Gram matrix cost about a pass over X.
   const auto affordable =
       std::min(static_cast<Index>(std::sqrt(work(4, design.cols(), outputs))), 16 + design.rows() / 2);
-  const Index limit = std::max<Index>((support.array() != 0).count(), outputs * affordable);
+  const Index used = (support.array() != 0).count();
   const bool retry = count(next) == 1 && count(checked.failed) == 1 && checked.last() == 0;
+  const Index limit = std::max(
+      {used, outputs * affordable, retry && subproblem_->quadratic() ? foresee(checked.outside, used) : 0});
   IndexList added =
       screen_->best(coordinates(), kJoinAt,
                     retry ? std::min(limit, checked.outside > 0 ? 3 * checked.outside + 8 : 0) : limit);

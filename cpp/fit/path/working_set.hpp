@@ -21,12 +21,14 @@ class WorkingSet {
 
  private:
   void score(const Batch& checked, double target, bool moves_on);
+  Index foresee(Index violators, Index used) const;
   IndexList choose(const Batch& checked, const Vector& support, std::span<Task> next, IndexList& kept) const;
   void select(const IndexList& kept, const IndexList& added, bool rough);
 
   Subproblem* subproblem_;
   Screen* screen_;
   bool everything_, complete_ = false;
+  Index first_violators_ = 0;  // of a fit that began with an empty set
   IndexList place_of_;
 };
 
