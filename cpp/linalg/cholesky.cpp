@@ -80,9 +80,9 @@ void Cholesky<S>::factor_tiles(Index top, Index bottom, Index left, Index right,
                   [&](Index begin, Index end) { finish(shared + begin, shared + end); });
 }
 
-// Subtracts the finished columns [left, right) from the square that follows them.
+// Subtracts the finished columns [left, right) from the square that follows them, from row `top` down.
 template <class S>
-void Cholesky<S>::subtract_columns(Index left, Index right, Team& team) {
+void Cholesky<S>::subtract_columns(Index top, Index left, Index right, Team& team) {
   const Packer<S> pack = [&](const PackedBlock<S>& block) {
     for (Index k = 0; k < block.rows; ++k) {
       const S* column = at(right, left + block.first_row + k);
@@ -92,8 +92,8 @@ void Cholesky<S>::subtract_columns(Index left, Index right, Team& team) {
     }
   };
   Block all = lower();
-  add_symmetric_product<S>(right - left, pack, -1, 0, all.bottomRightCorner(size_ - right, size_ - right),
-                           team);
+  add_symmetric_product<S>(right - left, pack, -1, top - right,
+                           all.bottomRightCorner(size_ - right, size_ - right), team);
 }
 
 template <class S>
@@ -109,11 +109,12 @@ IndexList Cholesky<S>::factor(const VectorOf<S>& floors, Team& team) {
   if (count(floors) <= 2 * kPanel<S>) {
     factor_tiles(known, size_, 0, size_, floor_of_row.data(), team);
   } else {
-    for (Index left = 0, right = known > 0 ? known : kBlock; left < size_; left = right, right += kBlock) {
-      right = std::min(right, size_);
+    for (Index left = 0, right = 0; left < size_; left = right) {
+      right = std::min(left + kBlock, left < known ? known : size_);
+      const Index top = std::max(right, known);
       if (left >= known) factor_tiles(left, right, left, right, floor_of_row.data(), team);
-      factor_tiles(right, size_, left, right, floor_of_row.data(), team);
-      subtract_columns(left, right, team);
+      factor_tiles(top, size_, left, right, floor_of_row.data(), team);
+      subtract_columns(top, left, right, team);
     }
   }
   IndexList aside;

@@ -48,7 +48,7 @@ class Cholesky {
   template <int V>
   void factor_tile(Index top, Index bottom, Index left, Index right, const S* floors);
   void factor_tiles(Index top, Index bottom, Index left, Index right, const S* floors, Team& team);
-  void subtract_columns(Index left, Index right, Team& team);
+  void subtract_columns(Index top, Index left, Index right, Team& team);
 
   Buffer<S> memory_;
   Index size_ = 0, capacity_ = 0, stride_ = 0;

@@ -218,8 +218,8 @@ double LocalModel::descend_by_columns(const Point& from, const Penalty& penalty,
   const Design& design = coordinates_->design();
   const bool strided = tries_sweeps() && !design.contiguous(coordinates_->columns());
   const bool trial = tries_sweeps() && !penalty.smooth() && (strided || !goal.rough || !wide());
-  const double affordable =
-      0.7 * gram_cost() * (strided ? work(coordinates_->size()) / work(design.cols()) : 1);
+  const double rival = std::min(0.7 * gram_cost(), work(design.rows()) / 8);  // the second solves in the rows
+  const double affordable = rival * (strided ? work(coordinates_->size()) / work(design.cols()) : 1);
   Pace pace{(penalty.has_ridge() ? 1e-9 : 1e-13) * from.loss.value, first};
   const auto done = [&](double gain, const std::function<Vector()>& coef,
                         const std::function<Vector()>& correlation) {
