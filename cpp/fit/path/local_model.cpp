@@ -254,7 +254,7 @@ double LocalModel::descend_by_columns(const Point& from, const Penalty& penalty,
     const auto cycle_done = [&](double gain) {
       return done(gain, [&] { return model.coef(); }, [&] { return model.correlations(); });
     };
-    const bool eager = loss_->quadratic() && !design.sparse();
+    const bool eager = trial || (tries_sweeps() && penalty.has_ridge());
     if (by_products() || strided) {
       descend_together(model, penalty, budget, cycle_done);
     } else if (!(eager && sweep_while_fast(model, penalty, budget, cycle_done)) && !(trial && hard_)) {
