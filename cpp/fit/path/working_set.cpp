@@ -78,11 +78,12 @@ void WorkingSet::score(const Batch& checked, double target, bool moves_on) {
 }
 
 // How many more coordinates the support will take, if each goes on to satisfy as many violators as those so
-// far. Where each satisfies many, correlated columns make that a poor guide.
+// far. Far from one apiece, the columns are too correlated to tell.
 Index WorkingSet::foresee(Index violators, Index used) const {
-  if (used == 0 || first_violators_ <= violators) return 0;
-  const double share = work(used) / work(first_violators_ - violators);
-  return share < 0.3 ? 0 : static_cast<Index>(std::min(share, 1.0) * work(violators));
+  const double each = work(first_violators_ - violators) / work(std::max<Index>(used, 1));
+  if (each < 0.7 || each > 3.3) return 0;
+  return std::min(static_cast<Index>(work(violators) / std::max(each, 1.0)),
+                  coordinates().design().rows() - used);
 }
 
 // Returns the ids to add, and takes the idle places out of `kept`. `support` is non-zero where a start is.
@@ -105,13 +106,14 @@ IndexList WorkingSet::choose(const Batch& checked, const Vector& support, std::s
 
   // Near the end of a single fit the correlations hardly move, and a Gram matrix is about to be built.
   const bool nearly_done = retry && !next[0].rough && !subproblem_->keeps_model();
-  // Without new coordinates, nothing is dropped either: the model stays as it is.
   const auto idle = [&](Index i) {
     return support[i] == 0 &&
            screen_->score_of(coordinates().ids()[i]) < (nearly_done ? kLeaveLateAt : kLeaveAt);
   };
-  const Index worth_dropping = subproblem_->keeps_model() ? count(kept) / 5 : 0;
-  if (!added.empty() && std::ranges::count_if(kept, idle) > worth_dropping) std::erase_if(kept, idle);
+  // Without new coordinates the model can stay as it is, unless it is mostly idle and cheap to make anew.
+  const Index worth_dropping = subproblem_->keeps_model() ? (added.empty() ? count(kept) : count(kept) / 5)
+                                                          : (added.empty() ? count(kept) / 2 : 0);
+  if (std::ranges::count_if(kept, idle) > worth_dropping) std::erase_if(kept, idle);
   return added;
 }
 
