@@ -98,7 +98,7 @@ bool LocalModel::prefers_gram(const Penalty& penalty, bool rough) const {
 }
 
 bool LocalModel::finishes(bool rough) const {
-  return gram_ && !(rough && !needs_gram() && coordinates_->size() > kLargestRoughFactor);
+  return gram_ && !(rough && !hard_ && coordinates_->size() > kLargestRoughFactor);
 }
 
 void LocalModel::drop() {

@@ -96,8 +96,10 @@ IndexList WorkingSet::choose(const Batch& checked, const Vector& support, std::s
       std::min(static_cast<Index>(std::sqrt(work(4, design.cols(), outputs))), 16 + design.rows() / 2);
   const Index used = (support.array() != 0).count();
   const bool retry = count(next) == 1 && count(checked.failed) == 1 && checked.last() == 0;
-  const Index limit = std::max(
-      {used, outputs * affordable, retry && subproblem_->quadratic() ? foresee(checked.outside, used) : 0});
+  const bool easy =
+      subproblem_->quadratic() && next[0].budget.used <= Index{8} * next[0].rounds;  // by its sweeps so far
+  const Index limit =
+      std::max({used, outputs * affordable, retry && easy ? foresee(checked.outside, used) : 0});
   IndexList added =
       screen_->best(coordinates(), kJoinAt,
                     retry ? std::min(limit, checked.outside > 0 ? 3 * checked.outside + 8 : 0) : limit);
