@@ -173,6 +173,25 @@ void descend(ColumnModel& model, const Penalty& penalty, Budget& budget,
   }
 }
 
+void descend_smoothly(ColumnModel& model, const Penalty& penalty, Budget& budget, double gain,
+                      const std::function<bool(double, const LazyVector&, const LazyVector&)>& done) {
+  // A few unpenalized coordinates are left out of the test, and settled afterwards.
+  IndexList few = unpenalized_places(model, penalty);
+  if (count(few) * 50 > model.coordinates().size()) few.clear();
+  const Face face(model, penalty);
+  const Vector step =
+      face.solve(face.pull(), budget, [&](double gained, const Vector& x, const Vector& left) {
+        const auto correlation = [&] {
+          Vector values = face.correlation(x, left);
+          values(few).setZero();
+          return values;
+        };
+        return !done(gained, [&] { return model.coef() + x; }, correlation);
+      });
+  model.try_move(model.coef() + step, kInfinity);
+  settle(model, penalty, few, gain);
+}
+
 void descend_together(ColumnModel& model, const Penalty& penalty, Budget& budget,
                       const std::function<bool(double)>& done) {
   const IndexList unpenalized = unpenalized_places(model, penalty);

@@ -28,5 +28,10 @@ void descend(ColumnModel& model, const Penalty& penalty, Budget& budget,
 // all outputs at once, and costs a small part of a sweep.
 void descend_together(ColumnModel& model, const Penalty& penalty, Budget& budget,
                       const std::function<bool(double)>& done);
+// Conjugate gradients alone, for a smooth penalty. After each step `done` is told its gain, and can ask for
+// the coefficients and their correlations. Unpenalized coordinates end settled beside `gain`.
+using LazyVector = std::function<Vector()>;
+void descend_smoothly(ColumnModel& model, const Penalty& penalty, Budget& budget, double gain,
+                      const std::function<bool(double, const LazyVector&, const LazyVector&)>& done);
 
 }  // namespace proxfit

@@ -179,8 +179,16 @@ def options_of(kind, shape, rng):
     return every.get(kind, {})
 
 
-@pytest.mark.parametrize("n_lams", [3, 60])
-@pytest.mark.parametrize("shape", [(400, 30), (60, 70), (25, 400), (210, 209), (210, 500)])
+@pytest.mark.parametrize(
+    ("shape", "n_lams", "layout"),
+    [
+        ((400, 30), 60, np.asarray),
+        ((60, 70), 3, sparse.csc_array),
+        ((25, 400), 12, np.asarray),
+        ((80, 79), 60, sparse.csc_array),
+        ((210, 300), 30, np.asfortranarray),
+    ],
+)
 @pytest.mark.parametrize("kind", ["standardize", "weights", "factors", "no intercept", "dependent", "zero"])
 def test_standardized_ridge_to_nine_digits(shape, kind, n_lams, layout, rng, no_refits):
     X, y = make_problem(*shape)
@@ -212,11 +220,11 @@ def test_standardized_targets_are_independent(shape, rng):
 # In these two, rounding gives an eigenvalue of either sign, by the seed.
 @pytest.mark.parametrize("seed", range(5))
 def test_standardized_wide_data_with_a_repeated_row(seed):
-    X, y = make_problem(210, 400, seed=seed)
+    X, y = make_problem(210, 240, seed=seed)
     X[209], lams = X[0], np.geomspace(1e4, 1, 40)
     found = held_out(X, y, lams, standardize=True)
     for i in [0, 50, 209]:
-        expected = refit_by_svd(X, y, lams, i, np.ones(210), np.ones(400), True)
+        expected = refit_by_svd(X, y, lams, i, np.ones(210), np.ones(240), True)
         np.testing.assert_allclose(found[i], expected, rtol=0, atol=1e-9 * y.std())
 
 

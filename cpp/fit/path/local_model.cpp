@@ -4,7 +4,6 @@
 
 #include "solver/coordinate_descent.hpp"
 #include "solver/dual_newton.hpp"
-#include "solver/newton_cg.hpp"
 #include "solver/pace.hpp"
 
 namespace proxfit {
@@ -221,8 +220,7 @@ double LocalModel::descend_by_columns(const Point& from, const Penalty& penalty,
   const double rival = std::min(0.7 * gram_cost(), work(design.rows()) / 8);  // the second solves in the rows
   const double affordable = rival * (strided ? work(coordinates_->size()) / work(design.cols()) : 1);
   Pace pace{(penalty.has_ridge() ? 1e-9 : 1e-13) * from.loss.value, first};
-  const auto done = [&](double gain, const std::function<Vector()>& coef,
-                        const std::function<Vector()>& correlation) {
+  const auto done = [&](double gain, const LazyVector& coef, const LazyVector& correlation) {
     total += gain;
     slow_by_columns_ = work(budget.used - first) > patience;
     if (trial && (hard_ |= pace.steps_left(gain, budget.used) > affordable)) return true;
@@ -233,33 +231,16 @@ double LocalModel::descend_by_columns(const Point& from, const Penalty& penalty,
     check_below = gain / std::clamp(0.1 * certificate.gap / (goal.tol * certificate.objective), 0.1, 100.0);
     return certificate.holds;
   };
+  const auto cycle_done = [&](double gain) {
+    return done(gain, [&] { return model.coef(); }, [&] { return model.correlations(); });
+  };
+  const bool eager = trial || (tries_sweeps() && penalty.has_ridge());
   if (penalty.smooth()) {
-    // A few unpenalized coordinates are left out of the test, and settled afterwards.
-    IndexList few = unpenalized_places(model, penalty);
-    if (count(few) * 50 > coordinates_->size()) few.clear();
-    Face face(model, penalty);
-    const Vector step =
-        face.solve(face.pull(), budget, [&](double gain, const Vector& x, const Vector& left) {
-          return !done(
-              gain, [&] { return model.coef() + x; },
-              [&] {
-                Vector correlation = face.correlation(x, left);
-                correlation(few).setZero();
-                return correlation;
-              });
-        });
-    model.try_move(model.coef() + step, kInfinity);
-    settle(model, penalty, few, 1e-6 * from.loss.value);
-  } else {
-    const auto cycle_done = [&](double gain) {
-      return done(gain, [&] { return model.coef(); }, [&] { return model.correlations(); });
-    };
-    const bool eager = trial || (tries_sweeps() && penalty.has_ridge());
-    if (by_products() || strided) {
-      descend_together(model, penalty, budget, cycle_done);
-    } else if (!(eager && sweep_while_fast(model, penalty, budget, cycle_done)) && !(trial && hard_)) {
-      descend(model, penalty, budget, cycle_done);
-    }
+    descend_smoothly(model, penalty, budget, 1e-6 * from.loss.value, done);
+  } else if (by_products() || strided) {
+    descend_together(model, penalty, budget, cycle_done);
+  } else if (!(eager && sweep_while_fast(model, penalty, budget, cycle_done)) && !(trial && hard_)) {
+    descend(model, penalty, budget, cycle_done);
   }
   return total;
 }

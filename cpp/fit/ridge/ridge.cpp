@@ -42,7 +42,14 @@ class RidgeSolver {
     }
     if (choice_ == RidgeChoice::kAuto && problem_.settings.start.size() > 0 && lams == 1)
       attempt({[](RidgeSteps& /*steps*/) {}, "start", false, RidgeInverse::Kind::kNone}, tasks, false);
-    if (choice_ == RidgeChoice::kAuto && !tasks.empty()) try_iterating(tasks, lams);
+    if (choice_ == RidgeChoice::kAuto && !tasks.empty() &&
+        std::ranges::min(tasks, {}, &RidgeTask::lam).lam > 0) {
+      if (design_.sparse()) {
+        try_sparse_iteration(tasks, lams);
+      } else {
+        try_dense_iteration(tasks, lams);
+      }
+    }
     if (choice_ == RidgeChoice::kAuto && count(tasks) >= kShortestSpectralPath * problem_.targets.cols()) {
       const auto [weakest, strongest] = std::ranges::minmax(tasks, {}, &RidgeTask::lam);
       attempt(system_.spectral(weakest.lam, strongest.lam), tasks, false);
@@ -71,26 +78,30 @@ class RidgeSolver {
   }
 
   // Conjugate gradients get as many steps as would pay for the factors. Costs are in entries read.
-  void try_iterating(Tasks& tasks, Index lams) {
-    const double weakest = std::ranges::min(tasks, {}, &RidgeTask::lam).lam, size = shorter_;
-    const double gram = design_.sparse()
-                            ? square(entries_) / longer_ + 8 * entries_
-                            : entries_ * (size / work(simd::kFastShorts ? 12 : 8, simd::kLanes<float>) + 1);
+  double affordable_steps(double gram, double step, Index lams) const {
     const double factors =
-        work(std::min<Index>(lams, 3 * kShortestSpectralPath)) * (size / 200 + 2) * square(size);
-    const double step = design_.sparse() ? 3 * entries_ + (12 + work(lams)) * size : entries_;
-    const double affordable = (gram + factors) / (step * work(problem_.targets.cols()));
-    if (weakest == 0 ||
-        (design_.sparse() ? affordable < (shorter_ > 2000 ? 15 : kAmpleSteps) : entries_ < 4e6))
-      return;
-    if (!design_.sparse()) {
-      if (lams == 1 && system_.wide() && try_sketch(tasks, affordable)) return;
-      if (affordable < 2 * fewest_steps(1e-14)) return;  // a factor gives more digits
-    }
-    const Index limit = std::min(problem_.settings.max_iter, static_cast<Index>(affordable));
-    attempt(iterative_inverse(
-                system_, {problem_.settings.tol, limit, true, !design_.sparse() || affordable < kAmpleSteps}),
-            tasks, false);
+        work(std::min<Index>(lams, 3 * kShortestSpectralPath)) * (shorter_ / 200 + 2) * square(shorter_);
+    return (gram + factors) / (step * work(problem_.targets.cols()));
+  }
+
+  void try_iterating(Tasks& tasks, double steps, bool impatient) {
+    const Index limit = std::min(problem_.settings.max_iter, static_cast<Index>(steps));
+    attempt(iterative_inverse(system_, {problem_.settings.tol, limit, true, impatient}), tasks, false);
+  }
+
+  void try_sparse_iteration(Tasks& tasks, Index lams) {
+    const double affordable = affordable_steps(square(entries_) / longer_ + 8 * entries_,
+                                               3 * entries_ + (12 + work(lams)) * shorter_, lams);
+    if (affordable >= (shorter_ > 2000 ? 15 : kAmpleSteps))
+      try_iterating(tasks, affordable, affordable < kAmpleSteps);
+  }
+
+  void try_dense_iteration(Tasks& tasks, Index lams) {
+    const double gram = entries_ * (shorter_ / work(simd::kFastShorts ? 12 : 8, simd::kLanes<float>) + 1);
+    const double affordable = affordable_steps(gram, entries_, lams);
+    if (entries_ < 4e6 || (lams == 1 && system_.wide() && try_sketch(tasks, affordable))) return;
+    // Otherwise a factor gives more digits.
+    if (affordable >= 2 * fewest_steps(1e-14)) try_iterating(tasks, affordable, true);
   }
 
   // The sketch and its passes over X cost a few steps more than a factor's. About six solves follow, of cheap
