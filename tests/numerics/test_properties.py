@@ -18,7 +18,7 @@ from proxfit.penalties import ElasticNet
 SEEDS = list(range(*map(int, os.environ.get("PROXFIT_CASES", "0:400").split(":"))))
 # Separation, saturated probabilities, exact dependence and nearly exact fits.
 HARD_SEEDS = [1378, 2986, 4196, 4239, 8612, 8827, 9560, 9936, 10476, 17740, 24764, 27818]
-HARD_SEEDS += [39056, 40470, 42936, 49734, 71103, 74275, 82597, 83899, 85317, 86228, 99607]
+HARD_SEEDS += [33577, 39056, 40470, 42936, 49734, 71103, 74275, 82597, 83899, 85317, 86228, 99607]
 # No penalty, on columns that depend on each other up to rounding in single precision or beside a large mean.
 HARD_SEEDS += [46043, 58704, 66054, 84277, 88946, 95989, 99915, 120768, 158485, 196213, 217331, 220729]
 HARD_SEEDS += [235067, 237292, 273309, 276710, 293895, 302261, 310547, 311390, 350414, 388301]

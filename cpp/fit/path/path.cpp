@@ -255,9 +255,11 @@ class PathSolver {
       task.least_objective = std::min(task.least_objective, certificate.objective);
       return false;
     }
-    // An iteration that ends near interpolation cannot tell how much nearer it could get.
-    if (certificate.proof == Proof::kBackwardError && loss_.quadratic() && !task.outcome.exact &&
-        certifier_->near_interpolation(certificate.objective))
+    // An iteration that ends near interpolation cannot tell how much nearer it could get. Nor can any solve
+    // that leaves next to nothing.
+    const bool near_zero = task.outcome.exact ? certifier_->nearly_exact(certificate.objective)
+                                              : certifier_->near_interpolation(certificate.objective);
+    if (certificate.proof == Proof::kBackwardError && loss_.quadratic() && near_zero)
       certificate.gap = certificate.objective;
     report(task.place, finish(task, b, std::move(coef), certificate));
     return true;
