@@ -1,6 +1,5 @@
 """What the CV estimators share: scikit-learn's splitters, scorers and routing, and the record of the choice."""
 
-import inspect
 import reprlib
 from collections.abc import Callable, Iterable, Sequence, Sized
 from dataclasses import dataclass
@@ -14,7 +13,7 @@ from sklearn import config_context, get_config
 from sklearn.base import BaseEstimator, RegressorMixin, is_classifier
 from sklearn.metrics import get_scorer
 from sklearn.model_selection import GroupKFold, StratifiedGroupKFold, check_cv
-from sklearn.utils.metadata_routing import MetadataRequest, MetadataRouter, MethodMapping, process_routing
+from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping, process_routing
 
 from proxfit._engine.fits import warn_user
 from proxfit._estimators.base import LinearModel, Problem, all_or_nothing
@@ -111,7 +110,7 @@ class Search(LinearModel):
                 "groups is only supported if enable_metadata_routing=True."
             )
         else:
-            split_params, score_params = params, weights if weights and self._scorer_takes_weights() else {}
+            split_params, score_params = params, weights
         self._search(problem, Request(X, y, offset, split_params, score_params))
         return self
 
@@ -125,16 +124,6 @@ class Search(LinearModel):
                 f"scoring must be a scorer's name, a callable or None, but it is {self.scoring!r}."
             )
         return get_scorer(self.scoring)
-
-    def _scorer_takes_weights(self) -> bool:
-        """Warn if it does not."""
-        if (scorer := self._scorer()) is None or _takes_weights(scorer):
-            return True
-        warn_user(
-            f"scoring={self.scoring!r} takes no sample_weight, so the fits are weighted and their scores are not.",
-            UserWarning,
-        )
-        return False
 
     def _stand_in(self, problem: Problem) -> Any:
         """An unfitted single-fit model, which carries each fold's coefficients to the scorer."""
@@ -186,7 +175,7 @@ class Search(LinearModel):
     def _fold_judge(
         self, problem: Problem, request: Request, splits: Sequence[Split]
     ) -> Callable[[int, FoldPath], Array]:
-        data, scorer, model = problem.data, self._scorer(), self._stand_in(problem)
+        data, scorer, model = problem.data, _weighted_if_able(self._scorer()), self._stand_in(problem)
         y, config, turn = targets(data, request), get_config(), Lock()
         offset = data.offset
         if data.classes is None and request.offset is not None:
@@ -242,7 +231,7 @@ class Search(LinearModel):
             raise ValueError(
                 "rule='1se' needs a standard error, which scoring lacks under leave-one-out. Use folds."
             )
-        y = targets(problem.data, request)
+        y, scorer = targets(problem.data, request), _weighted_if_able(scorer)
         table = y.reshape(len(y), -1)
         parts: list[Any] = list(range(table.shape[1])) if per_target or y.ndim == 1 else [slice(None)]
 
@@ -296,13 +285,27 @@ class Search(LinearModel):
         return router.add(scorer=self._scorer(), method_mapping=mapping)
 
 
-def _takes_weights(scorer: Any) -> bool:
-    if hasattr(scorer, "get_metadata_routing") and isinstance(
-        routing := scorer.get_metadata_routing(), MetadataRequest
-    ):
-        return "sample_weight" in routing.score.requests
-    parameters = inspect.signature(scorer).parameters.values()
-    return any(each.name == "sample_weight" or each.kind == each.VAR_KEYWORD for each in parameters)
+def _weighted_if_able(scorer: Callable[..., float]) -> Callable[..., float]:
+    """The scorer, without sample_weight if it refuses that. scikit-learn has no public way to ask beforehand."""
+    refused = False
+
+    def score(*args: Any, **params: Any) -> float:
+        nonlocal refused
+        if not refused:
+            try:
+                return scorer(*args, **params)
+            except TypeError as error:
+                if "sample_weight" not in params or "argument 'sample_weight'" not in str(error):
+                    raise
+            refused = True
+            warn_user(
+                f"{scorer!r} takes no sample_weight, so the fits are weighted and their scores are not.",
+                UserWarning,
+            )
+        params.pop("sample_weight", None)
+        return scorer(*args, **params)
+
+    return score
 
 
 def _gives_folds(cv: Any) -> bool:
