@@ -92,8 +92,10 @@ IndexList WorkingSet::choose(const Batch& checked, const Vector& support, std::s
   const Design& design = coordinates().design();
   const Index outputs = coordinates().outputs();
   // The set at most doubles, but may grow by as much as makes its Gram matrix cost about a pass over X.
+  // Where it is read by whole rows, a small set saves no passes either.
+  const Index cheap = design.contiguous(coordinates().distinct_columns()) ? 4 : 64;
   const auto affordable =
-      std::min(static_cast<Index>(std::sqrt(work(4, design.cols(), outputs))), 16 + design.rows() / 2);
+      std::min(static_cast<Index>(std::sqrt(work(cheap, design.cols(), outputs))), 16 + design.rows() / 2);
   const Index used = (support.array() != 0).count();
   const bool retry = count(next) == 1 && count(checked.failed) == 1 && checked.last() == 0;
   const bool easy =
