@@ -195,7 +195,8 @@ class LeaveOneOut {
                              basis.rowwise().squaredNorm().array();
       IndexList which(end - begin);
       for (Index s = 0; s < count(which); ++s) {
-        slack_[which[s] = begin + s] = split.slack[s] + lams_[weakest_] * split.slack_rests(s, weakest_);
+        which[s] = begin + s;
+        slack_[begin + s] = split.slack[s] + lams_[weakest_] * split.slack_rests(s, weakest_);
         if (slack_[begin + s] < least_slack_) split.slack[s] = std::nan("");  // spares it a correction
       }
       pass_on_low_rows(begin, held_out(which, basis.rightCols(penalized), split, -1));

@@ -223,7 +223,8 @@ double LocalModel::descend_by_columns(const Point& from, const Penalty& penalty,
   const auto done = [&](double gain, const LazyVector& coef, const LazyVector& correlation) {
     total += gain;
     slow_by_columns_ = work(budget.used - first) > patience;
-    if (trial && (hard_ |= pace.steps_left(gain, budget.used) > affordable)) return true;
+    hard_ |= trial && pace.steps_left(gain, budget.used) > affordable;
+    if (trial && hard_) return true;
     if (slow_by_columns_ || gain <= goal.share * total) return true;
     // The gap falls no faster than the gains do, and those are far cheaper to watch.
     if (gain > check_below) return false;

@@ -27,11 +27,11 @@ void Subproblem::select(const IndexList& kept, const IndexList& added, bool roug
   const bool stale =
       !loss_->quadratic() && (loss_->outputs() > 1 || count(added) * 2 > count(kept) || refresh_due());
   // A coarse matrix goes if it no longer suits the columns. An exact one goes if rounding them all costs less
-  // than adding the new.
+  // than adding the new, or if a rough set leaps to a size that sweeps may serve.
+  const bool leaps = rough && !model_.needs_gram() && count(added) > 2 * count(kept);
   const bool outgrown = model_.coarse() ? !model_.prefers_coarse()
                                         : loss_->quadratic() && count(added) * 2 > count(kept) &&
-                                              (model_.prefers_coarse() || (rough && !model_.needs_gram() &&
-                                                                           count(added) > 2 * count(kept)));
+                                              (model_.prefers_coarse() || leaps);
   if (!model_.has_gram() || stale || outgrown || !model_.prefers_gram(false, rough)) return model_.drop();
   model_.follow(kept);
 }

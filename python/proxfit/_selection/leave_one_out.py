@@ -139,7 +139,9 @@ class _Folds:
     def _is_cheaper_by_rows(self) -> bool:
         """Whether a Gram matrix of the rows for each fold beats correcting all folds from one."""
         n, d = self.data.X.shape
-        return bool(d > n and (n < 17 * min(len(self.lams), 12) or n * d > _LARGEST_GRAM**2))
+        # The corrections need a dense n x d table, while a sparse fold costs only its n x n decomposition.
+        dense_table = n * d <= _LARGEST_GRAM**2 and (isinstance(self.data.X, np.ndarray) or 100 * d <= n * n)
+        return bool(d > n and (n < 17 * min(len(self.lams), 12) or not dense_table))
 
     def _fill_row_by_row(self, ratios: Array, lacking: Array, out: Array) -> None:
         """Each fold has its own penalty, under which the closed form holds for its row."""
