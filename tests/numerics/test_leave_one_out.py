@@ -53,6 +53,12 @@ def no_refits(monkeypatch):
     monkeypatch.setattr(leave_one_out._Folds, "_refit", lambda *_: pytest.fail("a fold was refitted"))
 
 
+@pytest.fixture
+def as_if_many_rows(monkeypatch):
+    """Standardized wide data takes the method that otherwise needs hundreds of rows."""
+    monkeypatch.setattr(leave_one_out._Folds, "_is_cheaper_by_rows", lambda _: False)
+
+
 def assert_exact(X, y, lams, rows=(0, 1, -1), rtol=1e-8, **options):
     options = {"fit_intercept": True, **options}
     exact, weights = ExactRidge(X, y, **options), options.get("sample_weight", np.ones(len(y)))
@@ -186,11 +192,14 @@ def options_of(kind, shape, rng):
         ((60, 70), 3, sparse.csc_array),
         ((25, 400), 12, np.asarray),
         ((80, 79), 60, sparse.csc_array),
-        ((210, 300), 30, np.asfortranarray),
+        ((50, 90), 30, np.asfortranarray),
+        ((40, 60), 5, sparse.csc_array),
     ],
 )
 @pytest.mark.parametrize("kind", ["standardize", "weights", "factors", "no intercept", "dependent", "zero"])
-def test_standardized_ridge_to_nine_digits(shape, kind, n_lams, layout, rng, no_refits):
+def test_standardized_ridge_to_nine_digits(shape, kind, n_lams, layout, rng, no_refits, request):
+    if shape[0] in (40, 50):
+        request.getfixturevalue("as_if_many_rows")
     X, y = make_problem(*shape)
     X[:, 4], X[:, 5] = np.arange(len(y)) < 2, np.arange(len(y)) == 3
     if kind == "dependent":
@@ -207,8 +216,8 @@ def test_standardized_ridge_to_nine_digits(shape, kind, n_lams, layout, rng, no_
         np.testing.assert_allclose(found[i], expected, rtol=1e-9 * (kind == "zero"), atol=1e-9 * y.std())
 
 
-@pytest.mark.parametrize("shape", [(300, 20), (210, 260)])
-def test_standardized_targets_are_independent(shape, rng):
+@pytest.mark.parametrize("shape", [(300, 20), (50, 70)])
+def test_standardized_targets_are_independent(shape, rng, as_if_many_rows):
     X, y = make_problem(*shape)
     Y, lams = np.column_stack([y, 1e-9 * rng.normal(size=len(y)), 0 * y]), np.geomspace(1e4, 0.1, 30)
     found = held_out(X, Y, lams, standardize=True, n_jobs=2)
@@ -219,12 +228,12 @@ def test_standardized_targets_are_independent(shape, rng):
 
 # In these two, rounding gives an eigenvalue of either sign, by the seed.
 @pytest.mark.parametrize("seed", range(5))
-def test_standardized_wide_data_with_a_repeated_row(seed):
-    X, y = make_problem(210, 240, seed=seed)
-    X[209], lams = X[0], np.geomspace(1e4, 1, 40)
+def test_standardized_wide_data_with_a_repeated_row(seed, as_if_many_rows):
+    X, y = make_problem(70, 100, seed=seed)
+    X[69], lams = X[0], np.geomspace(1e4, 1, 20)
     found = held_out(X, y, lams, standardize=True)
-    for i in [0, 50, 209]:
-        expected = refit_by_svd(X, y, lams, i, np.ones(210), np.ones(240), True)
+    for i in [0, 50, 69]:
+        expected = refit_by_svd(X, y, lams, i, np.ones(70), np.ones(100), True)
         np.testing.assert_allclose(found[i], expected, rtol=0, atol=1e-9 * y.std())
 
 

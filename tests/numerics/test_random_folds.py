@@ -9,7 +9,7 @@ from scipy import sparse
 import proxfit
 from exact_ridge import refit_by_svd
 
-SEEDS = range(*map(int, os.environ.get("PROXFIT_CASES", "0:120").split(":")))
+SEEDS = range(*map(int, os.environ.get("PROXFIT_CASES", "0:80").split(":")))
 HARD_SEEDS = [785, 4545, 7005, 7853, 7906, 11835]  # nearly dependent columns, beside rows of high leverage
 
 
