@@ -45,16 +45,7 @@ def run(
     if data.source is not None:
         return data.source.run(data, penalty, lams, columns, settings)
     try:
-        if (
-            method == "working_set"
-            and isinstance(penalty, Mixture)
-            and (shortcut := find_shortcut(data, columns, settings, penalty, lams))
-            and (
-                fits := shortcut(
-                    data, columns, column_scales(data, columns, settings), settings, penalty, lams
-                )
-            )
-        ):
+        if method == "working_set" and (fits := _try_shortcut(data, penalty, lams, columns, settings)):
             return fits
         if method in ("working_set", "ball") or (method == "ridge" and len(lams) > 1):
             data = _digest_if_tall(data, penalty, settings, len(lams))
@@ -69,6 +60,16 @@ def run(
         data.explain_values()
     fits.restore(data, settings)
     return fits
+
+
+def _try_shortcut(
+    data: Data, penalty: Penalty, lams: Array, columns: Columns, settings: Settings
+) -> Fits | None:
+    if not isinstance(penalty, Mixture):
+        return None
+    if (shortcut := find_shortcut(data, columns, settings, penalty, lams)) is None:
+        return None
+    return shortcut(data, columns, column_scales(data, columns, settings), settings, penalty, lams)
 
 
 def _solve_rows(
