@@ -70,7 +70,7 @@ Settings to_settings(const py::handle& settings) {
           .start = to_vector(field<"start">(settings))};
 }
 
-Job::Job(const py::handle& data, const py::handle& settings)
+Job::Job(const py::handle& data, const py::handle& settings, bool fits)
     : monitor_(field<"monitor">(settings)),
       team_(field<"threads">(settings).cast<int>(), [this] { check(); }),
       targets_(to_matrix(field<"y">(data))),
@@ -80,19 +80,24 @@ Job::Job(const py::handle& data, const py::handle& settings)
       centre_(field<"fit_intercept">(data).cast<bool>() && field<"digest">(data).is_none()),
       outputs_(loss_ == "multinomial" ? static_cast<Index>(targets_.maxCoeff()) + 1 : 1) {
   if (weights_.size() == 0) weights_.setOnes(targets_.rows());
+  design_ = read_design(field<"X">(data));
+  if (fits && centre_ && design_->has_rounding_noise(weights_, field<"resolution">(data).cast<double>()))
+    throw UnusableValues();
+}
+
+std::unique_ptr<Design> Job::read_design(const py::object& x) {
   const Vector* centre_by = centre_ ? &weights_ : nullptr;
-  const py::object x = arrays_.emplace_back(field<"X">(data));
+  arrays_.push_back(x);
   if (py::isinstance<py::array>(x)) {
     const auto dense = x.cast<py::array>();
-    design_ = dense.itemsize() == 4 ? make_design(view<float>(dense), centre_by, team_)
-                                    : make_design(view<double>(dense), centre_by, team_);
-    return;
+    return dense.itemsize() == 4 ? make_design(view<float>(dense), centre_by, team_)
+                                 : make_design(view<double>(dense), centre_by, team_);
   }
   const auto values = x.attr("data").cast<Array<double>>();
   const auto indices = x.attr("indices").cast<Array<std::int32_t>>();
   const auto starts = x.attr("indptr").cast<Array<std::int64_t>>();
   arrays_.insert(arrays_.end(), {values, indices, starts});
-  design_ = make_design(
+  return make_design(
       SparseMatrix{values.data(), indices.data(), starts.data(), targets_.rows(), starts.size() - 1},
       centre_by, team_);
 }

@@ -28,7 +28,8 @@ Settings to_settings(const py::handle& settings);
 // The data and the threads of one call. Construct and destroy it with the GIL; its methods do not need it.
 class Job {
  public:
-  Job(const py::handle& data, const py::handle& settings);
+  // A job that `fits` coefficients refuses a column that is constant up to rounding.
+  Job(const py::handle& data, const py::handle& settings, bool fits = true);
 
   Team& team() { return team_; }
   const Design& design() const { return *design_; }
@@ -43,6 +44,7 @@ class Job {
   void tick() { ++finished_; }
 
  private:
+  std::unique_ptr<Design> read_design(const py::object& x);
   void check() const;
 
   py::object monitor_;

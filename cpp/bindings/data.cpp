@@ -5,21 +5,23 @@
 namespace proxfit::bindings {
 namespace {
 
-py::array column_variances(const py::object& data, const py::object& settings) {
-  Job job(data, settings);
-  Vector variances;
+// The means and the variances.
+py::tuple column_moments(const py::object& data, const py::object& settings) {
+  Job job(data, settings, /*fits=*/false);
+  Vector means, variances;
   {
     const py::gil_scoped_release released;
     const ColumnMoments moments(job.design(), job.weights(), job.weights());
+    means = job.design().shift() + moments.sums / job.weights().sum();
     variances = moments.spreads(job.weights(), true) / job.weights().sum();
   }
-  return from_vector(variances);
+  return py::make_tuple(from_vector(means), from_vector(variances));
 }
 
 // The means come in two parts, the larger of which is exact.
 py::tuple digest_rows(const py::object& data, const py::object& settings, const py::object& levels,
                       double doubtful) {
-  Job job(data, settings);
+  Job job(data, settings, /*fits=*/false);
   const Vector outer_levels = to_vector(levels);
   Vector origin = Vector::Zero(job.design().cols() + job.targets().cols());
   Digest result;
@@ -35,7 +37,7 @@ py::tuple digest_rows(const py::object& data, const py::object& settings, const 
     if (!result.factor.allFinite()) throw UnusableValues();
   }
   return py::make_tuple(from_matrix(result.factor), from_vector(origin), from_vector(result.means),
-                        result.distortion);
+                        result.distortion, result.rounding, from_vector(result.partial_norms));
 }
 
 using Product = std::function<void(MatrixView, MatrixSlot)>;
@@ -103,7 +105,7 @@ py::tuple inspect_indices(const py::array_t<T, py::array::c_style>& indices,
 }  // namespace
 
 void bind_data(py::module_& module) {
-  module.def("column_variances", column_variances);
+  module.def("column_moments", column_moments);
   module.def("multiply", multiply);
   module.def("correlate", correlate);
   module.def("digest_rows", digest_rows);

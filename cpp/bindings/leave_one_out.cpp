@@ -40,25 +40,24 @@ ResidualSink sink_into(const py::object& table, const py::object& pool) {
   };
 }
 
-std::optional<FoldScales> fold_scales(const Job& job, const Vector& lacking, const py::object& variances) {
+std::optional<FoldScales> fold_scales(const Job& job, const py::object& variances) {
   if (variances.is_none()) return {};
-  return FoldScales(job.design(), job.weights(), lacking, job.centre(), to_vector(variances));
+  return FoldScales(job.design(), job.weights(), job.centre(), to_vector(variances));
 }
 
 // `ratios` is None if every fold has the full fit's penalty.
 py::tuple fill_ridge_loo(const py::object& data, const py::object& settings, const py::object& penalties,
-                         const py::object& lacking, const py::object& lams, const py::object& ratios,
-                         const py::object& variances, const py::object& table, const py::object& pool) {
+                         const py::object& lams, const py::object& ratios, const py::object& variances,
+                         const py::object& table, const py::object& pool) {
   const ResidualSink sink = sink_into(table, pool);
   Job job(data, settings);
   const RidgeData ridge{job.design(), job.weights(), job.centre(), to_vector(penalties)};
-  const Vector left_out = to_vector(lacking), strengths = to_vector(lams);
-  const FoldPenalties own{to_vector(ratios), fold_scales(job, left_out, variances)};
+  const Vector strengths = to_vector(lams);
+  const FoldPenalties own{to_vector(ratios), fold_scales(job, variances)};
   WholeFits whole;
   {
     const py::gil_scoped_release released;
-    whole = ridge_loo(ridge, centred_targets(job), left_out, strengths,
-                      own.ratios.size() > 0 ? &own : nullptr, sink);
+    whole = ridge_loo(ridge, centred_targets(job), strengths, own.ratios.size() > 0 ? &own : nullptr, sink);
   }
   return py::make_tuple(from_matrix(whole.values), whole.dual, from_vector(whole.freedom));
 }
@@ -87,11 +86,10 @@ py::array ridge_traces(const py::object& data, const py::object& settings, const
 
 void fill_elastic_net_loo(const py::object& data, const py::object& columns, const py::object& scales,
                           const py::object& settings, double l1, double l2, const py::object& lams,
-                          const Residuals& coefs, const py::object& lacking, const py::object& ratios,
-                          const py::object& variances, bool approximate, Residuals out) {
+                          const Residuals& coefs, const py::object& ratios, const py::object& variances,
+                          bool approximate, Residuals out) {
   Job job(data, settings);
   ElasticNet penalty(l1, l2, to_column_terms(columns, scales));
-  const Vector left_out = to_vector(lacking);
   const FullFits fits{.design = job.design(),
                       .weights = job.weights(),
                       .centre = job.centre(),
@@ -99,9 +97,8 @@ void fill_elastic_net_loo(const py::object& data, const py::object& columns, con
                       .penalty = penalty,
                       .strengths = to_vector(lams),
                       .coefs = Eigen::Map<const Matrix>(coefs.data(), coefs.shape(1), coefs.shape(0)),
-                      .lacking = left_out,
                       .ratios = to_vector(ratios),
-                      .scales = fold_scales(job, left_out, variances)};
+                      .scales = fold_scales(job, variances)};
   auto table = by_row(out);
   const py::gil_scoped_release released;
   if (approximate) return approximate_loo(fits, table);
@@ -112,8 +109,8 @@ void fill_elastic_net_loo(const py::object& data, const py::object& columns, con
 
 void bind_leave_one_out(py::module_& module) {
   py::class_<PooledLosses>(module, "PooledLosses", py::module_local())
-      .def(py::init([](const py::object& weights, const py::object& lacking, Index lams, bool per_target) {
-        return std::make_unique<PooledLosses>(to_vector(weights), to_vector(lacking), lams, per_target);
+      .def(py::init([](const py::object& weights, Index lams, bool per_target) {
+        return std::make_unique<PooledLosses>(to_vector(weights), lams, per_target);
       }))
       .def("add_table", pool_table)
       .def("result", [](const PooledLosses& pool) {

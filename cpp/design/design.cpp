@@ -1,13 +1,21 @@
 #include "design/design.hpp"
 
-#include "runtime/os.hpp"
-
 namespace proxfit {
 
 Design::Design(Index rows, Index cols, Team& team) : rows_(rows), team_(&team) {
-  if (rows + cols > 45000) os::prepare_heap(true);
   shift_.setZero(cols);
   all_ = first_indices(cols);
+}
+
+bool Design::has_rounding_noise(const Vector& weights, double resolution) const {
+  return std::ranges::any_of(all_, [&](Index j) {
+    const double noise = resolution * std::abs(shift_[j]);
+    if (noise == 0 || !stays_within(j, 100 * noise, weights)) return false;
+    const Eigen::ArrayXd shares = weights / weights.sum();
+    const Eigen::ArrayXd column = (shares > 0).select(read_column(j).array() / noise, 0);
+    const double variance = (shares * (column - (shares * column).sum()).square()).sum();
+    return variance > 0 && variance <= 1;
+  });
 }
 
 Vector Design::read_column(Index j) const {

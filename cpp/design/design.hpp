@@ -39,6 +39,9 @@ class Design {
   // Whether each of these columns can be read by itself at full speed.
   virtual bool contiguous(Indices /*columns*/) const { return true; }
 
+  // Whether some shifted column varies, but with an sd of at most `resolution` times its mean.
+  bool has_rounding_noise(const Vector& weights, double resolution) const;
+
   // Z[:, j], and the transpose of some rows of Z, in increasing order. Both are safe inside a task.
   Vector read_column(Index j) const;
   virtual void read_rows(Indices rows, MatrixSlot out) const = 0;
@@ -82,6 +85,10 @@ class Design {
 
  protected:
   Design(Index rows, Index cols, Team& team);
+
+  // Whether Z[:, j] is within `limit` of zero wherever there is weight. It stops at the first row that is
+  // not.
+  virtual bool stays_within(Index j, double limit, const Vector& weights) const = 0;
 
   Vector shift_;
 

@@ -16,13 +16,15 @@ struct Source {
 
   Index width() const { return design.cols() + extra.cols(); }
 
-  // The lower triangle of the centred Gram matrix.
-  void gram(MatrixSlot out, Vector& means) const {
+  // The lower triangle of the centred Gram matrix. Returns the squares before centring.
+  Vector gram(MatrixSlot out, Vector& means) const {
     const Index size = width();
     out.setZero();
     design.add_gram(design.all(), extra, weights, 0, out, Rounding::kNone);
+    Vector squares = out.diagonal().head(size);
     finish_gram<double>(out, out(size, size), centre);
     means = centre ? Vector(out.row(size).head(size) / out(size, size)) : Vector::Zero(size);
+    return squares;
   }
 
   // (A - means) v, centred again to remove the rounding of the means.
@@ -96,12 +98,14 @@ Digest digest_level(const Source& source, Vector floors, double doubtful, int le
   Digest result;
   Cholesky<double> cholesky;
   auto storage = cholesky.grow(size + 1);
-  source.gram(storage, result.means);
+  const Vector summed = source.gram(storage, result.means);
   cholesky.truncate(size);
   auto lower = cholesky.lower();
   const Vector squares = lower.diagonal().cwiseMax(0), norms = squares.cwiseSqrt();
-  if (!(lower.diagonal().array() < 1e290).all())
-    return {Matrix::Constant(1, size, kInfinity), result.means, 0, {}};
+  if (!(lower.diagonal().array() < 1e290).all()) {
+    result.factor.setConstant(1, size, kInfinity);
+    return result;
+  }
   floors += 8 * kEpsilon * norms;
   const Vector least = ((level == 0 ? 1e4 : 4) * floors.cwiseAbs2()).cwiseMax(doubtful * squares);
   const Matrix gram = lower.triangularView<Eigen::Lower>();
@@ -117,6 +121,11 @@ Digest digest_level(const Source& source, Vector floors, double doubtful, int le
   IndexList kept = first_indices(size), doubted;
   std::erase_if(kept, [&](Index j) { return std::isinf(lower(j, j)); });
   std::ranges::copy_if(aside, std::back_inserter(doubted), [&](Index j) { return norms[j] > 2 * floors[j]; });
+
+  // The sums are rounded before they are centred, and then again by the factoring.
+  double cancelled = 1;
+  for (const Index j : kept) cancelled = std::max(cancelled, summed[j] / squares[j]);
+  result.rounding = kEpsilon / 2 * (cancelled * sum_rounding(source.design.rows()) + sum_rounding(size));
 
   result.pivots = kept;
   result.factor.setZero(count(kept), size);
@@ -175,8 +184,14 @@ Digest digest_level(const Source& source, Vector floors, double doubtful, int le
 
 Digest digest(const Design& design, const Matrix& extra, const Vector& weights, bool centre,
               const Vector& levels, double doubtful) {
-  return digest_level({design, extra, weights, centre},
-                      kEpsilon / 2 * std::sqrt(weights.sum()) * levels.cwiseAbs(), doubtful, 0);
+  Digest result = digest_level({design, extra, weights, centre},
+                               kEpsilon / 2 * std::sqrt(weights.sum()) * levels.cwiseAbs(), doubtful, 0);
+  result.partial_norms.setConstant(result.factor.cols(), kInfinity);
+  if (result.pivots.empty()) return result;
+  Cholesky<double> triangle;
+  triangle.grow(count(result.pivots)) = result.factor(Eigen::placeholders::all, result.pivots).transpose();
+  result.partial_norms(result.pivots) = triangle.inverse_diagonal(design.team()).cwiseSqrt().cwiseInverse();
+  return result;
 }
 
 }  // namespace proxfit

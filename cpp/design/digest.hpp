@@ -14,6 +14,10 @@ struct Digest {
   Vector means;           // of A; zero without centring
   double distortion = 0;  // estimates the relative error of |R v|^2
   IndexList pivots;       // these columns of the factor form an upper triangle
+  // Entry (i, j) of R'R is off by at most `rounding` times the norms of columns i and j.
+  double rounding = 0;
+  // What is left of each column after projection on all the others; infinite for a dependent one.
+  Vector partial_norms;
 };
 
 // Squared pivots below `doubtful` times their diagonal are recomputed. A column counts as dependent where all

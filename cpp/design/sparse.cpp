@@ -217,6 +217,14 @@ class SparseDesign final : public Design {
     return {x_.indices + x_.starts[j], x_.values + x_.starts[j], x_.starts[j + 1] - x_.starts[j]};
   }
 
+  bool stays_within(Index j, double limit, const Vector& weights) const override {
+    const SparseColumn z = column(j);
+    for (Index e = 0; e < z.size; ++e) {
+      if (weights[z.rows[e]] > 0 && !(std::abs(z.values[e]) <= limit)) return false;
+    }
+    return true;
+  }
+
   static void add(SparseColumn z, double amount, double* v) {
     for (Index e = 0; e < z.size; ++e) v[z.rows[e]] += amount * z.values[e];
   }

@@ -9,9 +9,6 @@ namespace {
 
 constexpr double kExactFit = 1e-10;  // a residual within this share of the response counts as none
 
-// Bounds the rounding of a sum over this many rows, in epsilons of the size of its terms.
-double sum_rounding(Index rows) { return 16 + std::sqrt(work(rows)) / 4; }
-
 Certificate from_gap(double objective, double gap, double tol) {
   return {objective, gap, Proof::kDualityGap, gap <= tol * objective};
 }
@@ -112,8 +109,9 @@ Certificate Certifier::certify_all(const Penalty& penalty, Indices columns, cons
   if (!leeway.rounding) return {objective, gap, Proof::kDualityGap, false};
 
   Vector nearby = correlation;
+  const double curvature = std::min(max_curvature_, loss.curvature);
   const double share =
-      rounding_ * max_curvature_ * blur + leeway.coarseness * std::sqrt(2 * max_curvature_ * loss.value);
+      rounding_ * curvature * blur + leeway.coarseness * std::sqrt(2 * curvature * loss.value);
   with_known_type(penalty, [&](const auto& known) {
     for (Index i = 0; i < count(coef); ++i) {
       const double error = share * norms_[columns[i]];

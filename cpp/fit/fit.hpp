@@ -55,7 +55,8 @@ struct Fit {
 // Receives each fit of a path once, with its place in the path, in any order.
 using Report = std::function<void(Index, Fit)>;
 
-// The data holds a value that is not finite, or whose square is out of range. Python finds and names it.
+// The data holds a value that is not finite or whose square is out of range, or a column of nothing but
+// rounding error. Python mends it, or names it.
 struct UnusableValues : std::runtime_error {
   UnusableValues() : std::runtime_error("unusable values") {}
 };

@@ -228,7 +228,7 @@ void Cholesky<S>::solve_strip(Panel& panel, Index first, Index top, const S* str
 // inverse(A)(j, j) is the squared norm of column j of inverse(L). Several panels of those columns are solved
 // at once, since reading L by rows is slow.
 template <class S>
-double Cholesky<S>::inverse_trace(const Vector& weights, Team& team) const {
+Vector Cholesky<S>::inverse_diagonal(Team& team) const {
   Vector norms(size_);
   const Index block = kPanel<S> * std::clamp<Index>(size_ / (8 * kPanel<S>), 1, 8);
   team.run_blocks(size_, block, work(size_, size_, size_) / 64, [&](Index first, Index last) {
@@ -250,7 +250,7 @@ double Cholesky<S>::inverse_trace(const Vector& weights, Team& team) const {
       norms.segment(j, width) = sums.head(width);
     }
   });
-  return weights.dot(norms);
+  return norms;
 }
 
 template class Cholesky<float>;

@@ -36,8 +36,8 @@ class Cholesky {
     solve_upper(x);
   }
 
-  // The sum of weights[j] * inverse(A)(j, j). It costs as much as factoring did.
-  double inverse_trace(const Vector& weights, Team& team) const;
+  // The diagonal of inverse(A). It costs as much as factoring did.
+  Vector inverse_diagonal(Team& team) const;
 
  private:
   using Panel = Eigen::Matrix<S, simd::kPanel<S>, Eigen::Dynamic>;

@@ -35,8 +35,10 @@ constexpr bool kFastShorts = false;
 
 // sum + a.low * b.low + a.high * b.high, for the signed halves of each word.
 EIGEN_ALWAYS_INLINE Words add_short_products(Words sum, Words a, Words b) {
-#if defined(EIGEN_VECTORIZE_AVX512)
+#if defined(EIGEN_VECTORIZE_AVX512) && defined(__AVX512VNNI__)
   return Words(_mm512_dpwssd_epi32(__m512i(sum), __m512i(a), __m512i(b)));
+#elif defined(EIGEN_VECTORIZE_AVX512)
+  return sum + Words(_mm512_madd_epi16(__m512i(a), __m512i(b)));
 #elif defined(EIGEN_VECTORIZE_AVX2)
   return sum + Words(_mm256_madd_epi16(__m256i(a), __m256i(b)));
 #else

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <Eigen/Core>
+#include <cmath>
 #include <limits>
 #include <numeric>
 #include <span>
@@ -43,5 +44,9 @@ template <class... Sizes>
 constexpr double work(Sizes... sizes) {
   return (static_cast<double>(sizes) * ...);
 }
+
+// Bounds the rounding of a sum of this many terms, in epsilons of their size. Errors of independent signs
+// grow as a root (Ipsen & Zhou, arXiv:1906.10465).
+inline double sum_rounding(Index terms) { return 16 + std::sqrt(work(terms)) / 4; }
 
 }  // namespace proxfit

@@ -45,6 +45,7 @@ class LogisticLoss final : public Loss {
       if (intercept <= low || intercept >= high) intercept = (low + high) / 2;
     }
     point.intercept.setConstant(1, intercept);
+    point.curvature = (weights().array() > 0).select(point.probability.col(0).array(), 0).maxCoeff();
   }
 
   // Damping moves each probability towards the row's label and, by less, towards one half.

@@ -20,6 +20,9 @@ struct LossValue {
   double value = 0;
   // Scaling the residual by s opens a Fenchel-Young gap of at most (1 - s)^2 * shrink_cost.
   double shrink_cost = 0;
+  // Bounds the curvature of every row per unit of weight. Near separation it is far below the loss's own
+  // bound.
+  double curvature = kInfinity;
 };
 
 struct LossPoint : LossValue {

@@ -71,7 +71,7 @@ class MultinomialLoss final : public Loss {
   void evaluate_at(const MatrixView& linear, LossPoint& point) const {
     point.residual.resize(linear.rows(), outputs());
     point.probability.resize(linear.rows(), outputs());
-    Eigen::Array2Xd sums(2, blocks_of(linear.rows(), kRows));
+    Eigen::Array3Xd sums(3, blocks_of(linear.rows(), kRows));
     team_->run_blocks(linear.rows(), kRows, work(linear.size(), 8), [&](Index begin, Index end) {
       const Index size = end - begin;
       auto p = point.probability.middleRows(begin, size).array();
@@ -96,10 +96,11 @@ class MultinomialLoss final : public Loss {
         residual(i, label(begin + i)) = w[i] * others[i] * inverse[i];
       }
       sums.col(begin / kRows) << (w * (deficit + log_one_plus(Rows((own - 1) + others)))).sum(),
-          (w * others / own).sum();
+          (w * others / own).sum(), (w > 0).select(2 * others * inverse, 0).maxCoeff();
     });
     point.value = sums.row(0).sum();
     point.shrink_cost = sums.row(1).sum();
+    point.curvature = sums.row(2).maxCoeff();
   }
 
   // The last class keeps its intercept, since only differences matter.

@@ -9,7 +9,6 @@
 
 #include <cstdint>
 #include <ctime>
-#include <new>
 #endif
 
 namespace proxfit::os {
@@ -26,15 +25,6 @@ int count_cores() {
 void prefer_huge_pages(void* start, std::size_t bytes) {
   const std::size_t skipped = -reinterpret_cast<std::uintptr_t>(start) & (kHugePage - 1);
   if (skipped < bytes) madvise(static_cast<char*>(start) + skipped, bytes - skipped, MADV_HUGEPAGE);
-}
-
-// Once glibc has seen a block this large freed, it serves smaller ones from its heap, and keeps up to twice
-// that much for reuse. The advice stays with the addresses.
-void prepare_heap(bool huge_pages) {
-  constexpr std::size_t kBytes = 31 << 20;
-  void* block = ::operator new(kBytes, std::nothrow);
-  if (huge_pages && block != nullptr) prefer_huge_pages(block, kBytes);
-  ::operator delete(block);
 }
 
 void move_to_this_core(std::thread& thread) {
@@ -63,7 +53,6 @@ std::chrono::nanoseconds time_on_core(std::thread& thread) {
 #else
 
 void prefer_huge_pages(void* /*start*/, std::size_t /*bytes*/) {}
-void prepare_heap(bool /*huge_pages*/) {}
 void move_to_this_core(std::thread& /*thread*/) {}
 void keep_off_this_core(std::thread& /*thread*/) {}
 std::chrono::nanoseconds time_on_core(std::thread& /*thread*/) {

@@ -11,9 +11,6 @@ constexpr std::size_t kHugePage = std::size_t{1} << 21;
 
 // Faulting in small pages costs several passes over the same memory.
 void prefer_huge_pages(void* start, std::size_t bytes);
-// Readies the heap for a large fit's many arrays, which would otherwise take a third of its time to fault in.
-// Huge pages round its size up, so only long arrays ask for them.
-void prepare_heap(bool huge_pages);
 
 // The cores that this thread may use.
 int count_cores();

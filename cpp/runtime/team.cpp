@@ -64,8 +64,6 @@ bool Team::worth_sharing(double cycles) const {
 }
 
 void Team::hire(Index workers) {
-  static std::atomic<bool> prepared = false;
-  if (!prepared.exchange(true)) os::prepare_heap(false);
   while (count(workers_) < workers) {
     Worker& worker = workers_.emplace_back();
     try {

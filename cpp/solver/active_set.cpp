@@ -303,7 +303,7 @@ std::optional<double> ActiveSet::freedom(const Penalty& penalty) {
   const Vector curvatures =
       Vector::NullaryExpr(count(members_), [&](Index k) { return members_[k].curvature; });
   Team& team = model_->coordinates().design().team();
-  return work(count(members_)) - (curvatures.isZero(0) ? 0 : factor_.inverse_trace(curvatures, team));
+  return work(count(members_)) - (curvatures.isZero(0) ? 0 : curvatures.dot(factor_.inverse_diagonal(team)));
 }
 
 // The least squared pivot as a share of its diagonal.

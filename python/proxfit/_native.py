@@ -19,7 +19,11 @@ if TYPE_CHECKING:
 else:
     core = import_module(f"proxfit._core_{ISA}")
 
-__all__ = ["build_info", "core"]
+# An error from a worker then unpickles without that worker's build, which may not run on this CPU.
+UnusableValues = core.UnusableValues
+UnusableValues.__module__ = __name__
+
+__all__ = ["UnusableValues", "build_info", "core"]
 
 
 def build_info() -> dict[str, object]:

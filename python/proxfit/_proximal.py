@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from proxfit._engine.fits import warn_unconverged
 from proxfit._inputs.arrays import as_numbers, check_finite
 from proxfit._inputs.callbacks import returned_array, returned_number
 from proxfit._inputs.options import MAX_ITER
@@ -14,6 +13,7 @@ from proxfit._inputs.scalars import check_choice, check_count, check_flag, check
 from proxfit._native import core
 from proxfit._results import History, Result
 from proxfit._types import Array, ArrayLike
+from proxfit._warnings import warn_unconverged
 from proxfit.penalties import Penalty
 
 Schedule = Callable[[int], float]

@@ -1,9 +1,7 @@
 """Penalties on the coefficients θ, for `proxfit.solve` and `proxfit.path`."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
-from typing import Protocol, TypeAlias
+from typing import Protocol
 
 import numpy as np
 
@@ -207,8 +205,8 @@ class CustomPenalty(Protocol):
         """Return the θ that minimizes ‖θ − values‖² / (2 step) + value(θ)."""
 
 
-Mixture: TypeAlias = L1 | L2 | ElasticNet
-Penalty: TypeAlias = Mixture | Lp | LpBall | CustomPenalty
+Mixture = L1 | L2 | ElasticNet
+type Penalty = Mixture | Lp | LpBall | CustomPenalty
 
 
 def simplest(penalty: Penalty) -> Penalty:
@@ -216,6 +214,14 @@ def simplest(penalty: Penalty) -> Penalty:
     if isinstance(penalty, Lp) and (penalty.p in (1, 2) or penalty.lam == 0):
         return L1(penalty.lam) if penalty.p == 1 else L2(penalty.lam)
     return penalty
+
+
+def penalty_terms(penalty: Mixture | Lp, coefs: Array) -> Array:
+    """What each coefficient adds to the penalty."""
+    sizes = np.abs(coefs)
+    if isinstance(penalty, Lp):
+        return np.where(sizes > 0, penalty.lam * sizes**penalty.p, 0)
+    return np.asarray(sizes * (penalty.l1 + penalty.l2 * sizes))
 
 
 def check_penalty(penalty: Penalty) -> Penalty:

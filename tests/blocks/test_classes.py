@@ -82,12 +82,14 @@ def test_offsets_text_labels_and_sparse_frames(loss, rng):
     assert_same_fit(fitted, clone(model).fit(X, labels), 1e-6)
     assert list(fitted.feature_names_in_) == [f"x{j}" for j in range(5)]
     for method in "decision_function", "predict_proba", "predict_log_proba", "predict":
-        assert isinstance(getattr(expected, method)(unreadable(9, 5)), da.Array)
+        assert isinstance(getattr(expected, method)(unreadable(9, 5), offset=0), da.Array)
         lazy = getattr(expected, method)(in_blocks(X), offset=offset)
         ours, theirs = lazy.compute(), getattr(expected, method)(X, offset=offset)
         assert (lazy.shape, lazy.dtype) == (theirs.shape, theirs.dtype)
         assert (ours == theirs).all() if method == "predict" else np.allclose(ours, theirs, rtol=1e-12)
-    assert expected.score(blocks, labels, WEIGHTS) == pytest.approx(expected.score(X, labels, WEIGHTS))
+    assert expected.score(blocks, labels, WEIGHTS, offset=offset) == pytest.approx(
+        expected.score(X, labels, WEIGHTS, offset=offset)
+    )
 
 
 def test_weightless_classes_are_dropped():

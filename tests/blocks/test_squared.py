@@ -252,8 +252,8 @@ def test_bad_values_are_named_with_their_block():
         model.fit(in_blocks(X, (0, 0), known=False), in_blocks(y, (0, 0), known=False))
     with pytest.raises(ValueError, match="inconsistent numbers of samples: 120 and 119"):
         model.fit(in_blocks(X, (60, 60), known=False), in_blocks(y, (60, 59), known=False))
-    with pytest.raises(ValueError, match="test set of fold 0 is empty"):
-        LassoCV().fit(in_blocks(X), y, np.arange(120) > 30)
+    with pytest.raises(ValueError, match="No fold can be scored"):
+        LassoCV().fit(in_blocks(X), y, np.arange(120) < 20)
     assert model.coef_ is before
 
 

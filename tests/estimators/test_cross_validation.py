@@ -117,13 +117,16 @@ def test_ridge_leave_one_out_matches_scikit_learn(each, scoring, rng):
 
 
 @pytest.mark.parametrize("model", [RidgeCV(), LassoCV(cv="loo", alphas=8), ElasticNetCV(cv="loo", alphas=8)])
-def test_leave_one_out_treats_integer_weights_as_repeats(model, rng):
+def test_leave_one_out_drops_whole_rows_under_integer_weights(model, rng):
     X, y = make_problem(20, 4)
     weights = rng.integers(0, 4, 20)
-    weighted = dict(vars(model.fit(X, y, weights)))
-    model.fit(X.repeat(weights, axis=0), y.repeat(weights))
-    for name in ("alphas_", "cv_error_", "cv_error_se_", "alpha_1se_", "coef_"):
-        np.testing.assert_allclose(weighted[name], getattr(model, name), rtol=1e-7)
+    model.fit(X, y, weights)
+    alphas, ratio = model.alphas_[:: len(model.alphas_) // 3], getattr(model, "l1_ratio", 1)
+    single = linear_model.Ridge if isinstance(model, RidgeCV) else lambda alpha: exact_net(alpha, ratio)
+    splits = [(train, test) for train, test in LeaveOneOut().split(X) if weights[test] > 0]
+    errors = refit_errors(list(map(single, alphas)), X, y, splits, weights)
+    expected = np.average(errors, axis=1, weights=weights[weights > 0])
+    np.testing.assert_allclose(model.cv_error_[:: len(model.alphas_) // 3], expected, rtol=1e-7)
 
 
 def test_lasso_leave_one_out_is_exact_and_its_approximation_close():
@@ -143,9 +146,14 @@ def test_logistic_scores_equal_explicit_refits(loss, standardize, rng):
     X, y = make_problem(60, 4, loss=loss)
     weights, Cs = rng.uniform(0.5, 2, 60), [0.1, 10, 1]
     options = {"class_weight": None if standardize else {0: 2}, "solver": "newton-cholesky", "tol": 1e-11}
-    models = [linear_model.LogisticRegression(C=C, **options) for C in Cs]
+    models = [linear_model.LogisticRegression(alpha=1 / C, **options) for C in Cs]
     splits = StratifiedKFold(3).split(X, y)
-    expected = refit_errors(models, X, y, splits, weights, standardize=standardize, error=metrics.log_loss)
+
+    def log_loss(labels, chances, sample_weight):
+        by_class = 1 if standardize else np.where(labels == 0, 2, 1)
+        return metrics.log_loss(labels, chances, sample_weight=sample_weight * by_class)
+
+    expected = refit_errors(models, X, y, splits, weights, standardize=standardize, error=log_loss)
     model = LogisticRegressionCV(Cs=Cs, cv=3, standardize=standardize, **options).fit(X, y, weights)
     np.testing.assert_allclose(model.scores_[1], -expected.T, rtol=1e-6)
     single = LogisticRegression(C=Cs[expected.mean(axis=1).argmin()], standardize=standardize, **options)
@@ -155,13 +163,15 @@ def test_logistic_scores_equal_explicit_refits(loss, standardize, rng):
 
 @pytest.mark.parametrize("loss", ["logistic", "multinomial"])
 @pytest.mark.parametrize(("legacy", "refit"), [(True, False), (False, True)])
-def test_logistic_attributes_match_scikit_learn(loss, legacy, refit):
+@pytest.mark.parametrize("grid", ["Cs", "alphas"])
+@pytest.mark.filterwarnings("ignore:.*was deprecated:FutureWarning")
+def test_logistic_attributes_match_scikit_learn(loss, legacy, refit, grid):
     X, y = make_problem(60, 3, loss=loss)
     options = {
-        "Cs": [0.1, 1],
+        grid: [0.1, 1],
         "l1_ratios": (0,),
         "cv": 3,
-        "scoring": "accuracy",
+        "scoring": "neg_brier_score",
         "tol": 1e-11,
         "refit": refit,
     }
@@ -170,7 +180,8 @@ def test_logistic_attributes_match_scikit_learn(loss, legacy, refit):
     theirs = linear_model.LogisticRegressionCV(**options).fit(X, y)
     assert ours.n_iter_.shape == theirs.n_iter_.shape
     np.testing.assert_array_equal(ours.l1_ratio_, np.zeros(np.shape(theirs.l1_ratio_)), strict=True)
-    for name in ("C_", "Cs_", "scores_", "coefs_paths_", "coef_", "intercept_"):
+    assert ours.alpha_ == pytest.approx(np.ravel(theirs.alpha_)[0])
+    for name in ("C_", "Cs_", "alphas_", "scores_", "coefs_paths_", "coef_", "intercept_"):
         pair = [getattr(model, name) for model in (ours, theirs)]
         pair = [np.array(list(v.values()) if isinstance(v, dict) else v, float) for v in pair]
         np.testing.assert_allclose(*pair, atol=1e-5, strict=True, err_msg=name)
@@ -356,7 +367,7 @@ def test_a_bad_value_that_only_a_test_set_holds_is_named(layout):
         (LassoCV(cv=[(ROWS, [])]), {}, "test set of fold 0 is empty"),
         (LassoCV(cv=[(ROWS, [40])]), {}, "has the row 40, but X has 40 rows"),
         (LassoCV(cv=iter([])), {}, "no splits"),
-        (LassoCV(), {"sample_weight": ROWS < 32}, "test set of fold 4 is empty: sample_weight is zero"),
+        (LassoCV(), {"sample_weight": ROWS < 8}, "No fold can be scored: in each, sample_weight is zero"),
         (LassoCV(alphas=[]), {}, "alphas must be"),
         (LassoCV(alphas=[1, -1]), {}, "alphas must not be negative"),
         (RidgeCV([np.nan]), {}, "alphas contains NaN"),

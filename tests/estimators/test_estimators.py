@@ -52,11 +52,13 @@ def test_scikit_learns_checks_pass(model):
 def test_every_argument_and_attribute_of_scikit_learn_is_there(model):
     X, y = make_problem(loss="logistic")
     theirs = getattr(linear_model, type(model).__name__)()
-    assert theirs.get_params().keys() - {"n_alphas"} <= model.get_params().keys()
+    assert theirs.get_params().keys() <= model.get_params().keys()
     with pytest.warns() if isinstance(model, proxfit.LogisticRegressionCV) else np.errstate():
         theirs.fit(X, y)
     model.fit(X, y)
-    assert not [name for name in vars(theirs) if name.endswith("_") and not hasattr(model, name)]
+    assert not [
+        name for name in vars(theirs) if name[0] != "_" and name[-1] == "_" and not hasattr(model, name)
+    ]
 
 
 @pytest.mark.parametrize(
@@ -103,7 +105,7 @@ def test_regressors_match_scikit_learn_in_shape_type_and_value(name, targets, dt
 def test_logistic_regression_matches_scikit_learn(loss, class_weight, rng):
     X, y = make_problem(60, 4, loss=loss)
     y, weights = np.array(["b", "a", "c"])[y], rng.uniform(0.5, 2, 60)
-    options = {"C": 0.5, "class_weight": class_weight, "solver": "newton-cholesky", "tol": 1e-10}
+    options = {"alpha": 2, "class_weight": class_weight, "solver": "newton-cholesky", "tol": 1e-10}
     ours = LogisticRegression(**options).fit(X, y, weights)
     theirs = linear_model.LogisticRegression(**options).fit(X, y, weights)
     for read in (lambda m: m.coef_, lambda m: m.predict_proba(X), lambda m: m.predict_log_proba(X)):

@@ -87,9 +87,10 @@ def test_an_estimators_plots_pass_through_its_choice(model):
     assert np.ptp(bar) == pytest.approx(2 * model.best_error_se_)
 
     training, held_out = plot.errors(model, frame, y, ax=both).lines[:2]
-    error = (
-        log_loss(y, model.predict_proba(frame)) if logistic else mean_squared_error(y, model.predict(frame))
-    )
+    if logistic:
+        error = log_loss(y, model.predict_proba(frame), sample_weight=1 / np.bincount(y)[y])
+    else:
+        error = mean_squared_error(y, model.predict(frame))
     assert (at_choice(training), at_choice(held_out)) == pytest.approx((error, model.best_error_), rel=1e-3)
     assert marks(paths) == marks(curve) == marks(both) == rules
     with pytest.raises(ValueError, match="'e' where the fit had 'a'"):

@@ -14,7 +14,7 @@ from numpy.testing import assert_array_equal
 
 import proxfit
 from helpers import dense, make_problem
-from proxfit._inputs.options import count_threads
+from proxfit._inputs.cores import count_threads
 from proxfit.penalties import L1, L2, ElasticNet
 
 

@@ -28,7 +28,7 @@ def held_out(X, y, lams, penalty=None, *, fit_intercept=True, sample_weight=None
 
 
 def refits(X, y, lams, penalty=None, *, rows=None, fit_intercept=True, sample_weight=None, **options):
-    """Fits to the data without each row in turn. Weights are not integers."""
+    """Fits to the data without each row in turn."""
     X, table = dense(X), []
     weights = np.ones(len(y)) if sample_weight is None else sample_weight
     for i in range(len(y)) if rows is None else rows:
@@ -160,13 +160,12 @@ def test_ridge_cv_finds_its_final_fit_among_many_lams(shape, rng):
 @pytest.mark.parametrize("shape", SHAPES)
 @pytest.mark.parametrize("penalty", [None, L1(1), ElasticNet(1, 1)])
 @pytest.mark.parametrize("standardize", [False, True])
-def test_integer_weights_are_repeated_rows(shape, penalty, standardize):
+def test_a_fold_lacks_all_of_an_integer_weight(shape, penalty, standardize):
     X, y = make_problem(*shape)
     weights, lams = np.arange(len(y)) % 4, [0.5, 0.05]
     found = held_out(X, y, lams, penalty, sample_weight=weights, standardize=standardize)
-    repeated = held_out(X.repeat(weights, 0), y.repeat(weights), lams, penalty, standardize=standardize)
-    np.testing.assert_allclose(found.repeat(weights, 0), repeated, atol=1e-7)
-    assert np.isfinite(found).all()
+    expected = refits(X, y, lams, penalty, sample_weight=weights, standardize=standardize)
+    np.testing.assert_allclose(found, expected, atol=1e-7)
 
 
 def options_of(kind, shape, rng):

@@ -175,7 +175,9 @@ def test_a_nonconvex_fit_is_a_fixed_point_no_worse_than_zero_or_the_lasso(p, sha
         )
         steps = 0.5 / (X**2).sum(axis=0)
         targets = result.coef + steps * 2 * (X.T @ (unit * y - X @ result.coef))
-        assert_allclose([*map(penalty.prox, targets[:300], steps)], result.coef[:300], atol=1e-4 * unit)
+        assert_allclose(
+            [*map(penalty.prox, targets[:300], steps, strict=False)], result.coef[:300], atol=1e-4 * unit
+        )
 
 
 def test_the_lasso_start_finds_what_greedy_steps_miss(rng):

@@ -67,7 +67,7 @@ class LeveragePath {
             if (kind == Kind::kLeave) leverages -= centred.square();
             for (Index i = begin; kind == Kind::kReport && i < end; ++i) {
               const double slack =
-                  1 - fits_.lacking[i] * (leverages_[i] + (fits_.centre ? 1 / total_weight_ : 0));
+                  1 - fits_.weights[i] * (leverages_[i] + (fits_.centre ? 1 / total_weight_ : 0));
               if (slack > 1e-4) out_(events_[e].place, i) = (fits_.target[i] - centred[i - begin]) / slack;
             }
           }
@@ -176,8 +176,7 @@ void approximate_by_rows(const FullFits& fits, Index place, const Vector& norms,
     residual.array() -= fits.weights.dot(residual) / fits.weights.sum();
   }
   for (Index i = 0; i < rows; ++i) {
-    const double share = fits.lacking[i] / fits.weights[i],
-                 left = 1 - share + share * slack[i] / fits.weights[i];
+    const double left = slack[i] / fits.weights[i];
     if (left > 1e-6) out(place, i) = residual[i] / left;
   }
 }

@@ -55,7 +55,7 @@ class FoldsAtStrength {
           solve_folds(Indices(batch).subspan(begin, end - begin), steps.middleCols(begin, end - begin),
                       own.segment(begin, end - begin));
         });
-        for (Index s = 0; s < count(batch); ++s) out[batch[s]] = own[s] / fits_.lacking[batch[s]];
+        for (Index s = 0; s < count(batch); ++s) out[batch[s]] = own[s] / fits_.weights[batch[s]];
         if (outside_.empty()) continue;
         for (Index k = count(free_); k < steps.rows(); ++k) {
           if (!steps.row(k).isZero(0)) moved[candidates_[k]] = true;
@@ -209,7 +209,7 @@ class FoldsAtStrength {
       for (Index k = 0; k < count(open); ++k) {
         const Index s = open[k], i = rows[s], variant = alike ? 0 : s, column = alike ? 0 : k;
         const auto coupling = couplings.col(s);
-        const double inverse_weight = 1 / fits_.lacking[i] - (fits_.centre ? 1 / columns_.total_weight() : 0);
+        const double inverse_weight = 1 / fits_.weights[i] - (fits_.centre ? 1 / columns_.total_weight() : 0);
         const std::optional<double> found =
             homotopy.solve({coupling, inverse_weight - coupling.head(free).dot(values.col(s).head(free)),
                             inverse_weight, kinks.col(variant), tilts.col(variant), outputs.col(column),

@@ -2,11 +2,10 @@
 
 namespace proxfit {
 
-FoldScales::FoldScales(const Design& design, const Vector& weights, const Vector& lacking, bool centre,
-                       const Vector& variances)
-    : design_(design), weights_(weights), lacking_(lacking), centre_(centre), means_(design.cols()) {
+FoldScales::FoldScales(const Design& design, const Vector& weights, bool centre, const Vector& variances)
+    : design_(design), weights_(weights), centre_(centre), means_(design.cols()) {
   const double total = weights.sum();
-  growths_ = total / (total - lacking.array());
+  growths_ = total / (total - weights.array());
   design.correlate(design.all(), Vector(weights / total), means_);
   inverse_totals_ = (variances.array() > 0).select((total * variances).cwiseInverse(), 0);
 }
@@ -15,8 +14,7 @@ FoldScales::FoldScales(const Design& design, const Vector& weights, const Vector
 bool FoldScales::absorbed(Index i, Index j) const {
   const Vector column = design_.read_column(j);
   const double other = column[(i + 1) % count(column)];
-  return lacking_[i] == weights_[i] && (column.array() == other).count() == count(column) - 1 &&
-         (centre_ || other == 0);
+  return (column.array() == other).count() == count(column) - 1 && (centre_ || other == 0);
 }
 
 }  // namespace proxfit

@@ -19,7 +19,6 @@ struct FullFits {
   Vector strengths;
   MatrixView coefs;  // a column for each strength
 
-  Vector lacking;                    // the weight that each row's fold lacks
   Vector ratios;                     // the strength of each fold over that of the full fit
   std::optional<FoldScales> scales;  // if the columns are standardized
 

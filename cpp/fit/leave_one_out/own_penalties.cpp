@@ -109,10 +109,8 @@ class OwnPenalties::Block {
       const Index s = places[k], i = rows_[s];
       const auto response = responses.col(k), excess = excess_.col(s);
       auto right = left.col(count(open));
-      right = excess.cwiseProduct(shared_.shares_[i] * shared_.roots_[i] * plain[s] * response -
-                                  responses.col(width));
-      const double gain = inflations_(l, s) / shared_.roots_[i],
-                   coupling = inflations_(l, s) * shared_.shares_[i];
+      right = excess.cwiseProduct(shared_.roots_[i] * plain[s] * response - responses.col(width));
+      const double gain = inflations_(l, s) / shared_.roots_[i], coupling = inflations_(l, s);
       const double norm = std::min(norm_of_all + coupling * response.squaredNorm(), 1.0);
       const double reach = gain * norm * excess.cwiseProduct(response).norm() / (1 + norm * lowest_[s]);
       changes[k] = -gain * response.dot(right);
@@ -164,12 +162,11 @@ class OwnPenalties::Block {
 };
 
 OwnPenalties::OwnPenalties(const Design& design, const FoldPenalties& penalties, Spectrum spectrum,
-                           const Vector& roots, const Vector& shares, const Vector& lams)
+                           const Vector& roots, const Vector& lams)
     : design_(design),
       penalties_(penalties),
       spectrum_(std::move(spectrum)),
       roots_(roots),
-      shares_(shares),
       lams_(lams),
       form_(form_around(spectrum_.eigenvalues, design.rows(), lams)) {
   const Matrix& loadings = spectrum_.loadings;

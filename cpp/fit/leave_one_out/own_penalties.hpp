@@ -22,20 +22,20 @@ struct FoldPenalties {
 struct PlainFolds {
   Indices rows;
   Matrix basis;       // their rows of B
-  Matrix inflations;  // by lam: lam / (1 - share * leverage)
+  Matrix inflations;  // by lam: lam / (1 - leverage)
 };
 
 class OwnPenalties {
  public:
   // With A the weighted, scaled data and B the eigenvectors of A A', `loadings` is A'B, and `components` is
-  // B' times the weighted targets. `shares` is the part of its row that a fold lacks.
+  // B' times the weighted targets.
   struct Spectrum {
     Vector eigenvalues;
     Matrix loadings, components;
     Index penalized;  // the number of such columns
   };
   OwnPenalties(const Design& design, const FoldPenalties& penalties, Spectrum spectrum, const Vector& roots,
-               const Vector& shares, const Vector& lams);
+               const Vector& lams);
 
   // Turns held-out residuals, by target and then by lam, into those under each fold's own penalty, or NaN.
   void correct(const PlainFolds& folds, MatrixSlot residuals) const;
@@ -49,7 +49,7 @@ class OwnPenalties {
   const Design& design_;
   const FoldPenalties& penalties_;
   Spectrum spectrum_;
-  const Vector &roots_, &shares_, &lams_;
+  const Vector &roots_, &lams_;
   NewtonForm form_;
   std::vector<Matrix> shrinkers_;  // the full fit's Q at the first nodes, if that is cheaper than its factors
 };

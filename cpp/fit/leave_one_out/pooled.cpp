@@ -2,11 +2,10 @@
 
 namespace proxfit {
 
-PooledLosses::PooledLosses(Vector weights, const Vector& lacking, Index lams, bool per_target)
+PooledLosses::PooledLosses(Vector weights, Index lams, bool per_target)
     : weights_(std::move(weights)), lams_(lams), per_target_(per_target) {
-  const double total = weights_.sum();
-  weights_ /= total;
-  masses_ = weights_.cwiseProduct(lacking) / total;
+  weights_ /= weights_.sum();
+  masses_ = weights_.cwiseAbs2();
 }
 
 void PooledLosses::add(Indices rows, MatrixView residuals) {

@@ -10,14 +10,14 @@ namespace proxfit {
 
 class PooledLosses {
  public:
-  // Row i stands for weights[i] / lacking[i] folds. With `per_target` false, a row's loss is its mean over
+  // With `per_target` false, a row's loss is its mean over
   // the targets.
-  PooledLosses(Vector weights, const Vector& lacking, Index lams, bool per_target);
+  PooledLosses(Vector weights, Index lams, bool per_target);
 
   // `residuals` has a column for each of `rows`, by target and then by lam. Any thread may call this.
   void add(Indices rows, MatrixView residuals);
 
-  // The weighted mean, and the root of the sum of weight * lacking * (loss - mean)^2 over the total weight.
+  // The weighted mean, and the root of the sum of (weight * (loss - mean))^2 over the total weight.
   std::pair<Vector, Vector> result() const;
 
  private:

@@ -1,6 +1,6 @@
-// The held-out residual is r / (1 - share * h), where h is the row's leverage and `share` the part of it that
-// the fold lacks. Both r and 1 - h are split into their value at lam = 0 and lam times a rest. Nothing then
-// cancels for a row that least squares fits exactly, and lam = 0 gives the limit.
+// The held-out residual is r / (1 - h), where h is the row's leverage. Both r and 1 - h are split into their
+// value at lam = 0 and lam times a rest. Nothing then cancels for a row that least squares fits exactly, and
+// lam = 0 gives the limit.
 #include "fit/leave_one_out/ridge.hpp"
 
 #include <cmath>
@@ -74,14 +74,13 @@ Split::Split(const MatrixView& basis, const Resolvents& shared, Team& team)
 
 class LeaveOneOut {
  public:
-  LeaveOneOut(const RidgeData& data, Matrix targets, const Vector& lacking, const Vector& lams,
-              const FoldPenalties* own, const ResidualSink& sink)
+  LeaveOneOut(const RidgeData& data, Matrix targets, const Vector& lams, const FoldPenalties* own,
+              const ResidualSink& sink)
       : data_(data),
         team_(data.team()),
         lams_(lams),
         weakest_(std::min_element(lams.begin(), lams.end()) - lams.begin()),
         roots_(data.weights.cwiseSqrt()),
-        shares_(lacking.cwiseQuotient(data.weights)),
         targets_(std::move(targets)),
         own_(own),
         sink_(sink) {}
@@ -156,7 +155,7 @@ class LeaveOneOut {
     corrector_.emplace(data_.design, *own_,
                        OwnPenalties::Spectrum{eigenvalues, std::move(loadings), std::move(components),
                                               (data_.penalties.array() > 0).count()},
-                       roots_, shares_, lams_);
+                       roots_, lams_);
   }
 
   // A fit keeps the share T inverse(T + lam I) of the penalized components.
@@ -231,7 +230,7 @@ class LeaveOneOut {
         const double slack = 1 - weight * (intercept + rows.col(i - begin).sum());
         auto column = inflation.col(i - begin).array();
         slack_[i] = slack + weight * column[weakest_];
-        column = (1 - shares_[i] + shares_[i] * slack + shares_[i] * weight * column).inverse();
+        column = (slack + weight * column).inverse();
       }
       Matrix found(width * lams, end - begin);
       for (Index t = 0; t < width; ++t) {
@@ -283,18 +282,18 @@ class LeaveOneOut {
   // A slack of at most `noise` stands for zero.
   Matrix held_out(const IndexList& rows, const MatrixView& basis, const Split& split, double noise) const {
     using Flags = Eigen::Array<bool, Eigen::Dynamic, 1>;
-    const Eigen::ArrayXd shares = shares_(rows), inverse_roots = roots_(rows).cwiseInverse();
-    const Flags interpolated = split.slack.array() <= noise && shares == 1;
+    const Eigen::ArrayXd inverse_roots = roots_(rows).cwiseInverse();
+    const Flags interpolated = split.slack.array() <= noise;
     // An interpolated row keeps only the rests, with lam cancelled.
     const Eigen::ArrayXd on = interpolated.select(0, Eigen::ArrayXd::Ones(count(rows))), off = 1 - on;
-    const Eigen::ArrayXd base = on * (1 - shares + shares * split.slack.array());
+    const Eigen::ArrayXd base = on * split.slack.array();
     const Eigen::ArrayXd mass = off * split.penalized_mass.array();
     Matrix found(count(rows), split.residual_rests.cols()),
         inflations(count(rows), corrector_ ? count(lams_) : 0);
     for (Index k = 0; k < found.cols(); ++k) {
       const Index t = k / count(lams_), l = k % count(lams_);
       const auto factor = off + on * lams_[l];
-      const auto slack = base + shares * factor * split.slack_rests.col(l).array();
+      const auto slack = base + factor * split.slack_rests.col(l).array();
       const auto residual =
           on * split.residuals.col(t).array() + factor * split.residual_rests.col(k).array();
       found.col(k) = (on * slack + mass > kUnknown).select(residual * inverse_roots / slack, std::nan(""));
@@ -309,7 +308,7 @@ class LeaveOneOut {
   Team& team_;
   const Vector& lams_;
   Index weakest_;  // its place in the lams
-  Vector roots_, shares_;
+  Vector roots_;
   Matrix targets_;  // centred; for tall data, they become the residuals of least squares
   const FoldPenalties* own_;
   const ResidualSink& sink_;
@@ -324,9 +323,9 @@ class LeaveOneOut {
 
 }  // namespace
 
-WholeFits ridge_loo(const RidgeData& data, Matrix targets, const Vector& lacking, const Vector& lams,
-                    const FoldPenalties* own, const ResidualSink& sink) {
-  LeaveOneOut problem(data, std::move(targets), lacking, lams, own, sink);
+WholeFits ridge_loo(const RidgeData& data, Matrix targets, const Vector& lams, const FoldPenalties* own,
+                    const ResidualSink& sink) {
+  LeaveOneOut problem(data, std::move(targets), lams, own, sink);
   return is_tall(data) ? problem.tall() : problem.wide();
 }
 

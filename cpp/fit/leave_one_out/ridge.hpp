@@ -18,10 +18,10 @@ struct WholeFits {
 // rows[s], or NaN where only a refit can tell it.
 using ResidualSink = std::function<void(Indices rows, MatrixView residuals)>;
 
-// Row i's fold lacks lacking[i] of its weight, all weights are positive, and the targets are centred if the
+// All weights are positive, and the targets are centred if the
 // data is. If `own` is null, every fold has the full fit's penalty.
-WholeFits ridge_loo(const RidgeData& data, Matrix targets, const Vector& lacking, const Vector& lams,
-                    const FoldPenalties* own, const ResidualSink& sink);
+WholeFits ridge_loo(const RidgeData& data, Matrix targets, const Vector& lams, const FoldPenalties* own,
+                    const ResidualSink& sink);
 
 // The trace of the hat matrix, without the intercept.
 Vector ridge_freedom(const RidgeData& data, const Vector& lams);

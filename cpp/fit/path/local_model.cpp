@@ -16,7 +16,8 @@ constexpr Index kLargestRoughFactor = 600;
 
 LossValue value_after(const Point& from, const Vector& coef, const Vector& correlation) {
   const double fall = (from.correlation + correlation).dot(coef - from.coef) / 2;
-  return {std::max(from.loss.value - fall, 0.0), std::max(from.loss.shrink_cost - fall, 0.0)};
+  return {std::max(from.loss.value - fall, 0.0), std::max(from.loss.shrink_cost - fall, 0.0),
+          from.loss.curvature};
 }
 
 // These two and the cost of a Gram matrix are rough counts of cycles.

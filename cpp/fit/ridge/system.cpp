@@ -138,7 +138,7 @@ RidgeInverse RidgeSystem::cholesky(double lam) {
   inverse.of_exact_gram = !kCoarse && !wide();
   inverse.freedom = [=, this] {
     const Vector ridge = wide() ? Vector::Constant(size, lam) : Vector(lam * data_.penalties);
-    const double all = work(size) - factor->inverse_trace(ridge, data_.team());
+    const double all = work(size) - ridge.dot(factor->inverse_diagonal(data_.team()));
     if (!wide() || !data_.centre) return all;
     // The direction that dual_gram filled is no part of the fit.
     VectorOf<S> filled = (roots_ / std::sqrt(total_weight_)).cast<S>();

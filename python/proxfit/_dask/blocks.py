@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from itertools import accumulate, pairwise
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 from uuid import uuid4
 
 import numpy as np
@@ -11,13 +11,12 @@ from dask.highlevelgraph import HighLevelGraph
 from dask.task_spec import List, Task, TaskRef
 
 from proxfit._dask.inputs import open_inputs
-from proxfit._inputs.arrays import column_names
-from proxfit._inputs.data import Data, Source, check_total_weight
+from proxfit._inputs.data import Data, Source, check_total_weight, resolution_of
+from proxfit._inputs.frames import check_row_order, column_names
 from proxfit._inputs.options import Settings
 from proxfit._inputs.scalars import check_flag
 from proxfit._types import ArrayLike
 
-Answer = TypeVar("Answer")
 IN_TASK = Settings(threads=1)  # Dask already runs a task on each core
 
 
@@ -42,15 +41,33 @@ class Blocks:
         self, X: ArrayLike, y: ArrayLike = None, sample_weight: ArrayLike = None, offset: ArrayLike = None
     ) -> None:
         given = {"X": X, "y": y, "sample_weight": sample_weight, "offset": offset}
-        self._constants = {"sample_weight": given.pop("sample_weight")} if _is_number(sample_weight) else {}
+        self.constants = {
+            name: given.pop(name) for name in ("sample_weight", "offset") if _is_number(given[name])
+        }
         self.inputs = open_inputs({name: value for name, value in given.items() if value is not None})
         if "X" not in self.inputs or len(shape := self.inputs["X"].row_shape) != 1 or shape == (0,):
             raise ValueError("X must be a 2D array or a data frame, with at least one column.")
         self.n_columns, self.names = shape[0], column_names(X)
-        dtypes = [self.inputs["X"].given.dtype] if self.names is None else X.dtypes
+        opened = self.inputs["X"].given
+        self.block_names = column_names(opened)  # None where the blocks are plain arrays
+        dtypes = [opened.dtype] if self.block_names is None else opened.dtypes
         self.dtype = np.float32 if all(dtype == np.float32 for dtype in dtypes) else np.float64
         self._leader = next(each for each in self.inputs.values() if each.owners)
         self._check_totals()
+        self._shuffles = {each.shuffles() for each in self.inputs.values()}
+        if len(self._shuffles) > 1:
+            self.require_order(f"so those of {' and '.join(self.inputs)} may not match")
+
+    def require_order(self, consequence: str) -> None:
+        if any(self._shuffles):
+            raise ValueError(
+                f"A shuffle, as in set_index or merge, gives the rows in another order each time, {consequence}. "
+                "Call persist() on the data frame, and take all the arguments from the result."
+            )
+
+    def row_shape(self, name: str) -> tuple[int, ...] | None:
+        """None for an argument that is one number."""
+        return self.inputs[name].row_shape if name in self.inputs else None
 
     def placeholder(self, source: Source, target_shape: tuple[int, ...], fit_intercept: bool) -> Data:
         """Data that is shaped like these rows, and leaves them to `source`."""
@@ -60,6 +77,7 @@ class Blocks:
             fit_intercept=check_flag(fit_intercept, "fit_intercept"),
             names=self.names,
             source=source,
+            resolution=resolution_of(self.dtype),
         )
 
     @property
@@ -83,7 +101,7 @@ class Blocks:
     def lengths(self) -> list[int] | None:
         return self._leader.lengths
 
-    def reduce(
+    def reduce[Answer](
         self,
         job: Callable[[Block], Answer],
         merge: Callable[[list[Answer]], Answer],
@@ -132,8 +150,8 @@ class Blocks:
                 )
         layer: dict[Any, Any] = {}
         for place, parts in enumerate(zip(*columns, strict=True)):
-            fixed = {**self._constants, "note": None if notes is None else notes[place]}
-            _add(layer, name, _do, job, place, self.names, self.n_columns, fixed, tuple(inputs), *parts)
+            fixed = {**self.constants, "note": None if notes is None else notes[place]}
+            _add(layer, name, _do, job, place, self.block_names, self.n_columns, fixed, tuple(inputs), *parts)
         return layer
 
     def graph(self, name: str, layer: dict[Any, Any]) -> HighLevelGraph:
@@ -173,12 +191,12 @@ def _length(block: Any) -> int:
     return int(block.shape[0])
 
 
-def _merge_present(merge: Callable[[list[Answer]], Answer], *answers: Answer | None) -> Answer | None:
+def _merge_present[Answer](merge: Callable[[list[Answer]], Answer], *answers: Answer | None) -> Answer | None:
     present = [answer for answer in answers if answer is not None]
     return merge(present) if present else None
 
 
-def _do(
+def _do[Answer](
     job: Callable[[Block], Answer],
     place: int,
     names: list[Any] | None,
@@ -200,6 +218,7 @@ def _do(
         if block.X is not None and (block.X.shape[1:] != (n_columns,) or column_names(block.X) != names):
             found = column_names(block.X) or block.X.shape[1:]
             raise ValueError(f"X should have the columns {names or (n_columns,)}, but it has {found}.")
+        check_row_order(block.X, y=block.y, sample_weight=block.sample_weight, offset=block.offset)
         return job(block)
     except (ValueError, TypeError) as error:
         kind = TypeError if isinstance(error, TypeError) else ValueError

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from proxfit._dask.blocks import Answer, Block, Blocks
+from proxfit._dask.blocks import Block, Blocks
 from proxfit._dask.expansion import Expansion, Point, Probe, expand, merge_expansions
 from proxfit._dask.newton import Newton
 from proxfit._dask.squared import Assign, fan_in
@@ -15,15 +15,14 @@ from proxfit._engine.digest import Digest, check_room
 from proxfit._engine.fits import Fits
 from proxfit._inputs.data import (
     Data,
-    check_classes,
     check_data,
     check_per_row,
     check_total_weight,
     check_weights,
-    class_numbers,
 )
+from proxfit._inputs.labels import check_classes, class_numbers
 from proxfit._inputs.options import Columns, Settings
-from proxfit._selection.folds import lacks_class, take_rows
+from proxfit._selection.folds import take_rows
 from proxfit._types import Array, ArrayLike
 
 _MOST_CLASSES = 200  # each pair of them needs a digest
@@ -65,7 +64,7 @@ def read_classes(
     reader = Reader(labels, kept.astype(float), loss or ("logistic" if n_classes == 2 else "multinomial"))
     if offset is not None:
         shapes = [()] * (reader.loss == "logistic") + [labels.shape] * (loss != "logistic")
-        if blocks.inputs["offset"].row_shape not in shapes:
+        if blocks.row_shape("offset") not in shapes:
             raise ValueError(f"offset must have rows of the shape {' or '.join(map(str, shapes))}.")
     source = ClassSource(blocks, reader, totals[kept], tallies, fit_intercept)
     check_room(
@@ -97,16 +96,21 @@ class Reader(NamedTuple):
     loss: str
     parts: Array | None = None  # the numbers of the parts to read, if not all
 
-    def __call__(self, block: Block) -> Data | None:
+    def weigh(self, block: Block) -> tuple[Array, Array]:
+        """The place of each row's label, and its weight."""
         numbers = np.searchsorted(self.labels, np.asarray(block.y)).clip(max=len(self.labels) - 1)
         if (self.labels[numbers] != np.asarray(block.y)).any():
             raise ValueError(
                 "y has a label that an earlier pass did not see. It must not change between passes."
             )
-        rows, kept = len(numbers), self.shares > 0
         weights = self.shares[numbers]
         if block.sample_weight is not None:
-            weights *= check_weights(block.sample_weight, rows, part=True)
+            weights *= check_weights(block.sample_weight, len(numbers), part=True)
+        return numbers, weights
+
+    def __call__(self, block: Block) -> Data | None:
+        numbers, weights = self.weigh(block)
+        rows, kept = len(numbers), self.shares > 0
         if self.parts is not None:
             weights *= np.isin(block.note(numbers), self.parts)
         if not weights.any() and self.parts is not None:
@@ -128,7 +132,6 @@ class ClassSource:
     tallies: list[Tally]  # of the blocks that have rows
     fit_intercept: bool
     assigns: Sequence[Assign] | None = None
-    name: str = "The data"
     _null: Expansion | None = field(default=None, init=False)
     _even: Digest | None = field(default=None, init=False)
 
@@ -140,8 +143,18 @@ class ClassSource:
     def pairs(self) -> int:
         return len(self.totals) * (len(self.totals) - 1) // 2
 
-    def only(self, parts: Sequence[int], assigns: Sequence[Assign], name: str) -> "ClassSource":
-        return replace(self, reader=self.reader._replace(parts=np.array(parts)), assigns=assigns, name=name)
+    def only(self, parts: Sequence[int], assigns: Sequence[Assign], classes: Array) -> ClassSource:
+        """The rows of some parts, and of the classes in a mask."""
+        shares = self.reader.shares.copy()
+        shares[shares > 0] *= classes
+        reader = self.reader._replace(parts=np.array(parts), shares=shares)
+        return replace(self, reader=reader, totals=self.totals[classes], assigns=assigns)
+
+    def part_totals(self, assigns: Sequence[Assign], n_parts: int) -> Array:
+        """The weight of each class in each part, from a pass that does not read X."""
+        job = partial(_part_totals, self.reader, n_parts)
+        totals = self.blocks.reduce(job, partial(np.sum, axis=0), notes=assigns, without=("X", "offset"))
+        return np.asarray(self._present(totals)[:, self.reader.shares > 0])
 
     def expand(self, probe: Probe, without: Sequence[str] = ()) -> Expansion:
         """One pass."""
@@ -160,9 +173,6 @@ class ClassSource:
         if self._null is None:
             levels = np.log(self.totals / self.totals[0])[-self.outputs :] * bool(self.fit_intercept)
             self._null = self.expand(Probe(Point(np.zeros((self.blocks.n_columns, self.outputs)), levels)))
-            if not self._null.totals.all():
-                label = self.reader.labels[self.reader.shares > 0].tolist()[self._null.totals.argmin()]
-                raise lacks_class(self.name, label)
         return self._null
 
     @property
@@ -176,21 +186,14 @@ class ClassSource:
     def settle(self, data: Data) -> Data:
         return data
 
-    def _digest(self) -> Digest:
-        """Of the rows under their own weights, up to a constant factor."""
+    def spread(self, data: Data) -> Data:
         if self._even is None:
             # Without an offset, the null model gives all rows the same curvature.
             null = self.null()
             if "offset" in self.blocks.inputs:
                 null = self.expand(Probe(null.point), without=["offset"])
             self._even = null.digests[0]
-        return self._even
-
-    def means(self) -> Array:
-        return self._digest().means[: self.blocks.n_columns]
-
-    def variances(self) -> Array:
-        return self._digest().variances()
+        return self._even.as_data(data)
 
     def lam_max(self, data: Data, penalty: Any, columns: Columns, settings: Settings) -> float:
         return Newton(self, data, penalty, columns, settings).lam_max()
@@ -198,15 +201,25 @@ class ClassSource:
     def run(self, data: Data, penalty: Any, lams: Array, columns: Columns, settings: Settings) -> Fits:
         return Newton(self, data, penalty, columns, settings).path(lams)
 
-    def _present(self, answer: Answer | None) -> Answer:
+    def _present[Answer](self, answer: Answer | None) -> Answer:
         if answer is None:
-            raise ValueError(f"{self.name} is empty: sample_weight is zero for all its rows.")
+            raise ValueError(
+                "No row has weight in this pass. A collection must give the same rows on every pass."
+            )
         return answer
 
 
 def _on_data(reader: Reader, job: Callable[[Data], Any], without: Sequence[str], block: Block) -> Any:
     data = reader(block._replace(**dict.fromkeys(without)))
     return None if data is None else job(data)
+
+
+def _part_totals(reader: Reader, n_parts: int, block: Block) -> Array:
+    numbers, weights = reader.weigh(block)
+    size = len(reader.labels)
+    return np.bincount(block.note(numbers).astype(np.intp) * size + numbers, weights, n_parts * size).reshape(
+        -1, size
+    )
 
 
 def _weighted(measure: Callable[[Data], Array], data: Data) -> tuple[Array, float]:

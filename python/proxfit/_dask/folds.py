@@ -1,6 +1,6 @@
 """Cross-validation by blocks. Each row belongs to one part, and each fold trains on some parts and tests on others."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import pairwise
@@ -16,7 +16,14 @@ from proxfit._dask.squared import Assign, SquaredSource
 from proxfit._engine.digest import Digest, check_room
 from proxfit._inputs.data import Data, is_dask
 from proxfit._inputs.options import Settings
-from proxfit._selection.folds import NO_SPLITS, DigestFolds, Folds, check_rows, trains_on_the_rest
+from proxfit._selection.folds import (
+    NO_SPLITS,
+    DigestFolds,
+    Folds,
+    check_rows,
+    trains_on_the_rest,
+    usable_folds,
+)
 from proxfit._types import Array
 
 # These need the rows' numbers, and perhaps groups or labels, but never X.
@@ -39,26 +46,39 @@ class _Plan(NamedTuple):
             return [part for part in range(self.n_folds + 1) if part != k], [k]
         return list(self.sides[k][0]), list(self.sides[k][1])
 
+    def usable(self, totals: Array, classes: Array | None) -> list[int]:
+        """The folds that can be scored, given the weight of each class in each part."""
+        sides = map(self.fold, range(self.n_folds))
+        return usable_folds(
+            [(totals[train].sum(axis=0), totals[test].sum(axis=0)) for train, test in sides], classes
+        )
 
-def block_folds(data: Data, judged: Data, cv: Any, split_params: dict[str, Any], settings: Settings) -> Folds:
-    """The folds that `cv` would give in memory. `judged` has the test rows' weights."""
+    @property
+    def n_parts(self) -> int:
+        return self.n_folds + 1 if self.sides is None else self.sides[-1][1].stop
+
+    def folds(self, data: Data, judged: Data, settings: Settings, without: Sequence[str] = ()) -> Folds:
+        """`judged` has the test rows' weights. `without` names arguments to leave out."""
+        if not isinstance(data.source, SquaredSource):
+            return _ClassFolds(data, judged, self)
+        parts = data.source.digests(self.assigns, self.parts_in_a_block, without)
+        usable = self.usable(np.isin(np.arange(self.n_parts), list(parts))[:, None], None)
+        if self.sides is None:
+            return DigestFolds(data, list(parts.values()), len(usable), settings)
+        plan = self._replace(n_folds=len(usable), sides=[self.sides[k] for k in usable])
+        return _MergedFolds(data, parts, plan, settings)
+
+
+def plan_folds(data: Data, cv: Any, split_params: dict[str, Any]) -> _Plan:
+    """The folds that `cv` would give in memory."""
     source = data.source
     assert isinstance(source, SquaredSource | ClassSource)
     if cv is None or isinstance(cv, Integral):
         cv = (splitters.KFold if data.classes is None else splitters.StratifiedKFold)(5 if cv is None else cv)
-    plan = _plan(source, cv, split_params)
-    if isinstance(source, ClassSource):
-        return _ClassFolds(data, judged, plan)
-    parts = source.digests(plan.assigns, plan.parts_in_a_block)
-    for k in range(plan.n_folds):
-        for side, name in zip(plan.fold(k), ("training", "test"), strict=True):
-            if parts.keys().isdisjoint(side):
-                raise ValueError(
-                    f"The {name} set of fold {k} is empty: sample_weight is zero for all its rows."
-                )
-    if plan.sides is None:
-        return DigestFolds(data, list(parts.values()), plan.n_folds, settings)
-    return _MergedFolds(data, parts, plan, settings)
+    # One pass may cut the rows anywhere, but not as the caller numbers them.
+    if isinstance(source, ClassSource) or type(cv) is not splitters.KFold:
+        source.blocks.require_order("so the folds would not hold the rows that cv names")
+    return _plan(source, cv, split_params)
 
 
 class _MergedFolds:
@@ -83,14 +103,21 @@ class _MergedFolds:
 
 class _ClassFolds:
     def __init__(self, whole: Data, judged: Data, plan: _Plan) -> None:
-        def side(data: Data, k: int, which: int, name: str) -> Data:
-            assert isinstance(data.source, ClassSource)
-            parts = plan.fold(k)[which]
-            return replace(data, source=data.source.only(parts, plan.assigns, f"The {name} set of fold {k}"))
+        assert isinstance(whole.source, ClassSource)
+        totals = whole.source.part_totals(plan.assigns, plan.n_parts)
 
-        self.whole = whole
-        self._trains = [side(whole, k, 0, "training") for k in range(plan.n_folds)]
-        self._tests = [side(judged, k, 1, "test") for k in range(plan.n_folds)]
+        def side(data: Data, k: int, which: int) -> Data:
+            assert isinstance(data.source, ClassSource)
+            assert data.classes is not None
+            parts = plan.fold(k)
+            kept = totals[parts[0]].any(axis=0)
+            return replace(
+                data, source=data.source.only(parts[which], plan.assigns, kept), classes=data.classes[kept]
+            )
+
+        self.whole, usable = whole, plan.usable(totals, whole.classes)
+        self._trains = [side(whole, k, 0) for k in usable]
+        self._tests = [side(judged, k, 1) for k in usable]
 
     def __len__(self) -> int:
         return len(self._trains)

@@ -1,6 +1,7 @@
 """One argument of a fit, as blocks of rows that tasks can refer to."""
 
 import math
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from operator import getitem
@@ -9,11 +10,15 @@ from typing import Any
 import dask.array as da
 import numpy as np
 from dask.task_spec import Task, TaskRef
+from narwhals.dependencies import is_pandas_like_series
 from scipy import sparse
 
-from proxfit._inputs.arrays import column_names, is_sparse
+from proxfit._inputs.arrays import as_numbers, is_sparse
 from proxfit._inputs.data import is_dask
+from proxfit._inputs.frames import as_frame, is_xarray
 from proxfit._types import ArrayLike
+
+_UNORDERED = re.compile("zpartd-|shuffle-transfer-|hash-join-transfer-")  # shuffles on disk and peer to peer
 
 
 @dataclass
@@ -25,6 +30,13 @@ class Input:
     lengths: list[int] | None  # of the blocks, if known
     blocks: list[Task] = field(default_factory=list)  # each gives one block, with all its columns
     owners: list[Any] = field(default_factory=list)  # the collections whose graphs those tasks need
+
+    def shuffles(self) -> frozenset[str]:
+        """The steps of its graph that give a block's rows in another order each time."""
+        names = {
+            str(key[0] if isinstance(key, tuple) else key) for owner in self.owners for key in owner.dask
+        }
+        return frozenset(filter(_UNORDERED.search, names))
 
     def rows(self, start: int, stop: int, starts: Sequence[int]) -> Any:
         """These rows, or the task that gives them. `starts` holds the first row of each block, and then the end."""
@@ -48,6 +60,9 @@ class Input:
 
 def open_inputs(given: dict[str, ArrayLike]) -> dict[str, Input]:
     """Describe each argument, without computing anything."""
+    given = {
+        name: value.data if is_xarray(value) and is_dask(value) else value for name, value in given.items()
+    }
     frames = {name: value for name, value in given.items() if is_dask(value) and hasattr(value, "divisions")}
     opened = _open_frames(frames) if frames else {}
     for name, value in given.items():
@@ -76,9 +91,9 @@ def _open_frames(frames: dict[str, Any]) -> dict[str, Input]:
     leader = next(iter(frames.values()))
     tasks = set(leader.__dask_graph__())
     related = {
-        name: frame
+        name: frame.clear_divisions()
         for name, frame in frames.items()
-        if frame.divisions == leader.divisions and not tasks.isdisjoint(frame.__dask_graph__())
+        if frame.npartitions == leader.npartitions and not tasks.isdisjoint(frame.__dask_graph__())
     }
     bundles = dd.map_partitions(  # type: ignore[no-untyped-call]
         _bundle,
@@ -101,7 +116,9 @@ def _open_frames(frames: dict[str, Any]) -> dict[str, Input]:
 def _open_local(value: ArrayLike, name: str) -> Input:
     if is_sparse(value):
         value = value.tocsr()
-    elif column_names(value) is None and not hasattr(value, "iloc"):
+    elif (frame := as_frame(value)) is not None:
+        value = value if frame is value else as_numbers(value, name)
+    elif not is_pandas_like_series(value):
         value = np.asanyarray(value)
     _check_dimensions(value.shape, name)
     return Input(value, value.shape[1:], [value.shape[0]])

@@ -7,8 +7,6 @@ Kullback–Leibler divergence, is at most the χ² distance, which is twice its 
     duality gap ≤ 2 (the decrease that the model promises + the model's own gap).
 """
 
-from __future__ import annotations
-
 from functools import partial
 from itertools import combinations
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -19,7 +17,8 @@ from scipy import linalg
 from proxfit._dask.expansion import LEAST_OWN, Expansion, Point, Probe, losses_along
 from proxfit._engine.fits import CONVERGED, OUT_OF_ITERATIONS, PROOFS, SEPARABLE, STALLED, Fits
 from proxfit._engine.grid import lam_max
-from proxfit._engine.run import column_scales, run
+from proxfit._engine.moments import column_scales, column_variances
+from proxfit._engine.run import run
 from proxfit._inputs.data import Data
 from proxfit._inputs.options import Columns, Settings
 from proxfit._types import Array
@@ -114,6 +113,7 @@ class Newton:
             )
         )
         self._finished = 0
+        self._constant = (column_variances(data, settings) == 0)[:, None] & data.fit_intercept
         first = source.null().digests[0]
         self._origin = first.means[:d] if data.fit_intercept else np.zeros(d)
         self._far = np.abs(self._origin) > 1e3 * np.sqrt(first.variances())
@@ -144,7 +144,12 @@ class Newton:
         columns = self._columns()
         self._lower, self._upper = np.where(held, nearest, self._lower), np.where(held, nearest, self._upper)
         at = self._solve(self._start(0, None), 0, 1e-12, keep_model=True).at
-        model = _Model(at, self._origin, np.zeros(0), fit_intercept=self._data.fit_intercept)
+        model = _Model(
+            at,
+            self._origin,
+            self._constant.repeat(self._source.outputs),
+            fit_intercept=self._data.fit_intercept,
+        )
         plain = Settings(threads=self._settings.threads)
         return lam_max(model.as_data(self._scales.ravel()), self._penalty, columns, plain) / 2
 
@@ -217,7 +222,7 @@ class Newton:
     def _propose(self, at: Expansion, lam: float, objective: float, aim: float) -> _Proposal:
         # Rounding would send the coefficients far along a direction that changes nothing, so the first class stays.
         pinned = self._shiftable(lam) & (np.arange(self._source.outputs) == 0)
-        model = _Model(at, self._origin, pinned, fit_intercept=self._data.fit_intercept)
+        model = _Model(at, self._origin, pinned | self._constant, fit_intercept=self._data.fit_intercept)
         coef, scales = at.point.coef, self._scales
         own_objective = np.square(model.residual).sum() + 2 * (objective - at.loss)
         settings = Settings(

@@ -64,7 +64,9 @@ def _predictor(
         row = pd.DataFrame(row, columns=blocks.names)
     shift = blocks.inputs.get("offset")
     single = shift is not None and getattr(shift.given, "dtype", None) == np.float32
-    offset = None if shift is None else np.zeros((1, *shift.row_shape), np.float32 if single else np.float64)
+    offset = blocks.constants.get("offset")
+    if shift is not None:
+        offset = np.zeros((1, *shift.row_shape), np.float32 if single else np.float64)
     sample = _predict(model, method, Block(row, offset=offset))
     light = copy(model)
     light.__dict__ = {
@@ -72,7 +74,7 @@ def _predictor(
         for name, value in vars(model).items()
         if name in _NEEDED or not (name.endswith("_") or name in ("cv", "_seen", "_fitted_with"))
     }
-    if blocks.names is not None:
+    if blocks.block_names is not None:
         light.feature_names_in_ = blocks.names  # any warning about them has been given
     return partial(_predict, light, method), sample
 

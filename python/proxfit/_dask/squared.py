@@ -27,7 +27,7 @@ def read_targets(
         raise TypeError("y must be an array of numbers, but it is None.")
     blocks = Blocks(X, y, sample_weight, offset)
     target_shape = blocks.inputs["y"].row_shape
-    if offset is not None and blocks.inputs["offset"].row_shape not in ((), target_shape):
+    if offset is not None and blocks.row_shape("offset") not in ((), target_shape):
         raise ValueError("offset must be a 1D array, or have the shape of y.")
     source = SquaredSource(blocks, blocks.n_columns + int(np.prod(target_shape)))
     check_room(source.width, source.width)
@@ -43,11 +43,11 @@ class SquaredSource:
     _whole: Digest | None = None
 
     def digests(
-        self, assigns: Sequence[Assign] | None = None, parts_in_a_block: int = 1
+        self, assigns: Sequence[Assign] | None = None, parts_in_a_block: int = 1, without: Sequence[str] = ()
     ) -> dict[int, Digest]:
         """The digest of each part that has any weight. Without `assigns`, all rows are part 0."""
         width = fan_in(parts_in_a_block * self.width**2)
-        parts = self.blocks.reduce(_digest_parts, _merge_parts, notes=assigns, fan_in=width)
+        parts = self.blocks.reduce(_digest_parts, _merge_parts, notes=assigns, fan_in=width, without=without)
         check_total_weight(None if parts is None else sum(part.weight for part in parts.values()))
         return parts or {}
 
@@ -67,11 +67,7 @@ class SquaredSource:
     def settle(self, data: Data) -> Data:
         return self.whole().as_data(data)
 
-    def means(self) -> Array:
-        return self.whole().means[: self.blocks.n_columns]
-
-    def variances(self) -> Array:
-        return self.whole().variances()
+    spread = settle
 
     def lam_max(self, data: Data, penalty: Any, columns: Columns, settings: Settings) -> float:
         return lam_max(self.settle(data), penalty, columns, settings)

@@ -1,17 +1,17 @@
 """A few rows that stand for any number of rows under the squared loss."""
 
-from __future__ import annotations
-
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from proxfit._inputs.arrays import LARGEST, explain_values
+from proxfit._engine.moments import mending
+from proxfit._inputs.arrays import LARGEST, SMALLEST, explain_values
 from proxfit._inputs.data import Data
 from proxfit._inputs.options import Settings
-from proxfit._native import core
+from proxfit._native import UnusableValues, core
 from proxfit._types import Array
 
 # Squared pivots below this share of their column are recomputed from the rows, which keeps about 10 digits.
@@ -53,22 +53,15 @@ class Digest:
     count: int  # of the rows of positive weight
     target_shape: tuple[int, ...]  # of one row of y
     distortion: float  # estimates the relative error of any sum of squares
+    # Each cross-product is off by at most `rounding` times the norms of its two columns. A stored digest may not know.
+    rounding: float = math.inf
+    # What is left of each column after projection on the others, or less. Rows that needed no factoring have none.
+    partial_norms: Array | None = None
 
     @classmethod
     def of(cls, data: Data, settings: Settings) -> Digest:
         """Digest the rows of positive weight, in one pass unless some columns nearly depend on others."""
-        count = len(data.y) if data.weights is None else int(np.count_nonzero(data.weights))
-        try:
-            rows, origin, drift, distortion = (
-                _centred_rows(data)
-                if count < data.n_columns
-                else core.digest_rows(replace(data, fit_intercept=True), settings, None, _DOUBTFUL)
-            )
-        except core.UnusableValues:
-            data.explain_values()
-        if ((origin != 0) & (np.abs(origin) < 1e-145)).any():
-            explain_values(data.X, data.names)
-        return cls(rows, origin, drift, data.total_weight, count, data.y.shape[1:], distortion)
+        return _digest_of(data, settings)
 
     @classmethod
     def merge(cls, parts: Sequence[Digest], settings: Settings) -> Digest:
@@ -84,16 +77,19 @@ class Digest:
             share = part.weight / (weight + part.weight)
             blocks.append(np.sqrt(weight * share) * apart[None])
             weight, drift = weight + part.weight, drift + share * apart
-        rows, distortion = np.concatenate(blocks), 0.0
+        rows, distortion, rounding, partial_norms = np.concatenate(blocks), 0.0, 0.0, None
         count = sum(part.count for part in parts)
         if len(rows) >= first.n_columns or count > len(rows) + 1:
             levels = first.origin * np.sqrt(weight / len(rows))
-            rows, _, _, distortion = core.digest_rows(
+            rows, _, _, distortion, rounding, partial_norms = core.digest_rows(
                 Data(rows, np.empty((len(rows), 0))), settings, levels, _DOUBTFUL
             )
         # The roundings of successive merges are independent, so they add in squares.
         distortion = float(np.hypot(distortion, max(part.distortion for part in parts)))
-        return cls(rows, first.origin, drift, weight, count, first.target_shape, distortion)
+        rounding += max(part.rounding for part in parts)
+        return cls(
+            rows, first.origin, drift, weight, count, first.target_shape, distortion, rounding, partial_norms
+        )
 
     def select(self, columns: Any, targets: Any = slice(None)) -> Digest:
         """The digest of some columns of X and some targets."""
@@ -106,6 +102,7 @@ class Digest:
             origin=self.origin[kept],
             drift=self.drift[kept],
             target_shape=self.target_shape and np.shape(chosen),
+            partial_norms=None if self.partial_norms is None else self.partial_norms[kept],
         )
 
     @property
@@ -120,6 +117,24 @@ class Digest:
         """Whether a gap can still meet tol once the digest's rounding is added to it."""
         return tol == 0 or 4 * self.distortion <= tol
 
+    def gap_error(self, coefs: Array, gaps: Array) -> Array:
+        """Bounds what rounding adds to the gaps of fits to these rows. `coefs` has a row for each lam and target.
+
+        With v = (θ, −1), a sum of squares is off by at most rounding · (Σ |vⱼ| normⱼ)², and by at most δ of itself,
+        where δ = rounding · (Σ normⱼ / partial normⱼ)². The first serves the fit and, while δ ≤ 1/4, the second
+        serves its distance from the optimum.
+        """
+        d, norms = self.n_columns, np.sqrt(np.einsum("ij,ij->j", self.rows, self.rows))
+        if self.rounding == 0:
+            return np.zeros_like(gaps)
+        if self.partial_norms is None:
+            return np.full_like(gaps, np.inf)
+        delta = self.rounding * (norms[:d] / self.partial_norms[:d]).sum() ** 2
+        if not delta <= 1 / 4:
+            return np.full_like(gaps, np.inf)
+        sizes = np.einsum("ij,j", np.abs(coefs), norms[:d]).reshape(-1, len(norms) - d) + norms[d:]
+        return np.asarray(4 * delta * gaps + 3 * self.rounding * sizes.ravel() ** 2)
+
     def variances(self) -> Array:
         X = self.rows[:, : self.n_columns]
         return np.asarray(np.einsum("ij,ij->j", X, X) / self.weight)
@@ -127,13 +142,46 @@ class Digest:
     def as_data(self, like: Data) -> Data:
         """Data that squared-loss fits treat as the digested rows, with the names and intercept of `like`."""
         rows, d = self.rows, self.n_columns
+        spreads = np.sqrt(self.variances())
+        # These columns hold only the rounding of a constant.
+        if (noisy := (spreads > 0) & (spreads <= like.resolution * np.abs(self.means[:d]))).any():
+            rows = rows.copy("K")
+            rows[:, :d][:, noisy] = 0
         if not like.fit_intercept or len(rows) == 0:
             rows = np.vstack([rows, (0 if like.fit_intercept else np.sqrt(self.weight)) * self.means])
         y = rows[:, d:].reshape(len(rows), *self.target_shape)
-        return Data(rows[:, :d], y, fit_intercept=like.fit_intercept, names=like.names, digest=self)
+        return Data(
+            rows[:, :d],
+            y,
+            fit_intercept=like.fit_intercept,
+            names=like.names,
+            digest=self,
+            resolution=like.resolution,
+        )
 
 
-def _centred_rows(data: Data) -> tuple[Array, Array, Array, float]:
+@mending
+def partial_shares(data: Data, settings: Settings) -> Array:
+    """The share of each column's norm that the others do not explain; 1 where they explain it all."""
+    columns = replace(data, y=np.empty((len(data.y), 0)), loss="squared", offset=None)
+    rows, *_, partial_norms = core.digest_rows(columns, settings, None, _DOUBTFUL)
+    return np.asarray(1 / np.maximum(np.sqrt(np.einsum("ij,ij->j", rows, rows)) / partial_norms, 1))
+
+
+@mending
+def _digest_of(data: Data, settings: Settings) -> Digest:
+    count = len(data.y) if data.weights is None else int(np.count_nonzero(data.weights))
+    if count < data.n_columns:
+        return Digest(*_centred_rows(data), data.total_weight, count, data.y.shape[1:], 0.0, 0.0)
+    rows, origin, drift, *errors = core.digest_rows(
+        replace(data, fit_intercept=True), settings, None, _DOUBTFUL
+    )
+    if 0 < np.abs(origin[: data.n_columns]).max() < SMALLEST:
+        explain_values(data.X, data.names)
+    return Digest(rows, origin, drift, data.total_weight, count, data.y.shape[1:], *errors)
+
+
+def _centred_rows(data: Data) -> tuple[Array, Array, Array]:
     """What `digest_rows` gives, for fewer rows than columns, where a Gram matrix would only cost time and digits.
 
     Each row is taken against the mean of those before it, so n rows leave n − 1.
@@ -143,9 +191,9 @@ def _centred_rows(data: Data) -> tuple[Array, Array, Array, float]:
     X, weights = data.X[used], weights[used]
     rows = np.column_stack([X if isinstance(X, np.ndarray) else X.toarray(), data.y[used]])
     if not np.abs(rows).max() <= LARGEST:
-        raise core.UnusableValues
+        raise UnusableValues
     origin, totals = rows[0].copy(), np.cumsum(weights)
     rows -= origin
     means = np.cumsum(weights[:, None] * rows, axis=0) / totals[:, None]
     rows = np.sqrt(weights[1:] * (totals[:-1] / totals[1:]))[:, None] * (rows[1:] - means[:-1])
-    return rows, origin, means[-1].copy(), 0.0
+    return rows, origin, means[-1].copy()

@@ -1,7 +1,5 @@
 """The core's table of fits, and its reading as a Result or a Path."""
 
-import sys
-import warnings
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,6 +8,7 @@ from proxfit._inputs.data import Data
 from proxfit._inputs.options import Settings
 from proxfit._results import History, Path, Result, weakest_certificate
 from proxfit._types import Array
+from proxfit._warnings import warn_unconverged
 
 # In the order of the core's Proof and Status.
 PROOFS = ("duality_gap", "backward_error", "fixed_point", "exhaustive")
@@ -35,10 +34,13 @@ class Fits(NamedTuple):
         """Make fits to a digest's rows speak of the rows that it stands for."""
         if data.digest is None:
             return
-        self.gaps[:] += 2 * data.digest.distortion * self.objectives
+        estimates = self.gaps + 2 * data.digest.distortion * self.objectives
+        bounds = np.maximum(self.gaps + data.digest.gap_error(self.coefs, self.gaps), estimates)
         # A gap that this takes past tol is within it only for the digest, which is X up to rounding.
-        for k in np.flatnonzero(self.gaps > settings.tol * self.objectives):
-            if self.statuses[k] == CONVERGED and PROOFS[self.proofs[k]] == "duality_gap":
+        proven = np.where(self.statuses, np.isfinite(bounds), bounds <= settings.tol * self.objectives)
+        self.gaps[:] = np.where(proven, bounds, estimates)
+        for k in np.flatnonzero(~proven):
+            if PROOFS[self.proofs[k]] == "duality_gap":
                 self.proofs[k] = PROOFS.index("backward_error")
         if data.fit_intercept:
             means, d = data.digest.means, data.n_columns
@@ -140,17 +142,3 @@ def _by_class(coefs: Array, data: Data) -> Array:
     if data.loss != "multinomial":
         return coefs
     return np.ascontiguousarray(coefs.reshape(len(coefs), data.n_columns, -1).transpose(0, 2, 1))
-
-
-def warn_unconverged(message: str) -> None:
-    from sklearn.exceptions import ConvergenceWarning
-
-    warn_user(message, ConvergenceWarning)
-
-
-def warn_user(message: str, category: type[Warning]) -> None:
-    """Warn at the caller's own line."""
-    frame, level = sys._getframe(), 1
-    while frame.f_back is not None and frame.f_globals.get("__name__", "").startswith("proxfit."):
-        frame, level = frame.f_back, level + 1
-    warnings.warn(message, category, stacklevel=level)

@@ -5,7 +5,8 @@ from dataclasses import replace
 import numpy as np
 
 from proxfit._engine.digest import Digest
-from proxfit._engine.run import column_scales, run
+from proxfit._engine.moments import column_scales, mending
+from proxfit._engine.run import run
 from proxfit._inputs.arrays import is_sparse
 from proxfit._inputs.data import Data
 from proxfit._inputs.options import Columns, Settings
@@ -67,12 +68,10 @@ def ridge_diagonal(data: Data, columns: Columns, settings: Settings) -> Array:
     return diagonal if scales is None else diagonal * scales**2
 
 
+@mending
 def _traces(data: Data, diagonal: Array, l2: Array, settings: Settings) -> Array:
     if is_exact(data, data.n_columns):
-        try:
-            return core.ridge_traces(data, settings, diagonal, l2)
-        except core.UnusableValues:
-            data.explain_values()
+        return core.ridge_traces(data, settings, diagonal, l2)
     rows = len(data.y) if data.weights is None else np.count_nonzero(data.weights)
     traces = np.full(len(l2), float(min(data.n_columns, rows - data.fit_intercept)))
     # Hutchinson's estimate: the trace is the mean of vᵀHv over random signs v.

@@ -5,13 +5,16 @@ from dataclasses import replace
 import numpy as np
 
 from proxfit._engine.custom import FlatPenalty
-from proxfit._engine.run import column_scales, column_variances, run
+from proxfit._engine.moments import column_moments, column_scales, mending
+from proxfit._engine.run import run
 from proxfit._inputs.arrays import as_numbers, check_finite
 from proxfit._inputs.data import Data
 from proxfit._inputs.options import Columns, Settings
 from proxfit._native import core
 from proxfit._types import Array, ArrayLike
 from proxfit.penalties import L1, Lp, Mixture, Penalty, simplest
+
+_WIDEST_UNITS = 1e24  # a column that is smaller than another by more has merely underflowed
 
 
 def check_grid(values: ArrayLike, name: str, single: str = "a count") -> Array:
@@ -26,23 +29,30 @@ def check_grid(values: ArrayLike, name: str, single: str = "a count") -> Array:
     return grid
 
 
+@mending
 def lam_max(data: Data, penalty: Mixture | Lp, columns: Columns, settings: Settings) -> float:
     """The least multiple of a penalty with an L1 part, or with p < 1, at which no penalized coefficient enters."""
     if data.source is not None:
         return data.source.lam_max(data, penalty, columns, settings)
-    try:
-        problem = data, columns, column_scales(data, columns, settings), settings
-        if isinstance(penalty, Lp):
-            return core.power_entry(*problem, penalty.p) / penalty.lam
-        return core.l1_entry(*problem) / penalty.l1
-    except core.UnusableValues:
-        data.explain_values()
+    problem = data, columns, column_scales(data, columns, settings), settings
+    if isinstance(penalty, Lp):
+        return core.power_entry(*problem, penalty.p) / penalty.lam
+    return core.l1_entry(*problem) / penalty.l1
 
 
 def default_grid(
-    data: Data, penalty: Penalty, count: int, columns: Columns, settings: Settings, depth: float | None = None
+    data: Data,
+    penalty: Penalty,
+    count: int,
+    columns: Columns,
+    settings: Settings,
+    depth: float | None = None,
+    moments: tuple[Array, Array] | None = None,
 ) -> Array:
-    """`count` multiples of the penalty, falling evenly on a log scale to `depth` times the first."""
+    """`count` multiples of the penalty, falling evenly on a log scale to `depth` times the first.
+
+    `moments` are the columns' means and variances, if they are known.
+    """
     penalty = simplest(penalty)
     tall = data.n_rows > data.n_columns
     if isinstance(penalty, Lp) and penalty.p > 1:
@@ -56,7 +66,7 @@ def default_grid(
         top, usual = lam_max(data, penalty, columns, settings), 1e-3 if tall else 1e-2
     elif penalty.l2 > 0:
         # From far above the largest eigenvalue of XᵀX to far below the weakest column's own.
-        sizes, spreads = _sizes(data, columns, settings)
+        sizes, spreads = _sizes(data, columns, settings, moments)
         top = (100 if data.loss == "squared" else 10) * sizes.sum() / penalty.l2
         usual = max(1e-5 * spreads.min() / sizes.sum(), 1e-300) if top > 0 else 1e-3
     else:
@@ -65,31 +75,30 @@ def default_grid(
     return (top or 1.0) * np.geomspace(1, depth or usual, count)
 
 
-def _sizes(data: Data, columns: Columns, settings: Settings) -> tuple[Array, Array]:
-    """The sum of squares of each penalized column that the fit can use, over its factor; and the part that varies.
+def usable_spreads(data: Data, columns: Columns, means: Array, variances: Array) -> Array:
+    """Two rows: each column's mean square as the penalty sees it, and the part that varies; 0 if it is of no use.
 
     They differ without an intercept, where the means set the strongest direction but not the weakest.
     """
-    variances = column_variances(data, settings)
-    squares = variances if data.fit_intercept else variances + _means(data) ** 2
-    spreads = np.where(variances > 0, variances, squares)
-    table = np.array([squares, spreads])
+    squares = variances if data.fit_intercept else variances + means**2
+    table = np.array([squares, np.where(variances > 0, variances, squares)])
     if columns.standardize:
         table /= np.where(variances > 0, variances, 1)
+    if columns.lower is not None:
+        table[:, columns.excluded()] = 0
+    table[:, table[1] < _WIDEST_UNITS**-2 * table[1].max()] = 0
+    return table
+
+
+def _sizes(
+    data: Data, columns: Columns, settings: Settings, moments: tuple[Array, Array] | None = None
+) -> tuple[Array, Array]:
+    """The same as sums, over the penalty factor, for the penalized columns that the fit can use."""
+    table = usable_spreads(data, columns, *(moments or column_moments(data, settings)))
     if columns.factors is not None:
         table /= np.where(columns.factors > 0, columns.factors, np.inf)
     sizes, spreads = data.total_weight * table[:, table[1] > 0]
     return sizes, spreads
-
-
-def _means(data: Data) -> Array:
-    if data.source is not None:
-        return data.source.means()
-    if data.digest is not None:
-        return data.digest.means[: data.n_columns]
-    weights = np.ones(len(data.y)) if data.weights is None else data.weights
-    sums = np.einsum("i,ij", weights, data.X) if isinstance(data.X, np.ndarray) else weights @ data.X
-    return np.asarray(sums / data.total_weight)
 
 
 def _curved_range(data: Data, penalty: Lp, columns: Columns, settings: Settings) -> tuple[float, float]:

@@ -4,15 +4,16 @@ from dataclasses import replace
 
 import numpy as np
 
+from proxfit._inputs.cores import count_threads
 from proxfit._inputs.data import Data
-from proxfit._inputs.options import Settings, count_threads
+from proxfit._inputs.options import Settings
 from proxfit._native import core
 from proxfit._types import Array, Matrix
 
 
 def used_product(data: Data, used: Array, coefs: Array, settings: Settings) -> Array:
     """coefs X[:, used]ᵀ. NumPy's own threads would take cores from the other folds."""
-    if isinstance(data.X, np.ndarray) and 2 * len(used) < data.n_columns and len(used) > 0:
+    if isinstance(data.X, np.ndarray) and data.X.flags.c_contiguous and 0 < 2 * len(used) < data.n_columns:
         data, used = replace(data, X=data.X.take(used, axis=1)), np.arange(len(used))
     return core.multiply(replace(data, fit_intercept=False), settings, used, coefs.T).T
 

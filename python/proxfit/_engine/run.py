@@ -1,13 +1,12 @@
 """Chooses the method for a checked problem, and runs it."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from proxfit._engine.constrained import check_ball, fit_ball
 from proxfit._engine.custom import FlatPenalty, check_custom
 from proxfit._engine.digest import Digest, is_tall
 from proxfit._engine.fits import Fits
+from proxfit._engine.moments import column_scales, mending
 from proxfit._engine.shortcuts import find_shortcut
 from proxfit._inputs.data import Data
 from proxfit._inputs.options import Columns, Settings
@@ -36,6 +35,7 @@ def fit_path(data: Data, penalty: Penalty, lams: Array, columns: Columns, settin
     return fits.path(data, lams, sparse=sparse)
 
 
+@mending
 def run(
     data: Data, penalty: Penalty, lams: Array, columns: Columns, settings: Settings, *, dense: bool = True
 ) -> Fits:
@@ -44,20 +44,17 @@ def run(
     method = choose_method(data, penalty, columns, settings)
     if data.source is not None:
         return data.source.run(data, penalty, lams, columns, settings)
-    try:
-        if method == "working_set" and (fits := _try_shortcut(data, penalty, lams, columns, settings)):
-            return fits
-        if method in ("working_set", "ball") or (method == "ridge" and len(lams) > 1):
-            data = _digest_if_tall(data, penalty, settings, len(lams))
-        scales = column_scales(data, columns, settings)
-        if isinstance(penalty, LpBall):
-            fits = fit_ball(data, penalty, columns, scales, settings, _solve_rows)
-        else:
-            fits = _call_core(
-                data, penalty, columns, scales, settings, lams, method, dense or data.digest is not None
-            )
-    except core.UnusableValues:
-        data.explain_values()
+    if method == "working_set" and (fits := _try_shortcut(data, penalty, lams, columns, settings)):
+        return fits
+    if method in ("working_set", "ball") or (method == "ridge" and len(lams) > 1):
+        data = _digest_if_tall(data, penalty, settings, len(lams))
+    scales = column_scales(data, columns, settings)
+    if isinstance(penalty, LpBall):
+        fits = fit_ball(data, penalty, columns, scales, settings, _solve_rows)
+    else:
+        fits = _call_core(
+            data, penalty, columns, scales, settings, lams, method, dense or data.digest is not None
+        )
     fits.restore(data, settings)
     return fits
 
@@ -144,22 +141,3 @@ def _digest_if_tall(data: Data, penalty: Penalty, settings: Settings, n_fits: in
         return data
     digest = Digest.of(data, settings)
     return digest.as_data(data) if digest.serves(settings.tol) else data
-
-
-def column_variances(data: Data, settings: Settings) -> Array:
-    if data.source is not None:
-        return data.source.variances()
-    if data.digest is not None:
-        return data.digest.variances()
-    try:
-        return core.column_variances(replace(data, fit_intercept=True), settings)
-    except core.UnusableValues:
-        data.explain_values()
-
-
-def column_scales(data: Data, columns: Columns, settings: Settings) -> Array | None:
-    """What standardizing divides the columns by: the population sd, or 1 for a constant column."""
-    if not columns.standardize:
-        return None
-    variances = column_variances(data, settings)
-    return np.sqrt(np.where(variances > 0, variances, 1))

@@ -8,10 +8,13 @@ from typing import Any
 import numpy as np
 
 from proxfit._estimators.base import Problem, Regressor, one_column
-from proxfit._estimators.elastic_net import ElasticNet, alpha_grid, check_alphas
-from proxfit._estimators.search import Request, Search
+from proxfit._estimators.elastic_net import alpha_grid, check_alphas
+from proxfit._estimators.scoring import Request
+from proxfit._estimators.search import Search
 from proxfit._inputs.data import Data
 from proxfit._selection.cross_validation import CrossValidation, LeaveOneOut
+from proxfit._selection.exploration import explore
+from proxfit._selection.reach import Reach
 from proxfit._selection.scales import Scale
 from proxfit._types import ArrayLike
 
@@ -30,9 +33,6 @@ class AlphaSearch(Regressor, Search):
                 f"{type(self).__name__} takes one target, but y has {data.y.shape[1]}. Fit each alone."
             )
         return data
-
-    def _stand_in(self, problem: Problem) -> Any:
-        return ElasticNet()
 
     def _choose_alpha(
         self, problem: Problem, request: Request, scales: Sequence[Scale], blends: Sequence[float] = (0.0,)
@@ -56,7 +56,8 @@ class AlphaSearch(Regressor, Search):
             evaluate = CrossValidation(folds, *shared, judge, blends, verbose=bool(self.verbose))
         grids = np.array([alpha_grid(problem, scale, self.alphas, self.eps) for scale in scales])
         counted = isinstance(self.alphas, Integral)
-        curves = self._curves(evaluate, grids, scales, grows=counted)
+        curves = explore(evaluate, grids, scales, Reach(*problem[:3])) if counted else evaluate(grids)
+        evaluate.warn()
         (s, b, i), self.alpha_min_, self.alpha_1se_ = self._choose(curves)
         self.alpha_ = curves.strengths[s, i]
         which = 0 if len(scales) == 1 else slice(None)

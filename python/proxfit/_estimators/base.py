@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import wraps
 from itertools import zip_longest
-from typing import Any, NamedTuple, TypeVar, cast
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 from scipy import sparse
@@ -18,16 +18,18 @@ from proxfit._engine.fit_freedom import complete, has_freedom
 from proxfit._engine.fits import Fits
 from proxfit._engine.products import sparse_product
 from proxfit._engine.run import run
+from proxfit._estimators.precision import bound_as, round_to_single, stored_type
 from proxfit._inputs.arrays import (
     as_design,
     as_numbers,
     check_finite,
     check_indices,
-    column_names,
     explain_values,
     is_sparse,
 )
-from proxfit._inputs.data import Data, check_data, is_dask
+from proxfit._inputs.data import Data, check_data, is_dask, resolution_of
+from proxfit._inputs.frames import check_row_order, column_names
+from proxfit._inputs.offsets import BOTH_OFFSETS, offset_place, only_column, without_column
 from proxfit._inputs.options import (
     MAX_ITER,
     TOL,
@@ -41,9 +43,8 @@ from proxfit._inputs.scalars import check_flag
 from proxfit._selection.scales import Scale
 from proxfit._summary import Summary
 from proxfit._types import Array, ArrayLike, Matrix
-from proxfit.penalties import L2
+from proxfit.penalties import L2, Penalty
 
-Method = TypeVar("Method", bound=Callable[..., Any])
 _NO_PENALTY = L2(0)
 
 
@@ -55,13 +56,20 @@ class Problem(NamedTuple):
     settings: Settings
     dtype: type[np.floating[Any]]  # of the fitted attributes
 
+    def run(self, penalty: Penalty, lams: Array) -> Fits:
+        """Fit each lam in the precision that will be stored, and warn if any does not converge."""
+        fits = run(self.data, penalty, lams, self.columns, self.settings)
+        fits.warn(self.settings)
+        if self.dtype is np.float32:
+            round_to_single(fits, self.data, penalty, lams, self.columns, self.settings)
+        return fits
+
     def solve(self, scale: Scale, strength: float, freedom: float | None = None) -> Fits:
-        """Fit one strength, and warn if that does not converge. `freedom` gives its degrees of freedom, if known."""
+        """Fit one strength. `freedom` gives its degrees of freedom, if known."""
         lams = scale.lams(np.array([strength]), self.data.total_weight)
         penalty = scale.penalty if strength else _NO_PENALTY
         settings = replace(self.settings, freedom=freedom is None and has_freedom(self.data, scale.penalty))
-        fits = run(self.data, penalty, lams, self.columns, settings)
-        fits.warn(settings)
+        fits = self._replace(settings=settings).run(penalty, lams)
         if settings.freedom:
             complete(fits, self.data, penalty, lams[0], self.columns, self.settings)
         elif freedom is not None:
@@ -69,7 +77,7 @@ class Problem(NamedTuple):
         return fits
 
 
-def all_or_nothing(fit: Method) -> Method:
+def all_or_nothing[Method: Callable[..., Any]](fit: Method) -> Method:
     """Make a method that fails or is interrupted leave its estimator as it was."""
 
     @wraps(fit)
@@ -84,7 +92,7 @@ def all_or_nothing(fit: Method) -> Method:
     return cast(Method, guarded)
 
 
-def blockwise(predict: Method) -> Method:
+def blockwise[Method: Callable[..., Any]](predict: Method) -> Method:
     """Make a method that predicts rows give a lazy Dask array, where the rows come as a Dask collection."""
 
     @wraps(predict)
@@ -110,22 +118,40 @@ class LinearModel(BaseEstimator):
     tol: float = TOL
     max_iter: int | None = MAX_ITER
     n_jobs: int | None = None
+    offset_column: Any = None
+
+    # What the last fit had.
+    _offset_place = None  # type: int | None
+    _needs_offset = False
 
     def _begin_fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike, offset: ArrayLike) -> Problem:
         """Check the input and the shared parameters, forget the last fit, and note the columns of X."""
-        self._require_target(y)
-        data = self._read(X, y, sample_weight, offset)
-        return self._pose(data, self._dtype(X, data))
+        data, dtype = self._read_rows(X, y, sample_weight, offset, self._read)
+        self._needs_offset = offset is not None
+        return self._pose(data, dtype, column_names(X))
 
-    def _require_target(self, y: ArrayLike) -> None:
+    def _read_rows(
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        sample_weight: ArrayLike,
+        offset: ArrayLike,
+        read: Callable[..., Data],
+    ) -> tuple[Data, type[np.floating[Any]]]:
+        """The checked data without any offset column, and the type that its fit should be stored in."""
         if y is None:
             raise ValueError(f"{type(self).__name__} requires y to be passed, but the target y is None.")
+        check_row_order(X, y=y, sample_weight=sample_weight, offset=offset)
+        if (place := offset_place(X, self.offset_column)) is not None:
+            if offset is not None:
+                raise ValueError(BOTH_OFFSETS)
+            X, offset = without_column(X, place), only_column(X, place)
+        data = read(X, y, sample_weight, offset)
+        data.offset_place = place
+        return data, np.float32 if data.resolution == resolution_of(np.float32) else np.float64
 
-    def _dtype(self, X: ArrayLike, data: Data) -> type[np.floating[Any]]:
-        single = data.X.dtype == np.float32 or (data.X is not X and getattr(X, "dtype", None) == np.float32)
-        return np.float32 if single else np.float64
-
-    def _pose(self, data: Data, dtype: type[np.floating[Any]]) -> Problem:
+    def _pose(self, data: Data, dtype: type[np.floating[Any]], names: list[Any] | None) -> Problem:
+        """`names` are those of all the given columns."""
         columns = check_columns(
             data, standardize=self.standardize, penalty_factor=self.penalty_factor, bounds=self.bounds
         )
@@ -138,19 +164,19 @@ class LinearModel(BaseEstimator):
             max_iter=MAX_ITER if self.max_iter is None else self.max_iter,
             n_jobs=self.n_jobs,
         )
-        if check_flag(getattr(self, "warm_start", False), "warm_start") and hasattr(self, "coef_"):
-            settings.start = _warm_start(self.coef_, data)
+        if check_flag(getattr(self, "warm_start", False), "warm_start"):
+            settings.start = _warm_start(getattr(self, "coef_", None), data)
         for name in [name for name in vars(self) if (name[-1] == "_" and name[0] != "_") or name == "_seen"]:
             delattr(self, name)
-        if data.names is not None and _are_text(data.names):
-            # Not left to scikit-learn, whose 1.8 overlooks the names of a recent polars frame.
-            self.feature_names_in_ = np.array(data.names, dtype=object)
-        elif data.names is not None and str in map(type, data.names):
+        if names is not None and _are_text(names):
+            self.feature_names_in_ = np.array(names, dtype=object)
+        elif names is not None and str in map(type, names):
             raise TypeError(
                 "Feature names are only supported if all input features have string names, but X mixes text with "
                 "other names. Convert them with X.columns = X.columns.astype(str)."
             )
-        self.n_features_in_ = data.n_columns
+        self._offset_place = data.offset_place
+        self.n_features_in_ = data.n_columns + (data.offset_place is not None)
         # So that summary() and the plots describe this fit even after set_params.
         self._fitted_with = {
             name: value for name, value in vars(self).items() if "_" not in (name[0], name[-1])
@@ -166,8 +192,9 @@ class LinearModel(BaseEstimator):
     def _keep(self, problem: Problem, fits: Fits, divisor: float) -> None:
         """Store the fit to each target. `divisor` brings its objective to the estimator's scale."""
         which = 0 if len(fits.gaps) == 1 else slice(None)
+        problem = problem._replace(dtype=stored_type(fits, problem.dtype))
         self.objective_: Any = fits.objectives[which] / divisor
-        self.dual_gap_ = problem.dtype(fits.gaps[which] / divisor)
+        self.dual_gap_ = bound_as(fits.gaps / divisor, problem.dtype)[which]
         self.certificate_ = fits.certificate
         self.converged_ = not any(fits.statuses)
         self.solver_ = fits.solvers[0]
@@ -209,16 +236,21 @@ class LinearModel(BaseEstimator):
         """Xθ + b + offset, in one pass over X."""
         if not hasattr(self, "coef_"):
             check_is_fitted(self, "coef_")
+        self._check_offset(offset)
         names = column_names(X)
         if names is not None and names != list(getattr(self, "feature_names_in_", ())):
             self._check_same_columns(X, names)
+        if offset is not None:
+            check_row_order(X, offset=offset)
         if is_sparse(X) and X.ndim == 2 and X.shape[0] > 0 and X.dtype.kind != "c":
             values, canonical = X, check_indices(X)
         else:
             values, canonical = as_design(X), False
-        if names is None and (hasattr(self, "feature_names_in_") or values.shape[1] != self.coef_.shape[-1]):
-            self._check_same_columns(values, [])
         coef = self.coef_.toarray() if is_sparse(self.coef_) else self.coef_
+        if self._offset_place is not None:
+            coef = np.insert(coef, self._offset_place, 1, axis=-1)
+        if values.shape[1] != coef.shape[-1] or (names is None and hasattr(self, "feature_names_in_")):
+            self._check_same_columns(values, [])
         with np.errstate(invalid="ignore", over="ignore"):
             product = sparse_product(values, coef, self.n_jobs) if canonical else values @ coef.T
             linear = product.reshape(values.shape[0], *coef.shape[:-1])
@@ -230,6 +262,15 @@ class LinearModel(BaseEstimator):
         if offset is not None:
             linear = linear + self._offset_like(linear, offset)
         return np.asarray(linear)
+
+    def _check_offset(self, offset: ArrayLike) -> None:
+        if offset is None and self._needs_offset:
+            raise ValueError(
+                f"This {type(self).__name__} was fitted with an offset, so it needs these rows' offset too. Pass it, "
+                "or offset=0 to leave it out. In a Pipeline or GridSearchCV, keep it in X and name it in offset_column."
+            )
+        if offset is not None and self._offset_place is not None:
+            raise ValueError(BOTH_OFFSETS)
 
     def _check_same_columns(self, X: ArrayLike, names: list[Any]) -> None:
         """Raise scikit-learn's error or warning about columns unlike the fit's, and name any that have moved."""
@@ -248,11 +289,17 @@ class LinearModel(BaseEstimator):
 
     def _offset_like(self, linear: Array, offset: ArrayLike) -> Array:
         values: Array = check_finite(as_numbers(offset, "offset"), "offset")
-        if values.shape == linear.shape:
+        if values.shape in (linear.shape, ()):
             return values
         if values.shape not in ((len(linear),), (len(linear), 1)):
             raise ValueError(f"offset must have the shape {linear.shape}, but it has {values.shape}.")
         return values.reshape(-1, *[1] * (linear.ndim - 1))
+
+    def __dask_tokenize__(self) -> Any:
+        """Dask would tell dataclasses apart by their parameters alone."""
+        from dask.tokenize import normalize_token
+
+        return normalize_token((type(self), vars(self)))
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -271,7 +318,7 @@ class Regressor(RegressorMixin, LinearModel):
         ----------
         X : array, data frame or sparse matrix of shape (n_rows, n_columns)
         offset : array of shape (n_rows,), optional
-            The known part of these rows' predictions. By default zero, even if the fit had one.
+            The known part of these rows' predictions. It is required if `fit` was given one; 0 leaves it out.
 
         Returns
         -------
@@ -288,6 +335,7 @@ class Regressor(RegressorMixin, LinearModel):
             from proxfit._dask.predict import r_squared
 
             return r_squared(self, X, y, sample_weight, offset)
+        check_row_order(X, y=y, sample_weight=sample_weight)
         predicted = self.predict(X) if offset is None else self.predict(X, offset=offset)
         return float(r2_score(y, predicted, sample_weight=sample_weight))
 
@@ -326,8 +374,8 @@ def _are_text(names: list[Any]) -> bool:
 
 
 def _warm_start(previous: Any, data: Data) -> Array | None:
-    """The last fit's coefficients, unless they have another shape."""
+    """The last fit's coefficients, unless there are none or they have another shape."""
     coef = np.asarray(previous.toarray() if is_sparse(previous) else previous)
-    if coef.shape[-1] != data.n_columns or coef.size != np.prod(data.coef_shape):
+    if coef.shape[-1:] != (data.n_columns,) or coef.size != np.prod(data.coef_shape):
         return None
     return check_start(data, coef.reshape(data.coef_shape))

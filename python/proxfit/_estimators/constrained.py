@@ -6,7 +6,6 @@ from typing import Any, ClassVar
 import numpy as np
 
 from proxfit._engine.fits import Fits
-from proxfit._engine.run import run
 from proxfit._estimators.base import Problem
 from proxfit._estimators.docs import documented
 from proxfit._estimators.single import SingleFit
@@ -19,8 +18,7 @@ class _Budgeted(SingleFit):
     """A subclass writes `_fit`, which calls `_fit_ball`."""
 
     def _fit_ball(self, problem: Problem, ball: LpBall) -> Fits:
-        fits = run(problem.data, ball, np.ones(1), problem.columns, problem.settings)
-        fits.warn(problem.settings)
+        fits = problem.run(ball, np.ones(1))
         self._keep(problem, fits, 1)
         self.local_ = self.certificate_ == "fixed_point"
         return fits
@@ -88,6 +86,8 @@ class BestSubset(_Budgeted):
         Without effect on the fit, which does not depend on the columns' units.
     penalty_factor : array of shape (n_columns,) or mapping, optional
         What each column counts towards k: 0 keeps it in for free, and infinity excludes it.
+    offset_column : str or int, optional
+        The column of X that is the offset, and not a feature.
     tol : float
     max_iter : int
         The work budget, in units of about 100,000 arithmetic steps. The default is a few seconds.

@@ -2,9 +2,6 @@
 
 import re
 from inspect import cleandoc
-from typing import TypeVar
-
-Documented = TypeVar("Documented")
 
 _PARAGRAPHS = {
     "shared parameters": """
@@ -18,6 +15,9 @@ _PARAGRAPHS = {
             mapping takes names or positions, and leaves the other columns at 1.
         bounds : (lower, upper) or mapping, optional
             Limits on the coefficients, in the units of X, as for `proxfit.solve`.
+        offset_column : str or int, optional
+            The name or position of the column of X that is the offset. It is not a feature and has no entry in
+            `coef_`, and predictions read it from their own X.
         tol : float
             A fit stops once its gap is at most `tol` times its objective, and goes further where that is cheap.
         max_iter : int
@@ -34,7 +34,8 @@ _PARAGRAPHS = {
         penalty : {"l1", "l2", "elasticnet"} or None, optional
             scikit-learn's older way to set ρ, which it overrides. None means no penalty, in a single fit.
         class_weight : dict or "balanced", optional
-            Multiplies the weights of each class's rows. "balanced" gives every class the same total. A class that
+            Multiplies the weights of each class's rows, in the fit and in the default held-out loss.
+            "balanced" gives every class the same total. A class that
             is left with no weight is dropped, also from `classes_`.
         solver : {"auto", "newton", "cd", "pgd", "fista", "gd"}
             As for `proxfit.solve`. scikit-learn's names mean "auto".
@@ -43,11 +44,11 @@ _PARAGRAPHS = {
         """,
     "alpha search parameters": """
         alphas : int or array of shape (n_alphas,)
-            How many values to take from the data, with more if the best is at an edge; or the values, which are
-            never extended.
+            How many values to take from the data, with more wherever the best may lie beyond or between them;
+            or the values, which are never extended.
         eps : float
-            The least alpha of a default grid over its largest, which zeroes every penalized coefficient.
-        cv : int, splitter, list of (train, test), "loo" or "alo", optional
+            The least alpha of the first grid over its largest, which zeroes every penalized coefficient.
+        cv : int, splitter, list of (train, test), array of fold numbers, "loo" or "alo", optional
             By default 5 folds. "loo" is exact leave-one-out, and "alo" approximates it at the cost of one path.
         scoring : str or callable, optional
             A scikit-learn scorer. By default the mean squared error.
@@ -75,7 +76,7 @@ _PARAGRAPHS = {
         """,
     "shared attributes": """
         coef_, intercept_ : ndarray or float
-            θ and b, shaped as in scikit-learn. They are float32 if X was, rounded after the fit is certified.
+            θ and b, shaped as in scikit-learn. They are float32 if X was, unless that rounding would miss `tol`.
         objective_ : float or ndarray of shape (n_targets,)
             The value of the formula above.
         dual_gap_ : float or ndarray of shape (n_targets,)
@@ -108,6 +109,7 @@ _PARAGRAPHS = {
             An integer weight equals repeating the row.
         offset : array of shape (n_rows,), optional
             A known part of the linear prediction; of shape (n_rows, n_classes) for more than two classes.
+            Predictions then need one too.
         """,
     "search metadata": """
         **params
@@ -117,7 +119,7 @@ _PARAGRAPHS = {
 }
 
 
-def documented(item: Documented) -> Documented:
+def documented[Documented](item: Documented) -> Documented:
     """Fill in each line of a docstring that is a paragraph's name in angle brackets."""
     text = cleandoc(item.__doc__ or "")
     item.__doc__ = re.sub(r"^<(.+)>$", lambda line: cleandoc(_PARAGRAPHS[line[1]]), text, flags=re.MULTILINE)

@@ -9,12 +9,12 @@ from sklearn.utils.metadata_routing import UNUSED
 
 from proxfit._engine.grid import check_grid, default_grid
 from proxfit._engine.progress import progress
-from proxfit._engine.run import run
 from proxfit._estimators.base import Problem, Regressor, as_csr
 from proxfit._estimators.docs import documented
+from proxfit._estimators.precision import stored_type
 from proxfit._estimators.single import SingleFit
 from proxfit._inputs.options import MAX_ITER, TOL, check_start
-from proxfit._inputs.scalars import check_choice, check_count, check_number
+from proxfit._inputs.scalars import check_choice, check_count, check_number, is_word
 from proxfit._selection.curves import is_ridge
 from proxfit._selection.relaxed import refit_supports
 from proxfit._selection.scales import Scale, check_share, elastic_net_scale
@@ -46,7 +46,7 @@ def elastic_net_path(
     *,
     l1_ratio: float = 0.5,
     eps: float = 1e-3,
-    n_alphas: int = 100,
+    n_alphas: int | str = 100,
     alphas: Any = None,
     coef_init: ArrayLike = None,
     verbose: bool = False,
@@ -77,16 +77,18 @@ def elastic_net_path(
     if refused := params.keys() & {"alpha", "fit_intercept", "relax", "warm_start"}:
         raise ValueError(f"path does not take {', '.join(sorted(refused))}. Use proxfit.path.")
     model = ElasticNet(fit_intercept=False, tol=tol, max_iter=max_iter, **params)
-    data, columns, settings, dtype = problem = model._begin_fit(X, y, sample_weight, None)
+    data, _, settings, dtype = problem = model._begin_fit(X, y, sample_weight, None)
     if data.y.ndim > 1:
         raise ValueError("path takes a 1D y: the multi-task penalty is not supported. Use proxfit.path.")
     scale, weight = elastic_net_scale(l1_ratio), data.total_weight
-    grid = alpha_grid(problem, scale, n_alphas if alphas is None else alphas, eps)
+    if alphas is None or is_word(alphas, "warn"):
+        alphas = 100 if is_word(n_alphas, "deprecated") else n_alphas
+    grid = alpha_grid(problem, scale, alphas, eps)
     settings.start = None if coef_init is None else check_start(data, coef_init)
     with progress(len(grid), "path", show=verbose) as settings.monitor:
-        fits = run(data, scale.penalty, scale.lams(grid, weight), columns, settings)
-    fits.warn(settings)
-    answer = grid, fits.coefs.T.astype(dtype, copy=False), fits.gaps / scale.divisor(weight), fits.n_iters
+        fits = problem.run(scale.penalty, scale.lams(grid, weight))
+    coefs = fits.coefs.T.astype(stored_type(fits, dtype), copy=False)
+    answer = grid, coefs, fits.gaps / scale.divisor(weight), fits.n_iters
     return answer if return_n_iter else answer[:3]
 
 
@@ -109,15 +111,15 @@ class SparseRegressor(Regressor):
     def _fit_alpha(self, problem: Problem, scale: Scale, alpha: float, relax: float) -> None:
         data, columns, settings, _ = problem
         fits = problem.solve(scale, alpha)
-        reports = []
+        reports, dtype = [], stored_type(fits, problem.dtype)
         for t in range(len(fits.coefs) if relax else 0):
             target = data.settled() if data.y.ndim == 1 else data.of_targets(t)
             coefs, intercepts = fits.coefs[t : t + 1], fits.intercepts[t : t + 1]
             refits, levels, own = refit_supports(
                 target, np.arange(data.n_columns), coefs, intercepts, columns, settings
             )
-            coefs += relax * (refits - coefs)
-            intercepts += relax * (levels - intercepts)
+            coefs[:] = (coefs + relax * (refits - coefs)).astype(dtype)
+            intercepts[:] = (intercepts + relax * (levels - intercepts)).astype(dtype)
             reports += own
         self._keep(problem, fits, scale.divisor(data.total_weight))
         for report in reports:

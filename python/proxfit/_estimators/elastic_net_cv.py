@@ -10,8 +10,8 @@ import numpy as np
 from proxfit._estimators.alpha_search import AlphaSearch
 from proxfit._estimators.base import Problem
 from proxfit._estimators.docs import documented
-from proxfit._estimators.elastic_net import SparseRegressor, elastic_net_path
-from proxfit._estimators.search import Request
+from proxfit._estimators.elastic_net import ElasticNet, Lasso, SparseRegressor, elastic_net_path
+from proxfit._estimators.scoring import Request
 from proxfit._selection.scales import check_shares, elastic_net_scale
 
 _BLENDS = (0.0, 0.25, 0.5, 0.75, 1.0)
@@ -63,6 +63,8 @@ class ElasticNetCV(_ElasticNetSearch):
 
     l1_ratio: Any = 0.5
 
+    _single_fit = ElasticNet
+
     def _search(self, problem: Problem, request: Request) -> None:
         self.l1_ratio_ = self._fit_best(problem, request, check_shares(self.l1_ratio, "l1_ratio"))
 
@@ -91,6 +93,7 @@ class LassoCV(_ElasticNetSearch):
     __module__ = "proxfit"
 
     path = staticmethod(partial(elastic_net_path, l1_ratio=1.0))
+    _single_fit = Lasso
 
     def _search(self, problem: Problem, request: Request) -> None:
         self._fit_best(problem, request, [1.0])

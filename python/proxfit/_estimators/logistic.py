@@ -15,12 +15,23 @@ from sklearn.utils.validation import check_is_fitted
 from proxfit._estimators.base import LinearModel, Problem, all_or_nothing, as_csr, blockwise, one_column
 from proxfit._estimators.docs import documented
 from proxfit._inputs.arrays import as_numbers
-from proxfit._inputs.data import Data, check_classes, check_data, check_weights, is_dask
-from proxfit._inputs.scalars import check_choice, check_flag, check_number
+from proxfit._inputs.data import Data, check_data, check_weights, is_dask
+from proxfit._inputs.frames import check_row_order
+from proxfit._inputs.labels import check_classes
+from proxfit._inputs.scalars import check_choice, check_flag, check_number, is_word
 from proxfit._selection.scales import logistic_scale
 from proxfit._types import Array, ArrayLike
 
-_FOREIGN_SOLVERS = ("lbfgs", "liblinear", "newton-cg", "newton-cholesky", "sag", "saga")
+_FOREIGN_SOLVERS = (
+    "lbfgs",
+    "liblinear",
+    "newton-cd",
+    "newton-cd-gram",
+    "newton-cg",
+    "newton-cholesky",
+    "sag",
+    "saga",
+)
 
 
 def inverse_of(C: Any, name: str) -> float:
@@ -58,6 +69,10 @@ class Classifier(ClassifierMixin, LinearModel):
                 check_data(X, y, loss="multinomial"), sample_weight
             )
             two = offset is not None and np.ndim(offset) < 2 and kept.sum() == 2
+            if self.offset_column is not None and not two:
+                raise ValueError(
+                    f"offset_column needs two classes, but y has {kept.sum()}. Pass fit a 2D offset."
+                )
             if np.shape(offset)[1:] == kept.shape:
                 offset = as_numbers(offset, "offset")[:, kept]
         data = check_data(
@@ -95,8 +110,10 @@ class Classifier(ClassifierMixin, LinearModel):
         return data.classes[numbers], weights, kept
 
     def _solver(self) -> str:
-        check_flag(self.dual, "dual")
-        check_number(self.intercept_scaling, "intercept_scaling", positive=True)
+        if not is_word(self.dual, "auto", "deprecated"):
+            check_flag(self.dual, "dual")
+        if not is_word(self.intercept_scaling, "deprecated"):
+            check_number(self.intercept_scaling, "intercept_scaling", positive=True)
         return "auto" if self.solver in _FOREIGN_SOLVERS else self.solver
 
     def _l1_ratio_of_penalty(self, given: Any, name: str) -> Any:
@@ -143,7 +160,7 @@ class Classifier(ClassifierMixin, LinearModel):
     def _offset_like(self, linear: Array, offset: ArrayLike) -> Array:
         if linear.shape[1:] == (1,) and np.shape(offset) == (len(linear), 2):
             return np.diff(super()._offset_like(linear.repeat(2, axis=1), offset))
-        if linear.shape[1:] > (1,) and np.shape(offset) != linear.shape:
+        if linear.shape[1:] > (1,) and np.shape(offset) not in (linear.shape, ()):
             raise ValueError(f"offset must have the shape {linear.shape}, but it has {np.shape(offset)}.")
         return super()._offset_like(linear, offset)
 
@@ -155,7 +172,7 @@ class Classifier(ClassifierMixin, LinearModel):
         ----------
         X : array, data frame or sparse matrix of shape (n_rows, n_columns)
         offset : array, optional
-            Shaped like the result. By default zero, even if the fit had one.
+            Shaped like the result. It is required if `fit` was given one; 0 leaves it out.
 
         Returns
         -------
@@ -197,6 +214,7 @@ class Classifier(ClassifierMixin, LinearModel):
             from proxfit._dask.predict import accuracy
 
             return accuracy(self, X, y, sample_weight, offset)
+        check_row_order(X, y=y, sample_weight=sample_weight)
         predicted = self.predict(X) if offset is None else self.predict(X, offset=offset)
         return float(accuracy_score(y, predicted, sample_weight=sample_weight))
 
@@ -217,15 +235,17 @@ class Classifier(ClassifierMixin, LinearModel):
 @documented
 @dataclass(eq=False, repr=False)
 class LogisticRegression(Classifier):
-    """Minimize (Σᵢ wᵢ lossᵢ + ρ ‖θ‖₁ / C + (1 − ρ) ‖θ‖₂² / 2C) / n, where n = Σᵢ wᵢ.
+    """Minimize (Σᵢ wᵢ lossᵢ + alpha ρ ‖θ‖₁ + alpha (1 − ρ) ‖θ‖₂² / 2) / n, where n = Σᵢ wᵢ.
 
     With ηᵢ = xᵢᵀθ + b, the loss is log(1 + exp(−yᵢηᵢ)) for two classes, the larger of which counts as +1 and the
     other as −1. For more classes it is log Σₖ exp(ηᵢₖ) − ηᵢ,yᵢ.
 
     Parameters
     ----------
+    alpha : float
+        The penalty's strength. 0 means no penalty.
     C : float
-        The inverse of the penalty's strength. Infinity means no penalty.
+        1 / alpha. Give one of the two.
     l1_ratio : float
         ρ, from 0 for L2 to 1 for L1.
     warm_start : bool
@@ -245,6 +265,7 @@ class LogisticRegression(Classifier):
 
     penalty: str | None = "deprecated"
     _: KW_ONLY
+    alpha: float = 1.0
     C: float = 1.0
     l1_ratio: float | None = 0.0
     warm_start: bool = False
@@ -264,10 +285,21 @@ class LogisticRegression(Classifier):
         -------
         self
         """
-        free = self.penalty is None
+        free, strength = self.penalty is None, self._strength()
         scale = logistic_scale(0 if free else self._l1_ratio_of_penalty(self.l1_ratio, "l1_ratio"))
-        strength = 0.0 if free else inverse_of(self.C, "C")
         problem = self._weigh_classes(self._begin_fit(X, y, sample_weight, offset))
         self._keep(problem, problem.solve(scale, strength), scale.divisor(problem.data.total_weight))
         self.n_iter_ = np.array([self.n_iter_], np.int32)
         return self
+
+    def _strength(self) -> float:
+        """From alpha or C, whichever is not at its default."""
+        if self.penalty is None:
+            return 0.0
+        alpha = check_number(self.alpha, "alpha")
+        inverse = 1.0 if is_word(self.C, "deprecated") else inverse_of(self.C, "C")
+        if 1 not in (alpha, inverse) and not math.isclose(alpha, inverse):
+            raise ValueError(
+                f"Set either alpha or C = 1 / alpha, but not both: they are {self.alpha} and {self.C}."
+            )
+        return inverse if alpha == 1 else alpha

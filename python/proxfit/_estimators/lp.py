@@ -6,7 +6,7 @@ from typing import Any
 from proxfit._estimators.alpha_search import AlphaSearch
 from proxfit._estimators.base import Problem, Regressor
 from proxfit._estimators.docs import documented
-from proxfit._estimators.search import Request
+from proxfit._estimators.scoring import Request
 from proxfit._estimators.single import SingleFit
 from proxfit._inputs.scalars import check_number
 from proxfit._selection.scales import Scale, lp_scale
@@ -72,11 +72,11 @@ class LpRegressionCV(AlphaSearch, _LpModel):
     p : float
         Not negative. 0 counts the non-zeros, and 1 is the Lasso.
     alphas : int or array of shape (n_alphas,)
-        How many values to take from the data, with more if the best is at an edge; or the values, which are never
-        extended.
+        How many values to take from the data, with more wherever the best may lie beyond or between them; or the
+        values, which are never extended.
     eps : float, optional
         The least alpha of a default grid over its largest. By default it follows p and the data.
-    cv : int, splitter or list of (train, test), optional
+    cv : int, splitter, list of (train, test) or array of fold numbers, optional
         By default 5 folds. "loo" and "alo" apply to p = 1 and p = 2.
     scoring : str or callable, optional
         A scikit-learn scorer. By default the mean squared error.
@@ -104,6 +104,8 @@ class LpRegressionCV(AlphaSearch, _LpModel):
     _: KW_ONLY
     eps: Any = None
     positive: bool = False
+
+    _single_fit = LpRegression
 
     def _search(self, problem: Problem, request: Request) -> None:
         scale = lp_scale(self.p)

@@ -10,11 +10,14 @@ from proxfit._engine.grid import check_grid, default_grid
 from proxfit._estimators.base import Problem, Regressor
 from proxfit._estimators.docs import documented
 from proxfit._estimators.ridge import Ridge, solve_ridge
-from proxfit._estimators.search import Request, Search, targets
+from proxfit._estimators.scoring import Request
+from proxfit._estimators.search import Search
 from proxfit._inputs.scalars import check_choice, check_flag
 from proxfit._selection.cross_validation import CrossValidation, LeaveOneOut
 from proxfit._selection.curves import Curves
+from proxfit._selection.exploration import explore, spanning
 from proxfit._selection.leave_one_out import WholeFits
+from proxfit._selection.reach import Reach
 from proxfit._selection.scales import RIDGE
 from proxfit._types import Array
 
@@ -27,8 +30,9 @@ class RidgeCV(MultiOutputMixin, Regressor, Search):
     Parameters
     ----------
     alphas : array of shape (n_alphas,), optional
-        By default 100 values that follow the data, and more if the best is at an edge. Given ones are never extended.
-    cv : None, "loo", int, splitter or list of (train, test)
+        By default 100 values that follow the data, and more wherever the best may lie beyond or between them.
+        Given ones are never extended.
+    cv : None, "loo", int, splitter, list of (train, test) or array of fold numbers
         By default exact leave-one-out, in closed form.
     scoring : str or callable, optional
         A scikit-learn scorer. By default the squared error under leave-one-out, and 1 − R² under folds.
@@ -62,8 +66,7 @@ class RidgeCV(MultiOutputMixin, Regressor, Search):
     store_cv_results: bool = False
     alpha_per_target: bool = False
 
-    def _stand_in(self, problem: Problem) -> Any:
-        return Ridge()
+    _single_fit = Ridge
 
     def _search(self, problem: Problem, request: Request) -> None:
         check_choice("auto" if self.gcv_mode is None else self.gcv_mode, "gcv_mode", ("auto", "svd", "eigen"))
@@ -88,8 +91,14 @@ class RidgeCV(MultiOutputMixin, Regressor, Search):
                 folds, *shared, judge, relative=judge is None, verbose=bool(self.verbose)
             )
         if grid is None:
-            grid = default_grid(problem.data, RIDGE.penalty, 100, columns, settings)
-        curves = self._curves(evaluate, grid[None], [RIDGE], grows=self.alphas is None)
+            reach = Reach(problem.data, columns, settings)
+            top, bottom = default_grid(
+                problem.data, RIDGE.penalty, 2, columns, settings, moments=reach.moments
+            )
+            curves = explore(evaluate, spanning(top, bottom, 100)[None], [RIDGE], reach, each_variant=each)
+        else:
+            curves = evaluate(grid[None])
+        evaluate.warn()
         self._note_choices(curves, each)
         if isinstance(evaluate, LeaveOneOut) and self.scoring is None:
             # scikit-learn averages weight times error over the folds.
@@ -123,7 +132,7 @@ class RidgeCV(MultiOutputMixin, Regressor, Search):
         data = problem.data
         if "residuals" in curves.details:
             residuals: Array = curves.details["residuals"].reshape(*data.y.shape, -1)
-            return np.asarray(targets(data, request)[..., None] - residuals)
+            return np.asarray(request.targets(data)[..., None] - residuals)
         losses: Array = curves.details["losses"][0]
         if data.weights is not None:
             losses *= data.weights[:, None, None]

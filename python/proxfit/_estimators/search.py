@@ -1,67 +1,31 @@
-"""What the CV estimators share: scikit-learn's splitters, scorers and routing, and the record of the choice."""
+"""What the CV estimators share: scikit-learn's splitters and routing, and the record of the choice."""
 
 import reprlib
-from collections.abc import Callable, Iterable, Sequence, Sized
+from collections.abc import Iterable, Sized
 from dataclasses import dataclass
-from functools import partial
 from numbers import Integral
-from threading import Lock
-from typing import Any, NamedTuple, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
-from sklearn import config_context, get_config
-from sklearn.base import BaseEstimator, RegressorMixin, is_classifier
+from sklearn import get_config
+from sklearn.base import is_classifier
 from sklearn.metrics import get_scorer
-from sklearn.model_selection import GroupKFold, StratifiedGroupKFold, check_cv
+from sklearn.model_selection import GroupKFold, PredefinedSplit, StratifiedGroupKFold, check_cv
 from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping, process_routing
 
-from proxfit._engine.fits import warn_user
 from proxfit._estimators.base import LinearModel, Problem, all_or_nothing
 from proxfit._estimators.docs import documented
-from proxfit._inputs.arrays import as_numbers
+from proxfit._estimators.scoring import Request, RowJudge, block_judge, check_block_scoring, pooled_judge
 from proxfit._inputs.data import Data
-from proxfit._inputs.options import Settings
+from proxfit._inputs.frames import check_row_order
+from proxfit._inputs.offsets import only_column
 from proxfit._inputs.scalars import check_choice
-from proxfit._selection.cross_validation import FoldPath
-from proxfit._selection.curves import RULES, Curves, grow
-from proxfit._selection.folds import Folds, Split, check_splits, make_folds
-from proxfit._selection.losses import mean_hits, mean_losses, mean_r2, target_variances
-from proxfit._selection.scales import Scale
-from proxfit._types import Array, ArrayLike
+from proxfit._selection.cross_validation import FoldJudge, PooledJudge
+from proxfit._selection.curves import RULES, Curves
+from proxfit._selection.folds import Folds, check_splits, make_folds
+from proxfit._types import ArrayLike
 
-Point = tuple[int, int, int]  # a scale, a variant and a strength, as places in Curves
-
-
-def _squared_errors(test: Data, path: FoldPath) -> Array:
-    return mean_losses(test, *path, Settings())
-
-
-# The scorers that can be summed by blocks, as errors: minus the score.
-_TARGET_ERRORS: dict[str, Callable[[Data, FoldPath], Array]] = {
-    "neg_mean_squared_error": lambda test, path: _squared_errors(test, path).mean(axis=1),
-    "neg_root_mean_squared_error": lambda test, path: np.sqrt(_squared_errors(test, path)).mean(axis=1),
-    "r2": lambda test, path: -mean_r2(_squared_errors(test, path), target_variances(test)),
-}
-_CLASS_ERRORS: dict[str, Callable[[Data, FoldPath], Array]] = {
-    "accuracy": lambda test, path: -mean_hits(test, *path)
-}
-
-
-class Request(NamedTuple):
-    """The arguments of `fit` as the splitter and the scorer need them."""
-
-    X: ArrayLike
-    y: ArrayLike
-    offset: ArrayLike
-    split_params: dict[str, Any]
-    score_params: dict[str, Any]
-
-
-class _Predictions(RegressorMixin, BaseEstimator):
-    """Lets a scorer judge predictions that are already made, passed in place of X."""
-
-    def predict(self, X: Array) -> Array:
-        return X
+type Point = tuple[int, int, int]  # a scale, a variant and a strength, as places in Curves
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -72,6 +36,8 @@ class Search(LinearModel):
     scoring: Any = None
     rule: str = "min"
     verbose: int = 0
+
+    _single_fit: ClassVar[type[LinearModel]]  # the same model at one penalty
 
     @all_or_nothing
     @documented
@@ -97,6 +63,9 @@ class Search(LinearModel):
         """
         check_choice(self.rule, "rule", RULES)
         problem = self._begin_fit(X, y, sample_weight, offset)
+        check_row_order(X, cv=self.cv, **params)
+        if (place := problem.data.offset_place) is not None:
+            offset = only_column(X, place)
         weights = {} if sample_weight is None else {"sample_weight": problem.data.weights}
         if get_config()["enable_metadata_routing"]:
             routed = process_routing(self, "fit", **weights, **params)
@@ -125,96 +94,59 @@ class Search(LinearModel):
             )
         return get_scorer(self.scoring)
 
-    def _stand_in(self, problem: Problem) -> Any:
-        """An unfitted single-fit model, which carries each fold's coefficients to the scorer."""
-        raise NotImplementedError
+    def _stand_in(self) -> Any:
+        """A single-fit model with this one's options and columns, which carries each fit to the scorer."""
+        model = self._single_fit()
+        shared = vars(model).keys() - {"penalty"} | {"classes_", "feature_names_in_", "n_features_in_"}
+        vars(model).update({name: value for name, value in vars(self).items() if name in shared})
+        return model
 
     def _folds(
         self, problem: Problem, request: Request, judged: Data | None = None
-    ) -> tuple[Folds, Callable[[int, FoldPath], Array] | None]:
+    ) -> tuple[Folds, FoldJudge | None]:
         """The folds, and what judges them if there is a scorer. `judged` has the test rows' weights."""
-        data, cv = problem.data, self.cv
-        if not _gives_folds(cv):
-            raise ValueError(
-                f"{type(self).__name__} does not take cv={reprlib.repr(cv)}. Give a count, a splitter or splits, "
-                "which are pairs (train, test)."
-            )
-        if request.split_params.get("groups") is not None and (cv is None or isinstance(cv, Integral)):
-            cv = (StratifiedGroupKFold if is_classifier(self) else GroupKFold)(5 if cv is None else cv)
+        data, cv = problem.data, self._splitter(problem.data, request)
+        scoring = None if self._scorer() is None else self.scoring or "accuracy"
         if data.source is not None:
-            from proxfit._dask.folds import block_folds
+            from proxfit._dask.folds import plan_folds
 
-            make_judge = self._block_judge()
-            folds = block_folds(data, judged or data, cv, request.split_params, problem.settings)
-            return folds, make_judge and partial(make_judge, folds)
+            if scoring is not None:
+                check_block_scoring(scoring, data)
+            plan = plan_folds(data, cv, request.split_params)
+            folds = with_offset = plan.folds(data, judged or data, problem.settings)
+            if scoring == "r2" and request.offset is not None:
+                with_offset = plan.folds(data, data, problem.settings, without=["offset"])
+            return folds, scoring and block_judge(scoring, folds, with_offset)
         if isinstance(cv, list | tuple):
             given = cv
         else:
             # The rows of a dropped class carry another's label in `data`, which would unbalance its folds.
-            labels = targets(data, request) if data.classes is None else np.asarray(request.y).ravel()
+            labels = request.targets(data) if data.classes is None else np.asarray(request.y).ravel()
             X = data.X if data.names is None else request.X
             given = check_cv(cv, labels, classifier=is_classifier(self)).split(
                 X, labels, **request.split_params
             )
         splits = check_splits(given, data)
-        judge = None if self._scorer() is None else self._fold_judge(problem, request, splits)
+        judge = None if scoring is None else RowJudge(scoring, self._stand_in(), data, request, splits)
         return make_folds(data, judged or data, splits, problem.settings), judge
 
-    def _block_judge(self) -> Callable[[Folds, int, FoldPath], Array] | None:
-        """What stands in for the scorer where the rows are not in memory."""
-        if self._scorer() is None:
-            return None
-        name, known = self.scoring or "accuracy", _CLASS_ERRORS if is_classifier(self) else _TARGET_ERRORS
-        if not isinstance(name, str) or name not in known:
+    def _splitter(self, data: Data, request: Request) -> Any:
+        """`cv` as a count, a splitter or splits."""
+        cv = self.cv
+        if _is_fold_numbers(cv) and (data.source is not None or len(cv) == len(data.y)):
+            return _split_by_numbers(cv)
+        if not _gives_folds(cv):
             raise ValueError(
-                f"scoring={name!r} needs all the rows of a test set at once. On Dask collections, use the default, "
-                f"or one of {', '.join(map(repr, known))}."
+                f"{type(self).__name__} does not take cv={reprlib.repr(cv)}. Give a count, a splitter, a fold number "
+                "for each row, or splits, which are pairs (train, test)."
             )
-        return lambda folds, k, path: known[name](folds.test(k), path)
-
-    def _fold_judge(
-        self, problem: Problem, request: Request, splits: Sequence[Split]
-    ) -> Callable[[int, FoldPath], Array]:
-        data, scorer, model = problem.data, _weighted_if_able(self._scorer()), self._stand_in(problem)
-        y, config, turn = targets(data, request), get_config(), Lock()
-        offset = data.offset
-        if data.classes is None and request.offset is not None:
-            offset = as_numbers(request.offset, "offset")
-        flat = data.classes is None and data.y.ndim == 1
-        model.n_features_in_ = data.n_columns
-        # A named scorer cannot be told the classes: it takes 1 as the positive one, and must see each in y.
-        numbered = data.classes is not None and isinstance(self.scoring, str)
-        if numbered:
-            y, model.classes_ = data.y.astype(np.intp), np.arange(len(model.classes_))
-            examples = np.unique(y, return_index=True)[1]
-
-        def judge(k: int, path: FoldPath) -> Array:
-            rows = splits[k][1]
-            if data.classes is not None and data.weights is not None:
-                rows = rows[data.weights[rows] > 0]  # those of a dropped class carry another's label
-            params = {
-                name: np.asarray(value)[rows] if np.shape(value)[:1] == (len(y),) else value
-                for name, value in request.score_params.items()
-            }
-            if numbered and len(absent := np.delete(examples, y[rows])):
-                weights = params.get("sample_weight", np.ones(len(rows)))
-                rows, params["sample_weight"] = np.append(rows, absent), np.pad(weights, (0, len(absent)))
-            X_test, y_test, errors = data.X[rows], y[rows], np.empty(len(path.coefs))
-            # A scorer need not be safe in threads, and scikit-learn's configuration does not follow into them.
-            with turn, config_context(**config):
-                for i, intercept in enumerate(path.intercepts):
-                    coef = path.coef(i, data.n_columns)
-                    # A scorer passes no offset, so it rides in the intercept.
-                    level = intercept if offset is None else intercept + offset[rows].reshape(len(rows), -1)
-                    model.coef_, model.intercept_ = (coef[0], level[..., 0]) if flat else (coef, level)
-                    errors[i] = -scorer(model, X_test, y_test, **params)
-            return errors
-
-        return judge
+        if request.split_params.get("groups") is not None and (cv is None or isinstance(cv, Integral)):
+            return (StratifiedGroupKFold if is_classifier(self) else GroupKFold)(5 if cv is None else cv)
+        return cv
 
     def _pooled_judge(
         self, problem: Problem, request: Request, *, per_target: bool = False
-    ) -> Callable[[Array], Array] | None:
+    ) -> PooledJudge | None:
         """What scores all the leave-one-out predictions together, if there is a scorer."""
         if problem.data.source is not None:
             raise ValueError(
@@ -231,36 +163,8 @@ class Search(LinearModel):
             raise ValueError(
                 "rule='1se' needs a standard error, which scoring lacks under leave-one-out. Use folds."
             )
-        y, scorer = targets(problem.data, request), _weighted_if_able(scorer)
-        table = y.reshape(len(y), -1)
-        parts: list[Any] = list(range(table.shape[1])) if per_target or y.ndim == 1 else [slice(None)]
-
-        def judge(residuals: Array) -> Array:
-            return -np.array(
-                [
-                    [
-                        scorer(
-                            _Predictions(),
-                            table[:, t] - residuals[:, t, i],
-                            table[:, t],
-                            **request.score_params,
-                        )
-                        for i in range(residuals.shape[2])
-                    ]
-                    for t in parts
-                ]
-            )
-
-        return judge
-
-    def _curves(self, evaluate: Any, grids: Array, scales: Sequence[Scale], *, grows: bool) -> Curves:
-        each = getattr(evaluate, "per_target", False)
-        loss = "logistic" if is_classifier(self) else "squared"
-        curves: Curves = (
-            grow(evaluate, grids, scales, loss=loss, each_variant=each) if grows else evaluate(grids)
-        )
-        evaluate.warn()
-        return curves
+        y = request.targets(problem.data)
+        return pooled_judge(scorer, self._stand_in(), y, request.score_params, per_target=per_target)
 
     def _choose(self, curves: Curves, variant: int | None = None) -> tuple[Point, float, float]:
         """Note the error at the point that `rule` picks. Return it, and the strengths that the two rules pick."""
@@ -285,39 +189,23 @@ class Search(LinearModel):
         return router.add(scorer=self._scorer(), method_mapping=mapping)
 
 
-def _weighted_if_able(scorer: Callable[..., float]) -> Callable[..., float]:
-    """The scorer, without sample_weight if it refuses that. scikit-learn has no public way to ask beforehand."""
-    refused = False
+def _is_fold_numbers(cv: Any) -> bool:
+    if hasattr(cv, "__array__") and np.ndim(cv) == 1:
+        cv = np.asarray(cv).tolist()
+    return isinstance(cv, list | tuple | range) and len(cv) > 0 and all(map(np.isscalar, cv))
 
-    def score(*args: Any, **params: Any) -> float:
-        nonlocal refused
-        if not refused:
-            try:
-                return scorer(*args, **params)
-            except TypeError as error:
-                if "sample_weight" not in params or "argument 'sample_weight'" not in str(error):
-                    raise
-            refused = True
-            warn_user(
-                f"{scorer!r} takes no sample_weight, so the fits are weighted and their scores are not.",
-                UserWarning,
-            )
-        params.pop("sample_weight", None)
-        return scorer(*args, **params)
 
-    return score
+def _split_by_numbers(cv: Any) -> PredefinedSplit:
+    """As glmnet's foldid. A row with −1 is never tested."""
+    labels = np.asarray(cv)
+    if (labels != labels).any():
+        raise ValueError("cv has a missing fold number. Give −1 for a row that is never tested.")
+    return PredefinedSplit(np.where(labels == -1, -1, np.unique(labels, return_inverse=True)[1]))
 
 
 def _gives_folds(cv: Any) -> bool:
     if isinstance(cv, list | tuple):
         return all(isinstance(split, Sized) and len(split) == 2 for split in cv)
-    return not isinstance(cv, str) and (
+    return not (isinstance(cv, str) or _is_fold_numbers(cv)) and (
         cv is None or isinstance(cv, Integral | Iterable) or hasattr(cv, "split")
     )
-
-
-def targets(data: Data, request: Request) -> Array:
-    """y as the caller knows it: the labels, or the values with any offset still in."""
-    if data.classes is not None:
-        return data.classes.take(data.y.astype(np.intp))
-    return data.y if request.offset is None else as_numbers(request.y, "y").reshape(data.y.shape)

@@ -8,10 +8,12 @@ import numpy as np
 from sklearn.base import MultiOutputMixin
 
 from proxfit._engine.digest import Digest, check_room
-from proxfit._estimators.base import Method, Problem, Regressor, all_or_nothing
+from proxfit._estimators.base import Problem, Regressor, all_or_nothing
 from proxfit._estimators.docs import documented
+from proxfit._inputs.cores import count_threads
 from proxfit._inputs.data import Data, check_data, check_total_weight
-from proxfit._inputs.options import Settings, count_threads
+from proxfit._inputs.frames import column_names
+from proxfit._inputs.options import Settings
 from proxfit._types import ArrayLike
 
 
@@ -34,7 +36,7 @@ class _NotAfterFit:
         return self._method.__get__(model, owner)
 
 
-def _not_after_fit(method: Method) -> Method:
+def _not_after_fit[Method: Callable[..., Any]](method: Method) -> Method:
     return cast(Method, _NotAfterFit(method))
 
 
@@ -82,29 +84,37 @@ class SingleFit(MultiOutputMixin, Regressor):
         -------
         self
         """
-        self._require_target(y)
-        block = check_data(
-            X, y, fit_intercept=self.fit_intercept, sample_weight=sample_weight, offset=offset, part=True
-        )
-        parts, names, dtype = [], block.names, self._dtype(X, block)
+        block, dtype = self._read_rows(X, y, sample_weight, offset, self._read_block)
+        parts, names = [], column_names(X)
         if hasattr(self, "_seen"):
             self._check_like_earlier(X, block)
+            self._check_offset(offset)
             parts, names = [Digest(**self._seen["digest"])], self._seen["names"]
-            dtype = np.promote_types(dtype, self.coef_.dtype).type
+            dtype = np.promote_types(dtype, self._seen.get("dtype", self.coef_.dtype)).type
+        self._needs_offset |= offset is not None
+        features = names and [name for j, name in enumerate(names) if j != block.offset_place]
         # This checks the parameters before the rows are read.
-        problem = self._pose(replace(block, names=names), dtype)
+        problem = self._pose(replace(block, names=features), dtype, names)
         digest = _add(parts, block, Settings(threads=count_threads(self.n_jobs)))
         self._fit(problem._replace(data=digest.as_data(problem.data)))
-        self._seen: dict[str, Any] = {"digest": vars(digest).copy(), "names": names}
+        self._seen: dict[str, Any] = {"digest": vars(digest).copy(), "names": names, "dtype": np.dtype(dtype)}
         self.n_samples_seen_ = digest.count
         return self
 
+    def _read_block(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike, offset: ArrayLike) -> Data:
+        return check_data(
+            X, y, fit_intercept=self.fit_intercept, sample_weight=sample_weight, offset=offset, part=True
+        )
+
     def _check_like_earlier(self, X: ArrayLike, block: Data) -> None:
         names, shape = self._seen["names"], self._seen["digest"]["target_shape"]
-        if block.names != list(getattr(self, "feature_names_in_", ())):
-            self._check_same_columns(block.X if block.names is None else X, block.names or [])
-        if None not in (names, block.names) and names != block.names:
-            raise ValueError(f"X has the columns {block.names}, but the earlier blocks had {names}.")
+        given, count = column_names(X), block.n_columns + (block.offset_place is not None)
+        if given != list(getattr(self, "feature_names_in_", ())):
+            self._check_same_columns(np.empty((1, count)) if given is None else X, given or [])
+        if None not in (names, given) and names != given:
+            raise ValueError(f"X has the columns {given}, but the earlier blocks had {names}.")
+        if block.offset_place != self._offset_place:
+            raise ValueError("offset_column must not change between blocks.")
         if block.y.shape[1:] != shape:
             raise ValueError(
                 f"y has rows of the shape {block.y.shape[1:]}, but the earlier blocks had {shape}."

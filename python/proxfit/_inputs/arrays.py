@@ -3,13 +3,15 @@
 import sys
 from typing import Any
 
+import narwhals.stable.v2 as nw
 import numpy as np
+from narwhals import dependencies
 
+from proxfit._inputs.frames import as_frame
 from proxfit._native import core
 from proxfit._types import Array, ArrayLike, Matrix
 
 _FLOATS = (np.dtype(np.float64), np.dtype(np.float32))
-_POLARS_NUMBERS = {"Float32", "Float64", "Int8", "Int16", "Int32", "Int64", "UInt8", "UInt32", "Boolean"}
 LARGEST, SMALLEST = 1e130, 1e-130  # magnitudes whose sums of squares stay in range
 
 
@@ -17,16 +19,6 @@ def is_sparse(X: ArrayLike) -> bool:
     # Importing scipy.sparse is slow, and nothing is sparse before it is imported.
     sparse = sys.modules.get("scipy.sparse")
     return sparse is not None and bool(sparse.issparse(X))
-
-
-def column_names(X: ArrayLike) -> list[Any] | None:
-    if not _is_frame(X):
-        return None
-    return X.columns.tolist() if hasattr(X, "iloc") else list(X.columns)
-
-
-def _is_frame(X: ArrayLike) -> bool:
-    return hasattr(type(X), "columns") and hasattr(type(X), "dtypes")
 
 
 def as_numbers(values: ArrayLike, name: str) -> Array:
@@ -37,8 +29,8 @@ def as_numbers(values: ArrayLike, name: str) -> Array:
         raise TypeError(f"{name} must be an array of numbers, but it is None.")
     if is_sparse(values):
         raise TypeError(f"{name} must be dense, but it is sparse.")
-    if _is_frame(values):
-        return _frame_numbers(values, name)
+    if (frame := as_frame(values)) is not None:
+        return _frame_numbers(frame, name)
     if np.ma.is_masked(values):
         raise ValueError(f"{name} has masked entries. Fill or drop them first.")
     try:
@@ -62,7 +54,7 @@ def _object_numbers(array: Array, name: str) -> Array:
         raise ValueError(f"{name} holds text. Encode it as numbers first.")
     if any(issubclass(kind, complex | np.complexfloating) for kind in kinds):
         raise ValueError(f"Complex data not supported: {name} holds complex numbers.")
-    if (pandas := sys.modules.get("pandas")) is not None:
+    if (pandas := dependencies.get_pandas()) is not None:
         array = np.where(pandas.isna(array), np.nan, array)
     try:
         return array.astype(np.float64)
@@ -71,15 +63,18 @@ def _object_numbers(array: Array, name: str) -> Array:
 
 
 def _frame_numbers(frame: Any, name: str) -> Array:
-    by_position = getattr(frame, "iloc", frame)
-    dtypes = set(frame.dtypes)
-    if all(isinstance(dtype, np.dtype) and dtype.kind in "biuf" for dtype in dtypes):
-        return as_numbers(np.asarray(frame, np.float32 if dtypes == {_FLOATS[1]} else np.float64), name)
-    if dtypes and all(type(dtype).__name__ in _POLARS_NUMBERS for dtype in dtypes):
-        return as_numbers(frame.to_numpy(), name)
-    columns = [
-        as_numbers(by_position[:, j], f"Column {label!r} of {name}") for j, label in enumerate(frame.columns)
-    ]
+    if isinstance(frame, nw.LazyFrame):
+        raise TypeError(f"{name} is a lazy frame. Collect it first, or give it as a Dask data frame.")
+    if isinstance(frame, nw.DataFrame):
+        if frame.columns and set(frame.schema.dtypes()) <= {nw.Float32(), nw.Float64()}:
+            return as_numbers(frame.to_numpy(), name)
+        parts = [(column.name, column.to_numpy()) for column in frame.iter_columns()]
+    else:
+        dtypes = set(frame.dtypes)
+        if all(isinstance(dtype, np.dtype) and dtype.kind in "biuf" for dtype in dtypes):
+            return np.asarray(frame, np.float32 if dtypes == {_FLOATS[1]} else np.float64)
+        parts = list(frame.items())
+    columns = [as_numbers(values, f"Column {label!r} of {name}") for label, values in parts]
     return np.array(columns).T if columns else np.empty((len(frame), 0))
 
 
@@ -90,7 +85,7 @@ def as_design(X: ArrayLike) -> Matrix:
     """
     if type(X) is not np.ndarray:
         if (
-            _is_frame(X)
+            dependencies.is_pandas_like_dataframe(X)
             and hasattr(X, "sparse")
             and X.shape[1]
             and all(kind.fill_value == 0 for kind in X.dtypes)
@@ -159,6 +154,11 @@ def check_indices(X: Any) -> bool:
     return canonical
 
 
+def check_length(array: Array, name: str, rows: int) -> None:
+    if len(array) != rows:
+        raise ValueError(f"X and {name} have inconsistent numbers of samples: {rows} and {len(array)}.")
+
+
 def check_finite(values: Array, name: str) -> Array:
     finite = np.isfinite(values)
     if np.count_nonzero(finite) < finite.size:  # quicker than all() on short arrays
@@ -169,7 +169,10 @@ def check_finite(values: Array, name: str) -> Array:
 
 
 def explain_values(X: Matrix, names: list[Any] | None, name: str = "X") -> None:
-    """Raise an error that names the first column with a value that cannot be fitted, if there is one."""
+    """Raise an error that names the first column with a value that cannot be fitted, if there is one.
+
+    Tiny values count only if there are no others: beside those, they have merely underflowed.
+    """
     with np.errstate(invalid="ignore"):
         extremes = [X.max(axis=0), X.min(axis=0)]
         sizes = np.abs(
@@ -180,7 +183,7 @@ def explain_values(X: Matrix, names: list[Any] | None, name: str = "X") -> None:
         (np.isinf(sizes), "infinity"),
         (sizes > LARGEST, f"values too large to square, above {LARGEST:g}. Rescale it"),
         (
-            (sizes < SMALLEST) & (sizes > 0),
+            (sizes > 0) & (sizes.max() < SMALLEST),
             f"only values too small to square, below {SMALLEST:g}. Rescale it",
         ),
     ):

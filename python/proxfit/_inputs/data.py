@@ -1,14 +1,22 @@
 """The checked data of a fit."""
 
-from __future__ import annotations
-
 import sys
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, NoReturn, Protocol
 
 import numpy as np
+from narwhals.dependencies import is_dask_dataframe
 
-from proxfit._inputs.arrays import as_design, as_numbers, check_finite, column_names, explain_values
+from proxfit._inputs.arrays import (
+    as_design,
+    as_numbers,
+    check_finite,
+    check_length,
+    explain_values,
+    is_sparse,
+)
+from proxfit._inputs.frames import column_names, is_xarray
+from proxfit._inputs.labels import check_class_count, check_classes, class_numbers
 from proxfit._inputs.scalars import check_choice, check_flag
 from proxfit._types import Array, ArrayLike, Matrix
 
@@ -18,6 +26,14 @@ if TYPE_CHECKING:
     from proxfit._inputs.options import Columns, Settings
 
 LOSSES = ("squared", "logistic", "multinomial")
+
+
+def resolution_of(dtype: Any) -> float:
+    """A column whose sd is within this share of its mean varies only by rounding.
+
+    Single precision gets one epsilon and not three, since real data comes nearer to that.
+    """
+    return 2.0**-23 if dtype == np.float32 else 3 * 2.0**-52
 
 
 class Source(Protocol):
@@ -32,9 +48,8 @@ class Source(Protocol):
     def settle(self, data: Data) -> Data:
         """Data in memory that stands for the rows, if the loss allows it, and otherwise `data`."""
 
-    def means(self) -> Array: ...
-
-    def variances(self) -> Array: ...
+    def spread(self, data: Data) -> Data:
+        """Data in memory whose columns have the same means and covariances."""
 
     def lam_max(self, data: Data, penalty: Any, columns: Columns, settings: Settings) -> float: ...
 
@@ -55,6 +70,8 @@ class Data:
     classes: Array | None = None
     digest: Digest | None = None  # set if X and y are the rows of this digest, which stand for the real ones
     source: Source | None = None  # set if X and y are one row of NaN, shaped like the rows that this holds
+    resolution: float = resolution_of(np.float64)  # of X as it was given
+    offset_place: int | None = None  # where the given X had a column that became the offset
 
     @property
     def n_rows(self) -> int:
@@ -108,6 +125,19 @@ class Data:
         counts = np.bincount(rows, minlength=len(self.y)).astype(np.float64)
         return replace(self, weights=counts if self.weights is None else counts * self.weights)
 
+    def of_classes(self, kept: Array) -> Data:
+        """The data as if it had only the classes in a mask. The other rows stay, without weight."""
+        if self.classes is None or kept.all():
+            return self
+        numbers = self.y.astype(np.intp)
+        return replace(
+            self,
+            y=(np.cumsum(kept) - 1.0).clip(0)[numbers],
+            weights=kept[numbers] * (1.0 if self.weights is None else self.weights),
+            offset=None if self.offset is None else self.offset[:, kept],
+            classes=self.classes[kept],
+        )
+
     def explain_values(self) -> NoReturn:
         """Name the values that the core could not use."""
         explain_values(self.X, self.names)
@@ -119,16 +149,22 @@ class Data:
 
 def is_dask(*values: ArrayLike) -> bool:
     """Whether any is a Dask collection. There are none before Dask is imported."""
-    return "dask" in sys.modules and any(hasattr(type(value), "__dask_graph__") for value in values)
+    dask = sys.modules.get("dask")
+    return dask is not None and any(
+        type(value) is not np.ndarray and value is not None and dask.is_dask_collection(value)
+        for value in values
+    )
 
 
 def zero_target(X: ArrayLike) -> ArrayLike:
     """A y for questions about X alone. For a Dask collection it is one too, with the same blocks."""
     if not is_dask(X):
         return np.zeros(np.shape(X)[:1])
-    if hasattr(X, "iloc"):
+    if is_dask_dataframe(X):
         return X.iloc[:, 0].isna() & False
-    return X[:, :1].map_blocks(lambda block: np.zeros(block.shape[0]), drop_axis=1, meta=np.zeros(0))
+    return (X.data if is_xarray(X) else X)[:, :1].map_blocks(
+        lambda block: np.zeros(block.shape[0]), drop_axis=1, meta=np.zeros(0)
+    )
 
 
 def check_data(
@@ -149,8 +185,7 @@ def check_data(
         if check_choice(loss, "loss", LOSSES) == "squared":
             return read_targets(X, y, fit_intercept, sample_weight, offset)
         return read_classes(X, y, loss, fit_intercept, sample_weight, offset)
-    names = None if type(X) is np.ndarray else column_names(X)
-    X = as_design(X)
+    given, names, X = X, column_names(X), as_design(X)
     rows = X.shape[0]
     weights = None if sample_weight is None else check_weights(sample_weight, rows, part=part)
     classes = None
@@ -158,6 +193,7 @@ def check_data(
         y = check_per_row(y, "y", rows)
     else:
         y, classes = class_numbers(y, rows, loss)
+        check_class_count(len(classes), rows)
         check_classes(y, classes, weights)
     if offset is not None:
         offset = check_per_row(offset, "offset", rows)
@@ -168,7 +204,9 @@ def check_data(
             y, offset = (y.T - offset.T).T, None
     if weights is not None and not weights.all():
         _check_unread_rows(X, weights, names)
-    return Data(X, y, weights, offset, loss, check_flag(fit_intercept, "fit_intercept"), names, classes)
+    centred = check_flag(fit_intercept, "fit_intercept")
+    resolution = resolution_of(given.dtype if is_sparse(given) else X.dtype)
+    return Data(X, y, weights, offset, loss, centred, names, classes, resolution=resolution)
 
 
 def check_per_row(values: ArrayLike, name: str, rows: int) -> Array:
@@ -177,13 +215,8 @@ def check_per_row(values: ArrayLike, name: str, rows: int) -> Array:
         raise ValueError(
             f"{name} must be a 1D or 2D array with at least one column, but its shape is {array.shape}."
         )
-    _check_length(array, name, rows)
+    check_length(array, name, rows)
     return check_finite(array, name)
-
-
-def _check_length(array: Array, name: str, rows: int) -> None:
-    if len(array) != rows:
-        raise ValueError(f"X and {name} have inconsistent numbers of samples: {rows} and {len(array)}.")
 
 
 def check_weights(sample_weight: ArrayLike, rows: int, *, part: bool = False) -> Array:
@@ -206,49 +239,6 @@ def check_total_weight(total: float | None) -> None:
     if total is None:
         raise ValueError("X is empty: it has 0 sample(s) while a minimum of 1 is required.")
     check_weights(min(total, 1.0), 1)
-
-
-def class_numbers(y: ArrayLike, rows: int, loss: str) -> tuple[Array, Array]:
-    if np.ma.is_masked(y):
-        raise ValueError("y has masked entries. Drop those rows first.")
-    labels = np.asarray(y)
-    if labels.dtype.kind in "SU" and isinstance(y, list | tuple) and any(label != label for label in y):
-        raise ValueError("y contains NaN.")  # which NumPy would turn into text
-    if labels.ndim != 1:
-        raise ValueError(f"y must be a 1D array of labels, but its shape is {labels.shape}.")
-    _check_length(labels, "y", rows)
-    if labels.dtype.kind in "fc":
-        check_finite(as_numbers(labels, "y"), "y")
-    try:
-        classes = np.unique(labels)
-        numbers = np.searchsorted(classes, labels)
-    except TypeError:
-        raise ValueError("y has missing labels, or labels of types that cannot be ordered.") from None
-    if (classes != classes).any():
-        raise ValueError("y contains NaN.")
-    if classes.dtype.kind == "f" and len(classes) > 2 and (classes % 1).any():
-        raise ValueError(
-            "Unknown label type: continuous. y has more than two values, and not all are whole numbers. Give a "
-            "classifier discrete labels, or use loss='squared' or a regressor."
-        )
-    if loss == "logistic" and len(classes) > 2:
-        raise ValueError(
-            f"loss='logistic' takes two classes, but y has {len(classes)}. Use loss='multinomial'."
-        )
-    return numbers.astype(np.float64), classes
-
-
-def check_classes(y: Array, classes: Array, weights: Array | None) -> None:
-    if len(classes) < 2:
-        raise ValueError(
-            f"A classifier needs at least 2 classes, but y has only one class: {classes.tolist()[0]!r}."
-        )
-    if weights is not None:
-        totals = np.bincount(y.astype(np.intp), weights, len(classes))
-        if not totals.all():
-            raise ValueError(
-                f"The class {classes.tolist()[totals.argmin()]!r} of y has no row with a positive weight."
-            )
 
 
 def _check_unread_rows(X: Matrix, weights: Array, names: list[Any] | None) -> None:

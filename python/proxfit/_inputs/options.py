@@ -3,15 +3,15 @@
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from numbers import Integral
 from typing import Any
 
 import numpy as np
 
 from proxfit._inputs.arrays import as_numbers, check_finite, is_sparse
+from proxfit._inputs.cores import count_threads
 from proxfit._inputs.data import Data
+from proxfit._inputs.frames import column_place, labelled_items
 from proxfit._inputs.scalars import check_choice, check_count, check_flag, check_number
-from proxfit._native import core
 from proxfit._types import Array, ArrayLike
 
 TOL = 1e-6
@@ -98,7 +98,7 @@ def _check_bounds(data: Data, bounds: Any) -> tuple[Array, Array]:
             )
         else:
             low, high = bounds
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise ValueError(
             "bounds must be a pair (lower, upper), or a mapping from columns to such pairs."
         ) from None
@@ -113,18 +113,12 @@ def _check_bounds(data: Data, bounds: Any) -> tuple[Array, Array]:
 def _per_column(data: Data, given: Any, name: str, default: float) -> Array:
     """Spread a number, a sequence, or a mapping from names or positions, over the columns."""
     values = np.full(data.n_columns, float(default))
-    # A pandas Series counts as a mapping where its index holds names.
-    labelled = data.names is not None and hasattr(given, "keys")
-    labelled = labelled and not all(isinstance(key, Integral) for key, _ in given.items())
-    if isinstance(given, Mapping) or labelled:
+    if (items := labelled_items(given, data.names)) is not None:
         places = {label: j for j, label in enumerate(data.names or ())}
-        for key, value in given.items():
-            place = places.get(key, key)
-            if not isinstance(place, Integral) or not -len(values) <= int(place) < len(values):
-                raise ValueError(f"{name} names the column {key!r}, which X does not have.")
+        for key, value in items:
             if np.ndim(value) != 0:
                 raise ValueError(f"{name} needs one number for the column {key!r}, but it has {value!r}.")
-            values[int(place)] = as_numbers(value, name)
+            values[_place(data, key, places, name)] = as_numbers(value, name)
     elif given is not None:
         array = as_numbers(given, name)
         if array.shape not in ((), values.shape):
@@ -135,6 +129,16 @@ def _per_column(data: Data, given: Any, name: str, default: float) -> Array:
     if np.isnan(values).any():
         raise ValueError(f"{name} contains NaN for column {_label(data, np.isnan(values))}.")
     return values
+
+
+def _place(data: Data, key: Any, places: dict[Any, int], name: str) -> int:
+    """Positions count the columns of X as it was given, with any offset column."""
+    if data.offset_place is None or key in places:
+        return column_place(key, places, data.n_columns, name)
+    place = column_place(key, places, data.n_columns + 1, name)
+    if place == data.offset_place:
+        raise ValueError(f"{name} names the column {key!r}, which is the offset.")
+    return place - (place > data.offset_place)
 
 
 def check_settings(
@@ -169,11 +173,3 @@ def check_start(data: Data, start: ArrayLike) -> Array:
     if coef.shape != data.coef_shape:
         raise ValueError(f"start must have the shape {data.coef_shape}, but it has {coef.shape}.")
     return (coef.T if data.loss == "multinomial" else coef).astype(np.float64).ravel()
-
-
-def count_threads(n_jobs: int | None) -> int:
-    if n_jobs is None:
-        return core.default_threads()
-    if check_count(n_jobs, "n_jobs", least=-(2**31)) == 0:
-        raise ValueError("n_jobs must not be 0. Use None for all cores, or 1 for no threads.")
-    return max(1, core.count_cores() + 1 + int(n_jobs)) if n_jobs < 0 else min(int(n_jobs), 256)

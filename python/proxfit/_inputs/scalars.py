@@ -40,3 +40,8 @@ def check_choice(value: Any, name: str, choices: Collection[str]) -> str:
     if not isinstance(value, str) or value not in choices:
         raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}, but it is {value!r}.")
     return value
+
+
+def is_word(value: Any, *words: str) -> bool:
+    """A comparison that is safe for arrays."""
+    return isinstance(value, str) and value in words

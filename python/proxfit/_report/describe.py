@@ -16,6 +16,7 @@ from proxfit._report.fitted import (
     as_fitted,
     deviations,
     error_name,
+    features_of,
     leaves_one_out,
     names_of,
     problem_of,
@@ -37,7 +38,7 @@ def summarize(model: Any, X: ArrayLike, sample_weight: ArrayLike, top: int | Non
     label = column_labels(names_of(model) if names is None else names, coefs.shape[1])
     spreads = np.ones(coefs.shape[1])
     if X is not None:
-        spreads = deviations(X, sample_weight, names_of(model), coefs.shape[1])
+        spreads = deviations(features_of(model, X), sample_weight, names_of(model), coefs.shape[1])
         _measure_freedom(model, coefs, X, sample_weight)
     elif sample_weight is not None:
         raise ValueError("sample_weight applies only together with X.")
@@ -102,6 +103,8 @@ def _penalty(model: Any) -> _Facts:
     yield "Constraint" if constrained else "Penalty", text
     if constrained and getattr(model, "alpha_", None) is not None:
         yield "Same fit at", f"alpha = {_span(model.alpha_)}"
+    if model.offset_column is not None:
+        yield "Offset", f"the column {model.offset_column!r}"
     if model.standardize:
         yield "Columns", "standardized for the fit; the table is in their own units"
 

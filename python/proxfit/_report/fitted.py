@@ -7,10 +7,11 @@ import numpy as np
 from sklearn.base import is_classifier
 from sklearn.utils.validation import check_is_fitted
 
-from proxfit._engine.run import column_variances
+from proxfit._engine.moments import column_variances
 from proxfit._estimators.base import Problem
 from proxfit._estimators.elastic_net import SparseRegressor
 from proxfit._inputs.data import check_data, zero_target
+from proxfit._inputs.offsets import offset_place, without_column
 from proxfit._inputs.options import Settings
 from proxfit._selection.scales import RIDGE, Scale, elastic_net_scale, logistic_scale, lp_scale
 from proxfit._types import Array, ArrayLike
@@ -41,10 +42,14 @@ def setting(model: Any, name: str) -> Any:
     value = getattr(model, f"{name}_", getattr(model, name, None))
     if not is_classifier(model):
         return value
+    if name == "alpha":
+        return None  # a classifier is described by C
     if hasattr(model, "Cs_"):
         return None if value is None else np.ravel(value)[0]
+    if name == "C":
+        return 1 / strength if (strength := model._strength()) else np.inf
     if model.penalty is None:
-        return np.inf if name == "C" else None
+        return None
     return model._l1_ratio_of_penalty(value, name) if name == "l1_ratio" else value
 
 
@@ -69,12 +74,20 @@ def problem_of(
     """The data under the model's options. X must have the columns of the fit."""
     twin = copy(model)
     problem: Problem = twin._begin_fit(X, y, sample_weight, offset)
-    check_same_columns(problem.data.names, problem.data.n_columns, names_of(model), model.n_features_in_)
+    check_same_columns(problem.data.names, problem.data.n_columns, names_of(model), model.coef_.shape[-1])
     return twin._weigh_classes(problem) if is_classifier(model) else problem
 
 
 def names_of(model: Any) -> list[Any] | None:
-    return list(model.feature_names_in_) if hasattr(model, "feature_names_in_") else None
+    """Those of the coefficients."""
+    if not hasattr(model, "feature_names_in_"):
+        return None
+    return [name for j, name in enumerate(model.feature_names_in_) if j != model._offset_place]
+
+
+def features_of(model: Any, X: ArrayLike) -> ArrayLike:
+    """X without any offset column."""
+    return without_column(X, offset_place(X, model.offset_column))
 
 
 def check_same_columns(

@@ -20,9 +20,9 @@ from proxfit._selection.folds import Folds
 from proxfit._selection.leave_one_out import (
     WholeFits,
     elastic_net_loo,
-    left_out_weights,
     pool_ridge_loo,
     ridge_loo,
+    row_weights,
 )
 from proxfit._selection.losses import mean_losses, target_variances
 from proxfit._selection.relaxed import refit_supports
@@ -42,7 +42,7 @@ class FoldPath(NamedTuple):
     intercepts: Array  # (strengths, outputs)
 
     @classmethod
-    def of(cls, fits: Fits, data: Data, n_strengths: int) -> "FoldPath":
+    def of(cls, fits: Fits, data: Data, n_strengths: int) -> FoldPath:
         intercepts = fits.intercepts.reshape(n_strengths, -1)
         outputs = intercepts.shape[1]
         if isinstance(fits.coefs, tuple):
@@ -65,6 +65,29 @@ class FoldPath(NamedTuple):
         coef[:, self.used] = self.coefs[place]
         return coef
 
+    def with_classes(self, kept: Array) -> FoldPath:
+        """The path for all classes, where it was fitted to those in a mask. The others have no chance."""
+        if kept.all():
+            return self
+        coefs = np.zeros((len(self.coefs), len(kept), len(self.used)))
+        intercepts = np.full(coefs.shape[:2], -np.inf)
+        coefs[:, kept], intercepts[:, kept] = self.coefs, self.intercepts
+        return FoldPath(self.used, coefs, intercepts)
+
+
+class Candidates(NamedTuple):
+    """The penalties that a path, or a table of residuals, was fitted with."""
+
+    scale: Scale
+    strengths: Array
+    blend: float = 0.0
+
+
+# Minus the scores of a fold's path.
+type FoldJudge = Callable[[int, FoldPath, Candidates], Array]
+# The same from leave-one-out residuals of shape (rows, targets, strengths), with the shape (variants, strengths).
+type PooledJudge = Callable[[Array, Candidates], Array]
+
 
 @dataclass
 class CrossValidation:
@@ -78,12 +101,15 @@ class CrossValidation:
     scales: Sequence[Scale]
     columns: Columns
     settings: Settings
-    judge: Callable[[int, FoldPath], Array] | None = None  # a fold's errors, if they are not its losses
+    judge: FoldJudge | None = None  # without one, the errors are the losses
     blends: Sequence[float] = (0.0,)
     relative: bool = False  # whether the errors are 1 − R²; dropped if a test set has no variance
     keep_coefs: bool = False
     verbose: bool = False
     reports: list[Fits] = field(default_factory=list)  # of every fit, without the coefficients
+    # By scale and fold, a few fits by strength, which later grids start from.
+    _starts: dict[tuple[int, int], dict[float, Array]] = field(default_factory=dict)
+    _scored: Array | None = None  # marks the folds on which the scorer is defined
 
     def __call__(self, grids: Array) -> Curves:
         tasks = list(product(range(len(self.scales)), range(len(self.folds))))
@@ -92,7 +118,7 @@ class CrossValidation:
         worth_threads = whole.X.size * fits_each * (1 if whole.loss == "squared" else 10) > _LEAST_SHARED
         with progress(len(tasks) * fits_each, "cross-validation", show=self.verbose) as monitor:
             answers = side_by_side(
-                lambda task, own: self._fold(task[1], self.scales[task[0]], grids[task[0]], own),
+                lambda task, own: self._fold(*task, grids[task[0]], own),
                 tasks,
                 replace(
                     self.settings, monitor=monitor, threads=self.settings.threads if worth_threads else 1
@@ -106,15 +132,20 @@ class CrossValidation:
             details[name] = table if name == "coefs" else table.swapaxes(1, 2)
         if self.relative and not np.isfinite(details["errors"]).all():
             self.relative, details["errors"] = False, details["losses"]
-        return Curves(grids, details["errors"].mean(axis=2), _standard_error(details["errors"]), details)
+        if self._scored is None:
+            self._scored = ~np.isnan(details["errors"]).all(axis=(0, 1, 3))
+        errors = details["errors"][:, :, self._scored] if self._scored.any() else details["errors"]
+        losses, trained = details["losses"].mean(axis=2), details.pop("trained")[:, 0].mean(axis=1)
+        return Curves(grids, errors.mean(axis=2), _standard_error(errors), losses, trained, details)
 
     def _fold(
-        self, k: int, scale: Scale, strengths: Array, settings: Settings
+        self, s: int, k: int, strengths: Array, settings: Settings
     ) -> tuple[dict[str, Array], list[Fits]]:
-        train, test = self.folds.train(k, settings), self.folds.test(k)
+        scale, train, test = self.scales[s], self.folds.train(k, settings), self.folds.test(k)
         lams = scale.lams(strengths, train.total_weight)
         dense = train.loss != "squared" or is_ridge(scale)
-        fits = run(train, scale.penalty, lams, self.columns, settings, dense=dense)
+        start = self._start(s, k, strengths[0])
+        fits = run(train, scale.penalty, lams, self.columns, replace(settings, start=start), dense=dense)
         path, reports = FoldPath.of(fits, train, len(lams)), [fits]
         paths = [path]
         if any(self.blends):
@@ -130,17 +161,35 @@ class CrossValidation:
         found = {
             "losses": losses.mean(axis=2),
             "n_iters": np.reshape(fits.n_iters, (1, len(lams), -1)).max(axis=2),
+            "trained": fits.objectives.reshape(1, len(lams), -1).mean(axis=2) / train.total_weight,
         }
+        if train.loss != "squared":
+            places = -1, int(found["losses"].argmin())
+            self._starts.setdefault((s, k), {}).update({strengths[i]: fits.coefs[i].copy() for i in places})
         if self.judge is not None:
-            found["errors"] = np.array([self.judge(k, blend) for blend in paths])
+            found["errors"] = np.array(
+                [
+                    self.judge(k, own, Candidates(scale, strengths, b))
+                    for own, b in zip(paths, self.blends, strict=False)
+                ]
+            )
         elif self.relative:
             with np.errstate(divide="ignore", invalid="ignore"):
                 found["errors"] = (losses / target_variances(test)).mean(axis=2)
         else:
             found["errors"] = found["losses"]
         if self.keep_coefs:
+            classes: Any = self.folds.whole.classes, train.classes
+            path = path.with_classes(np.isin(*classes))
             found["coefs"] = np.dstack([path.coefs, path.intercepts]).transpose(1, 2, 0)
-        return found, [report._replace(coefs=None) for report in reports]
+        return found, [report._replace(coefs=None, intercepts=None) for report in reports]
+
+    def _start(self, s: int, k: int, strength: float) -> Array | None:
+        """A classifier's nearest earlier fit, if that is within a few decades."""
+        distances = {
+            abs(np.log10(known / strength)): coef for known, coef in self._starts.get((s, k), {}).items()
+        }
+        return distances[min(distances)] if distances and min(distances) < 2 else None
 
     def warn(self) -> None:
         """Warn once, if any fold's fit did not converge."""
@@ -168,8 +217,7 @@ class LeaveOneOut:
     scales: Sequence[Scale]
     columns: Columns
     settings: Settings
-    # From residuals of shape (rows, targets, strengths), errors of shape (variants, strengths).
-    judge: Callable[[Array], Array] | None = None
+    judge: PooledJudge | None = None
     approximate: bool = False
     per_target: bool = False
     keep: bool = True
@@ -177,10 +225,8 @@ class LeaveOneOut:
 
     def __post_init__(self) -> None:
         self.whole_fits = WholeFits()
-        # A row stands for `copies` folds, each of which lacks the weight `lacking`.
-        weights, self._lacking = self.data.weights, left_out_weights(self.data)
-        self._weights = self._lacking if weights is None else weights
-        self.n_folds = float((self._weights / np.where(self._lacking > 0, self._lacking, 1)).sum())
+        self._weights = row_weights(self.data)
+        self.n_folds = np.count_nonzero(self._weights)
 
     def __call__(self, grids: Array) -> Curves:
         summaries, tables = [], []
@@ -191,41 +237,53 @@ class LeaveOneOut:
                 tables += [table] if self.keep else []
                 if monitor is not None:
                     monitor(len(summaries))
-        mean, se = np.array(summaries).swapaxes(0, 1)
+        mean, se, loss, trained = map(np.array, zip(*summaries, strict=True))
         if not self.keep:
-            return Curves(grids, mean, se, {})
+            return Curves(grids, mean, se, loss, trained, {})
         stacked = tables[0][None] if len(tables) == 1 else np.array(tables)
-        return Curves(grids, mean, se, {"losses" if self.judge is None else "residuals": stacked})
+        return Curves(
+            grids, mean, se, loss, trained, {"losses" if self.judge is None else "residuals": stacked}
+        )
 
-    def _evaluate(self, scale: Scale, strengths: Array) -> tuple[tuple[Array, Array], Any]:
-        """The errors with their standard errors, and the table that the details keep."""
-        new_pool = partial(core.PooledLosses, self._weights, self._lacking, len(strengths), self.per_target)
+    def _evaluate(self, scale: Scale, strengths: Array) -> tuple[tuple[Array, ...], Any]:
+        """One scale's part of the curves, and the table that the details keep."""
+        new_pool = partial(core.PooledLosses, self._weights, len(strengths), self.per_target)
         shape = len(self.data.y), self.data.y[0].size, len(strengths)
         if scale is RIDGE and self.judge is None:
             pool, losses = new_pool(), np.empty(shape) if self.keep else None
             if pool_ridge_loo(
                 self.data, strengths, self.columns, self.settings, self.whole_fits, pool, losses
             ):
-                return self._summarize(pool, len(strengths)), losses
-        table = self._residuals(scale, strengths).reshape(shape)
-        if self.judge is not None:
-            errors = self.judge(table)
-            return (errors, np.full_like(errors, np.nan)), table
-        pool = new_pool()
+                return self._summarize(pool, strengths), losses
+        table, pool = self._residuals(scale, strengths).reshape(shape), new_pool()
         pool.add_table(table)
-        return self._summarize(pool, len(strengths)), np.square(table, out=table) if self.keep else None
+        summary = self._summarize(pool, strengths)
+        if self.judge is None:
+            return summary, np.square(table, out=table) if self.keep else None
+        errors = self.judge(table, Candidates(scale, strengths))
+        return (errors, np.full_like(errors, np.nan), *summary[2:]), table
 
     def _residuals(self, scale: Scale, strengths: Array) -> Array:
         if scale is RIDGE:
             return ridge_loo(self.data, strengths, self.columns, self.settings, self.whole_fits)
         assert isinstance(scale.penalty, Mixture)
         return elastic_net_loo(
-            self.data, scale.penalty, strengths, self.columns, self.settings, approximate=self.approximate
+            self.data,
+            scale.penalty,
+            strengths,
+            self.columns,
+            self.settings,
+            approximate=self.approximate,
+            whole=self.whole_fits,
         )
 
-    def _summarize(self, pool: core.PooledLosses, n_strengths: int) -> tuple[Array, Array]:
-        mean, spread = (values.reshape(-1, n_strengths) for values in pool.result())
-        return mean, spread * np.sqrt(self.n_folds / (self.n_folds - 1))
+    def _summarize(self, pool: core.PooledLosses, strengths: Array) -> tuple[Array, ...]:
+        mean, spread = (values.reshape(-1, len(strengths)) for values in pool.result())
+        trained = np.array(
+            [self.whole_fits.objectives.get(strength, np.nan) for strength in strengths.tolist()]
+        )
+        se = spread * np.sqrt(self.n_folds / (self.n_folds - 1))
+        return mean, se, mean, trained / self.data.total_weight
 
     def warn(self) -> None:
         """The leave-one-out routines give their own warnings."""

@@ -41,10 +41,12 @@ class RowFolds:
     def train(self, k: int, settings: Settings) -> Data:
         rows = self._splits[k][0]
         # Zero weights save a copy, but the solver still works on those rows.
-        return self.whole.only(rows) if 2 * len(rows) > len(self.whole.y) else take_rows(self.whole, rows)
+        train = self.whole.only(rows) if 2 * len(rows) > len(self.whole.y) else take_rows(self.whole, rows)
+        return train.of_classes(classes_in(self.whole, rows))
 
     def test(self, k: int) -> Data:
-        return take_rows(self._judged, self._splits[k][1])
+        train, test = self._splits[k]
+        return take_rows(self._judged, test).of_classes(classes_in(self.whole, train))
 
 
 class DigestFolds:
@@ -113,14 +115,7 @@ def trains_on_the_rest(train: Array, test: Array, rows: int) -> bool:
     return len(train) + len(test) == rows and bool(seen.all())
 
 
-def lacks_class(training_set: str, label: object) -> ValueError:
-    return ValueError(
-        f"{training_set} lacks the class {label!r}. Use stratified folds, and drop or merge any class that has only "
-        "one row."
-    )
-
-
-def take_rows(data: Data, rows: Array) -> Data:
+def take_rows(data: Data, rows: Array | slice) -> Data:
     X = data.X[rows]
     if not isinstance(X, np.ndarray):
         X.sort_indices()
@@ -129,18 +124,56 @@ def take_rows(data: Data, rows: Array) -> Data:
 
 
 def check_splits(splits: Iterable[Any], data: Data) -> list[Split]:
-    checked = []
-    for k, (train, test) in enumerate(splits):
-        train = check_rows(train, data, f"The training set of fold {k}")
-        checked.append((train, check_rows(test, data, f"The test set of fold {k}")))
-        if data.classes is not None:
-            weights = None if data.weights is None else data.weights[train]
-            totals = np.bincount(data.y[train].astype(np.intp), weights, len(data.classes))
-            if not totals.all():
-                raise lacks_class(f"The training set of fold {k}", data.classes.tolist()[totals.argmin()])
-    if not checked:
+    """Those that can be scored."""
+    checked = [
+        (
+            check_rows(train, data, f"The training set of fold {k}"),
+            check_rows(test, data, f"The test set of fold {k}"),
+        )
+        for k, (train, test) in enumerate(splits)
+    ]
+    if data.weights is None and data.classes is None and checked:
+        return checked
+    totals = [(_class_weights(data, train), _class_weights(data, test)) for train, test in checked]
+    return [checked[k] for k in usable_folds(totals, data.classes)]
+
+
+def usable_folds(totals: Sequence[tuple[Array, Array]], classes: Array | None) -> list[int]:
+    """The folds that say something of the penalty, given the weight of each class in their two sets.
+
+    A test row of a class that its training set lacks has an infinite loss at every penalty, and does not count.
+    """
+    if not totals:
         raise ValueError(NO_SPLITS)
-    return checked
+    usable = [k for k, (train, test) in enumerate(totals) if test[train > 0].any()]
+    if classes is not None:
+        one_sided = [k for k, (train, _) in enumerate(totals) if np.count_nonzero(train) == 1]
+        if 2 * len(one_sided) >= len(totals):
+            label = classes.tolist()[totals[one_sided[0]][0].argmin()]
+            raise ValueError(
+                f"The training set of fold {one_sided[0]} lacks the class {label!r}, and half of the folds or more "
+                "train on one class alone. Use stratified folds."
+            )
+        usable = [k for k in usable if k not in one_sided]
+    if not usable:
+        cause = "" if classes is None else ", or the test set has none of the training set's classes"
+        raise ValueError(
+            f"No fold can be scored: in each, sample_weight is zero for all rows of one set{cause}."
+        )
+    return usable
+
+
+def _class_weights(data: Data, rows: Array) -> Array:
+    """Without classes, the total as that of one."""
+    weights = None if data.weights is None else data.weights[rows]
+    if data.classes is None:
+        return np.array([len(rows) if weights is None else weights.sum()])
+    return np.bincount(data.y[rows].astype(np.intp), weights, len(data.classes))
+
+
+def classes_in(data: Data, rows: Array) -> Array:
+    """Marks the classes that have weight in these rows."""
+    return _class_weights(data, rows) > 0
 
 
 def check_rows(given: Any, data: Data, name: str) -> Array:
@@ -156,6 +189,4 @@ def check_rows(given: Any, data: Data, name: str) -> Array:
     if least < -n or greatest >= n:
         raise ValueError(f"{name} has the row {greatest if greatest >= n else least}, but X has {n} rows.")
     rows = rows.astype(np.intp, copy=False)
-    if data.weights is not None and not data.weights[rows].any():
-        raise ValueError(f"{name} is empty: sample_weight is zero for all its rows.")
     return rows % n if least < 0 else rows

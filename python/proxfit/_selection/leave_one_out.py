@@ -1,7 +1,6 @@
 """Leave-one-out residuals.
 
-If all weights are integers, a fold lacks one copy of its row, which equals repeating the rows. Otherwise it
-lacks the whole row. A row of zero weight gets the residual of the full fit.
+A fold lacks the whole of its row, whatever the weight. A row of zero weight gets the residual of the full fit.
 
 Each method fills the residuals that are still NaN, and leaves NaN where rounding would spoil its answer. The
 last one is a refit.
@@ -12,7 +11,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from proxfit._engine.freedom import ridge_diagonal
-from proxfit._engine.run import column_scales, column_variances, run
+from proxfit._engine.moments import column_scales, column_variances, mending
+from proxfit._engine.run import run
 from proxfit._inputs.data import Data
 from proxfit._inputs.options import Columns, Settings
 from proxfit._native import core
@@ -24,10 +24,11 @@ _LARGEST_GRAM = 20_000  # 3.2 GB
 
 
 class WholeFits:
-    """What ridge leave-one-out learns of the fits to all rows. It spares the final fit its Gram matrix."""
+    """What leave-one-out learns of the fits to all rows. It spares the final ridge fit its Gram matrix."""
 
     def __init__(self) -> None:
         self.freedom: dict[float, float] = {}  # by lam
+        self.objectives: dict[float, float] = {}
         self._values: dict[float, Array] = {}
         self._dual_divisors: Array | None = None
 
@@ -49,6 +50,7 @@ class WholeFits:
         return start / self._dual_divisors
 
 
+@mending
 def ridge_loo(
     data: Data, lams: Array, columns: Columns, settings: Settings, whole: WholeFits | None = None
 ) -> Array:
@@ -56,6 +58,7 @@ def ridge_loo(
     return _Folds(data, L2(1), lams, columns, settings, False, whole).residuals(approximate=False)
 
 
+@mending
 def pool_ridge_loo(
     data: Data,
     lams: Array,
@@ -66,13 +69,14 @@ def pool_ridge_loo(
     losses: Array | None,
 ) -> bool:
     """Pool the squares of the same residuals, and keep them only in `losses`. Return whether all were found."""
-    folds, lacking = _Folds(data, L2(1), lams, columns, settings, False, whole), left_out_weights(data)
-    if columns.standardize or not folds.is_ridge() or not lacking.all():
+    folds = _Folds(data, L2(1), lams, columns, settings, False, whole)
+    if columns.standardize or not folds.is_ridge() or not row_weights(data).all():
         return False
-    folds.fill_closed_form(ridge_diagonal(data, columns, settings), lams, lacking, losses, pool=pool)
+    folds.fill_closed_form(ridge_diagonal(data, columns, settings), lams, losses, pool=pool)
     return not np.isnan(pool.result()[0]).any()
 
 
+@mending
 def elastic_net_loo(
     data: Data,
     penalty: L1 | L2 | ElasticNet,
@@ -81,20 +85,17 @@ def elastic_net_loo(
     settings: Settings,
     *,
     approximate: bool,
+    whole: WholeFits | None = None,
 ) -> Array:
     """Held-out residuals of shape (n, n_lams), under lams[l] * (the fold's training weight) * penalty."""
-    return _Folds(data, penalty, lams, columns, settings, per_weight=True).residuals(approximate=approximate)
+    return _Folds(data, penalty, lams, columns, settings, True, whole).residuals(approximate=approximate)
 
 
-def left_out_weights(data: Data) -> Array:
-    """The weight that each row's fold lacks."""
-    if (weights := data.weights) is None:
-        lacking = np.ones(len(data.y))
-    else:
-        lacking = np.minimum(weights, 1) if (weights == np.rint(weights)).all() else weights
-    if data.total_weight <= lacking.max() and np.count_nonzero(lacking) < 2:
+def row_weights(data: Data) -> Array:
+    weights = np.ones(len(data.y)) if data.weights is None else data.weights
+    if np.count_nonzero(weights) < 2:
         raise ValueError("Leave-one-out needs at least 2 rows of positive weight, but X has 1 sample.")
-    return lacking
+    return weights
 
 
 @dataclass(frozen=True)
@@ -108,29 +109,24 @@ class _Folds:
     whole: WholeFits | None = None
 
     def residuals(self, *, approximate: bool) -> Array:
-        data, lacking = self.data, left_out_weights(self.data)
+        data, weights = self.data, row_weights(self.data)
         out = np.empty((*data.y.shape, len(self.lams)))
-        if data.weights is not None and not (kept := lacking > 0).all():
+        if data.weights is not None and not (kept := weights > 0).all():
             rest = replace(data, X=data.X[kept], y=data.y[kept], weights=data.weights[kept])
             out[kept] = replace(self, data=rest).residuals(approximate=approximate)
             out[~kept] = self._refit(np.flatnonzero(~kept), data.weights, self.lams)
             return out
-        ratios = (data.total_weight - lacking) if self.per_weight else np.ones(len(lacking))
+        ratios = (data.total_weight - weights) if self.per_weight else np.ones(len(weights))
         typical = float(ratios[0] if ratios.min() == ratios.max() else ratios.mean())
         alike = not self.columns.standardize and (ratios == typical).all()
         if not self.is_ridge() or (approximate and not alike):
-            try:
-                self._fill_from_full_fit(typical * self.lams, lacking, ratios / typical, approximate, out)
-            except core.UnusableValues:
-                data.explain_values()
+            self._fill_from_full_fit(typical * self.lams, ratios / typical, approximate, out)
         elif not alike and self._is_cheaper_by_rows():
-            self._fill_row_by_row(ratios, lacking, out)
+            self._fill_row_by_row(ratios, out)
         else:
             diagonal, lams = ridge_diagonal(data, self.columns, self.settings), self.penalty.l2 * self.lams
-            self.fill_closed_form(
-                diagonal, typical * lams, lacking, out, ratios=None if alike else ratios / typical
-            )
-        self._fill_by_refits(lacking, out)
+            self.fill_closed_form(diagonal, typical * lams, out, ratios=None if alike else ratios / typical)
+        self._fill_by_refits(out)
         return out
 
     def is_ridge(self) -> bool:
@@ -143,37 +139,36 @@ class _Folds:
         dense_table = n * d <= _LARGEST_GRAM**2 and (isinstance(self.data.X, np.ndarray) or 100 * d <= n * n)
         return bool(d > n and (n < 17 * min(len(self.lams), 12) or not dense_table))
 
-    def _fill_row_by_row(self, ratios: Array, lacking: Array, out: Array) -> None:
+    def _fill_row_by_row(self, ratios: Array, out: Array) -> None:
         """Each fold has its own penalty, under which the closed form holds for its row."""
         of_all = ridge_diagonal(self.data, self.columns, self.settings)
 
         def fill(i: int, settings: Settings) -> None:
             table, lams = np.empty_like(out), ratios[i] * self.penalty.l2 * self.lams
-            fold = replace(self.data, weights=self._weights_without(i, lacking))
+            fold = replace(self.data, weights=self._weights_without(i))
             diagonal = of_all
             if self.columns.standardize:
                 variances, other = column_variances(fold, settings), fold.X[[i - 1]]
                 # A column that the fold's intercept absorbs has no coefficient. Its scale of 1 could cost all digits.
-                absorbed = (variances == 0) & (fold.fit_intercept | (abs(other).sum(axis=0) == 0))
+                absorbed = (variances == 0) & (fold.fit_intercept | (np.ravel(abs(other).sum(axis=0)) == 0))
                 own = np.where(variances > 0, variances, 1) * (
                     1 if self.columns.factors is None else self.columns.factors
                 )
                 diagonal = np.where(absorbed, of_all, own)
-            replace(self, settings=settings, whole=None).fill_closed_form(diagonal, lams, lacking, table)
+            replace(self, settings=settings, whole=None).fill_closed_form(diagonal, lams, table)
             out[i] = table[i]
 
         side_by_side(fill, range(len(out)), self.settings)
 
-    def _weights_without(self, i: int, lacking: Array) -> Array:
-        weights = np.ones(len(lacking)) if self.data.weights is None else self.data.weights.copy()
-        weights[i] -= lacking[i]
+    def _weights_without(self, i: int) -> Array:
+        weights = row_weights(self.data).copy()
+        weights[i] = 0
         return weights
 
     def fill_closed_form(
         self,
         diagonal: Array,
         lams: Array,
-        lacking: Array,
         out: Array | None,
         *,
         ratios: Array | None = None,
@@ -190,25 +185,22 @@ class _Folds:
                 f"{data.X.shape}. Use a number of folds, as in cv=5."
             )
         variances = None if ratios is None else self._variances(data)
-        try:
-            found = core.fill_ridge_loo(
-                data, self.settings, diagonal, lacking, lams, ratios, variances, out, pool
-            )
-        except core.UnusableValues:
-            self.data.explain_values()
+        found = core.fill_ridge_loo(data, self.settings, diagonal, lams, ratios, variances, out, pool)
         if self.whole is not None:
             self.whole.add(lams, diagonal, *found)
 
     def _variances(self, data: Data) -> Array | None:
         return column_variances(data, self.settings) if self.columns.standardize else None
 
-    def _fill_from_full_fit(
-        self, lams: Array, lacking: Array, ratios: Array, approximate: bool, out: Array
-    ) -> None:
+    def _fill_from_full_fit(self, lams: Array, ratios: Array, approximate: bool, out: Array) -> None:
         data, columns, settings = self.data, self.columns, self.settings
         l1, l2 = self.penalty.l1, self.penalty.l2
         scales = column_scales(data, columns, settings)
-        coefs = self._fit(data, lams)[0]
+        coefs, _, objectives = self._fit(data, lams)
+        if self.whole is not None:
+            self.whole.objectives.update(
+                zip(self.lams.tolist(), objectives.mean(axis=1).tolist(), strict=True)
+            )
         for target, y in enumerate(data.y.reshape(len(data.y), -1).T):
             single, path = replace(data, y=y), coefs[:, target]
             table = np.full((len(y), len(lams)), np.nan)
@@ -221,25 +213,23 @@ class _Folds:
                     few_scales,
                     settings,
                 )
-                core.fill_elastic_net_loo(
-                    *few, l1, l2, lams, path[:, used], lacking, ratios, None, True, table
-                )
+                core.fill_elastic_net_loo(*few, l1, l2, lams, path[:, used], ratios, None, True, table)
             if np.isnan(table).any():
                 # The folds of wide data are checked against a few columns at a time.
                 if isinstance(data.X, np.ndarray) and data.n_columns > len(y):
                     single = replace(single, X=np.asfortranarray(data.X))
                 every = (single, columns, scales, settings)
                 core.fill_elastic_net_loo(
-                    *every, l1, l2, lams, path, lacking, ratios, self._variances(data), False, table
+                    *every, l1, l2, lams, path, ratios, self._variances(data), False, table
                 )
             out.reshape(len(y), -1, len(lams))[:, target] = table
 
-    def _fill_by_refits(self, lacking: Array, out: Array) -> None:
+    def _fill_by_refits(self, out: Array) -> None:
         if not np.isnan(out.sum()):
             return
         unknown = np.asarray(np.isnan(out).reshape(len(out), -1, len(self.lams)).any(axis=1))
         for i in np.flatnonzero(unknown.any(axis=1)):
-            weights = self._weights_without(int(i), lacking)
+            weights = self._weights_without(int(i))
             out[i][..., unknown[i]] = self._refit(np.array([i]), weights, self.lams[unknown[i]])[0]
             if self.settings.monitor is not None:
                 self.settings.monitor(0)
@@ -247,13 +237,18 @@ class _Folds:
     def _refit(self, rows: Array, weights: Array, lams: Array) -> Array:
         """The residuals of some rows, shaped like the result, under a fit with these weights."""
         data = replace(self.data, weights=weights)
-        coefs, intercepts = self._fit(data, lams * weights.sum() if self.per_weight else lams)
+        coefs, intercepts, _ = self._fit(data, lams * weights.sum() if self.per_weight else lams)
         fitted = data.X[rows] @ coefs.reshape(-1, data.n_columns).T + intercepts.ravel()
         fitted = fitted.reshape(len(rows), len(lams), *data.y.shape[1:])
         return np.asarray(data.y[rows][..., None] - np.moveaxis(fitted, 1, -1))
 
-    def _fit(self, data: Data, lams: Array) -> tuple[Array, Array]:
-        """Coefficients by lam, target and column, and intercepts by lam and target."""
+    def _fit(self, data: Data, lams: Array) -> tuple[Array, Array, Array]:
+        """Coefficients by lam, target and column, and intercepts and objectives by lam and target."""
         fits = run(data, self.penalty, lams, self.columns, self.settings)
         fits.warn(self.settings)
-        return fits.coefs.reshape(len(lams), -1, data.n_columns), fits.intercepts.reshape(len(lams), -1)
+        shape = len(lams), -1
+        return (
+            fits.coefs.reshape(*shape, data.n_columns),
+            fits.intercepts.reshape(shape),
+            fits.objectives.reshape(shape),
+        )

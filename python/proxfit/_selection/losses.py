@@ -13,7 +13,7 @@ from proxfit._inputs.options import Settings
 from proxfit._selection.folds import take_rows
 from proxfit._types import Array
 
-_BLOCK = 2**22  # predictions held at once
+_BLOCK = 2**22  # values held at once
 
 
 @runtime_checkable
@@ -38,10 +38,11 @@ def mean_losses(test: Data, used: Array, coefs: Array, intercepts: Array, settin
         spread = used_product(test, used, flat, settings).reshape(*intercepts.shape, -1) - test.y.T
         bias = np.einsum("foj,j", coefs, digest.means[used]) + intercepts - digest.means[test.n_columns :]
         return np.asarray(np.einsum("foi,foi->fo", spread, spread) / digest.weight + bias**2)
-    rows, step = len(test.y), max(_BLOCK // intercepts.size, 1)
+    copied = len(used) if isinstance(test.X, np.ndarray) else 0  # columns, by the product
+    rows, step = len(test.y), max(_BLOCK // max(intercepts.size, copied), 1)
     total = np.zeros(())
     for start in range(0, rows, step):
-        part = test if rows <= step else take_rows(test, np.arange(start, min(start + step, rows)))
+        part = test if rows <= step else take_rows(test, slice(start, start + step))
         linear = used_product(part, used, flat, settings).reshape(*intercepts.shape, -1)
         if not np.isfinite(linear).all():
             part.explain_values()

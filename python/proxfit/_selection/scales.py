@@ -16,6 +16,7 @@ class Scale(NamedTuple):
     penalty: Penalty
     per_weight: bool
     loss_divisor: float  # the estimator divides its loss by n times this; 0 if it keeps the sum
+    l1_ratio: float | None = None
 
     def lams(self, strengths: Array, weight: float) -> Array:
         return strengths * weight if self.per_weight else strengths
@@ -38,7 +39,7 @@ def _half_mean_scale(penalty: Penalty) -> Scale:
 
 def elastic_net_scale(l1_ratio: float) -> Scale:
     ratio = check_share(l1_ratio, "l1_ratio")
-    return _half_mean_scale(ElasticNet(2 * ratio, 1 - ratio))
+    return _half_mean_scale(ElasticNet(2 * ratio, 1 - ratio))._replace(l1_ratio=ratio)
 
 
 def lp_scale(p: float) -> Scale:
@@ -52,7 +53,7 @@ def lp_strengths(lams: Any, p: float, weight: float) -> Any:
 
 def logistic_scale(l1_ratio: float) -> Scale:
     ratio = check_share(l1_ratio, "l1_ratio")
-    return Scale(ElasticNet(ratio, (1 - ratio) / 2), per_weight=False, loss_divisor=1)
+    return Scale(ElasticNet(ratio, (1 - ratio) / 2), per_weight=False, loss_divisor=1, l1_ratio=ratio)
 
 
 def check_share(value: object, name: str) -> float:

@@ -1,20 +1,20 @@
 """Runs independent jobs of the core side by side."""
 
 from collections.abc import Callable, Sequence
-from concurrent.futures import FIRST_EXCEPTION, CancelledError, ThreadPoolExecutor, wait
 from contextvars import copy_context
 from dataclasses import replace
 from functools import partial
-from threading import Event
-from typing import TypeVar
+from itertools import count
+from threading import Event, Thread
 
 from proxfit._inputs.options import Settings
 
-Task = TypeVar("Task")
-Answer = TypeVar("Answer")
+
+class _Stopped(Exception):
+    """Another task has failed."""
 
 
-def side_by_side(
+def side_by_side[Task, Answer](
     job: Callable[[Task, Settings], Answer], tasks: Sequence[Task], settings: Settings, *, fits_each: int = 0
 ) -> list[Answer]:
     """Do each task with settings of its own. The threads go to the tasks or to the core, never to both.
@@ -24,11 +24,11 @@ def side_by_side(
     workers = min(settings.threads, len(tasks))
     stopped, finished = Event(), [0] * len(tasks)
 
-    def watch(place: int, count: int) -> None:
+    def watch(place: int, fits: int) -> None:
         if stopped.is_set():
-            raise CancelledError
+            raise _Stopped
         if settings.monitor is not None:
-            finished[place] = max(finished[place], min(count, fits_each))
+            finished[place] = max(finished[place], min(fits, fits_each))
             settings.monitor(sum(finished))
 
     def do(place: int) -> Answer:
@@ -40,16 +40,32 @@ def side_by_side(
 
     if workers <= 1:
         return [do(place) for place in range(len(tasks))]
-    with ThreadPoolExecutor(workers) as pool:
+    answers: dict[int, Answer] = {}
+    errors: dict[int, BaseException] = {}
+    places = count()
+
+    def work() -> None:
         try:
-            futures = [pool.submit(copy_context().run, do, place) for place in range(len(tasks))]
-            # On some systems an endless wait is deaf to Ctrl-C.
-            while (state := wait(futures, 0.1, FIRST_EXCEPTION)).not_done:
-                if any(future.exception() for future in state.done):
-                    break
-        finally:
+            while (place := next(places)) < len(tasks):
+                answers[place] = do(place)
+        except _Stopped:
+            pass
+        except BaseException as error:
+            errors[place] = error
             stopped.set()
-    for future in futures:
-        if not isinstance(future.exception(), CancelledError):
-            future.result()
-    return [future.result() for future in futures]
+
+    # An executor would refuse work once the main thread has ended.
+    threads = [Thread(target=work, context=copy_context()) for _ in range(workers)]
+    try:
+        for thread in threads:
+            thread.start()
+        for thread in threads:
+            while thread.is_alive():
+                thread.join(0.1)  # on some systems an endless wait is deaf to Ctrl-C
+    finally:
+        stopped.set()
+        for thread in filter(Thread.is_alive, threads):
+            thread.join()
+    if errors:
+        raise errors[min(errors)]
+    return [answers[place] for place in range(len(tasks))]

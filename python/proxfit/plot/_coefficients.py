@@ -10,7 +10,7 @@ from matplotlib.collections import LineCollection
 from proxfit._engine.run import fit_path
 from proxfit._inputs.arrays import is_sparse
 from proxfit._inputs.scalars import check_count
-from proxfit._report.fitted import curve_of, deviations, names_of, problem_of, scale_of
+from proxfit._report.fitted import curve_of, deviations, features_of, names_of, problem_of, scale_of
 from proxfit._results import Path
 from proxfit._summary import column_labels
 from proxfit._types import Array, ArrayLike
@@ -80,7 +80,9 @@ def coefficients(
             )
         curve = curve_of(model, check_output(output, model.coef_.shape[0] if model.coef_.ndim > 1 else 1))
         grid, name, known = curve.grid, curve.name, names_of(model)
+        model._check_offset(offset)
         data, columns, settings, _ = problem_of(model, X, y, sample_weight, offset)
+        X = features_of(model, X)
         scale = scale_of(model)
         lams = scale.lams(1 / grid if name == "C" else grid, data.total_weight)
         path = fit_path(data, scale.penalty, lams, columns, replace(settings, start=None))

@@ -147,8 +147,11 @@ def _training_errors(
 
     `model` is a copy, whose parameters this changes.
     """
+    model._check_offset(offset)
     rows = np.arange(problem_of(model, X, y, weights, offset).data.n_rows)
     changes = {"cv": [(rows, rows)], "rule": "min", "verbose": False, f"{curve.name}s": curve.grid}
+    if is_classifier(model):
+        changes["alphas"] = type(model).alphas  # its default gives way to Cs
     if hasattr(model, "l1_ratio_"):
         changes["l1_ratios" if is_classifier(model) else "l1_ratio"] = [setting(model, "l1_ratio")]
     if hasattr(model, "relax_"):

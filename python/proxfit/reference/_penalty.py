@@ -38,7 +38,7 @@ class Mixture:
         self._squares = l2.any()
         self._bounded = np.isfinite([lower, upper]).any()
 
-    def __getitem__(self, which: Array) -> "Mixture":
+    def __getitem__(self, which: Array) -> Mixture:
         return Mixture(self.l1[which], self.l2[which], self.lower[which], self.upper[which])
 
     @property

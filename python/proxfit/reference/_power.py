@@ -31,10 +31,10 @@ class Power(Mixture):
         super().__init__(weights, np.zeros_like(weights), lower, upper)
         self.p = p
 
-    def __getitem__(self, which: Array) -> "Power":
+    def __getitem__(self, which: Array) -> Power:
         return Power(self.l1[which], self.p, self.lower[which], self.upper[which])
 
-    def times(self, strength: float) -> "Power":
+    def times(self, strength: float) -> Power:
         return Power(strength * self.l1, self.p, self.lower, self.upper)
 
     def lasso(self) -> Mixture:
