@@ -40,18 +40,17 @@ ActiveSet::Pivot ActiveSet::measure_pivot(const Member& member, Vector& row, Vec
       move[members_[k].at] = direction[k];
       penalized += members_[k].curvature * square(direction[k]);
     }
-    const Hessian::Move seen = model_->hessian().move(coordinates, move, 2);
+    const auto [slope, energy] = model_->times_by_columns(move);
     // What is left may be only the rounding of X's own values, which large means make coarser than Z's.
     const double stored = std::sqrt(model_->hessian().rows().diagonal.sum()) *
                           coordinates.design().shift()(coordinates.columns()).cwiseAbs().dot(move.cwiseAbs());
     const double floor = square(kEpsilon * (256 * magnitude() + stored));
-    if (seen.energy + penalized <= floor || round == 8) return {seen.energy + penalized, false};
-    const Vector slope = coordinates.correlate(seen.weighed);
+    if (energy + penalized <= floor || round == 8) return {energy + penalized, false};
     Vector error(size);
     for (Index k = 0; k < size; ++k) error[k] = slope[members_[k].at] + members_[k].curvature * direction[k];
     factor_.solve_lower(error);
     const double excess = error.squaredNorm();
-    pivot = seen.energy + penalized - excess;
+    pivot = energy + penalized - excess;
     factor_.solve_upper(error);
     direction -= error;
     if (!surplus && pivot > std::max(floor, round >= 2 ? excess : 100 * excess)) {

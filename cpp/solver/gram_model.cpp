@@ -20,6 +20,7 @@ void GramModel::follow(const IndexList& kept) {
       for (Index i = 0; i < count(kept); ++i) now(i, j) = old(kept[i], kept[j]);
     }
   }
+  if (count(kept) < coordinates_->size()) pins_.resize(0);
   compute(count(kept));
 }
 
@@ -98,6 +99,39 @@ void GramModel::compute(Index known) {
   diagonal_ = gram.diagonal().cwiseMax(0);
 }
 
+bool GramModel::pin_output_sums() {
+  if (!hessian_->coupled() || pins_.size() > 0) return false;
+  const Coordinates& coordinates = *coordinates_;
+  std::vector<IndexList> of_column(coordinates.distinct_columns().size());
+  for (Index i = 0; i < coordinates.size(); ++i) of_column[coordinates.place(i)].push_back(i);
+  pins_.setZero(count(of_column));
+  View gram = matrix();
+  for (Index j = 0; j < count(of_column); ++j) {
+    const IndexList& own = of_column[j];
+    if (count(own) < coordinates.outputs()) continue;
+    pins_[j] = diagonal_(own).minCoeff() / work(count(own));
+    gram(own, own).array() += pins_[j];
+  }
+  diagonal_ = gram.diagonal().cwiseMax(0);
+  return true;
+}
+
+std::pair<Vector, double> GramModel::pinned_part(const Vector& direction) const {
+  Vector sums = Vector::Zero(count(pins_));
+  for (Index i = 0; i < count(direction); ++i) sums[coordinates_->place(i)] += direction[i];
+  const Vector pulls = pins_.cwiseProduct(sums);
+  return {Vector::NullaryExpr(count(direction), [&](Index i) { return pulls[coordinates_->place(i)]; }),
+          pulls.dot(sums)};
+}
+
+std::pair<Vector, double> GramModel::times_by_columns(const Vector& direction) const {
+  const Hessian::Move move = hessian_->move(*coordinates_, direction, 2);
+  Vector image = coordinates_->correlate(move.weighed);
+  if (pins_.size() == 0) return {std::move(image), move.energy};
+  const auto [pinned, energy] = pinned_part(direction);
+  return {image + pinned, move.energy + energy};
+}
+
 void GramModel::update(const Vector& up, const Vector& down) {
   View gram = matrix();
   for (Index j = 0; j < count(up); ++j) gram.col(j) += up[j] * up - down[j] * down;
@@ -107,6 +141,7 @@ void GramModel::update(const Vector& up, const Vector& down) {
 void GramModel::anchor(const Vector& coef, const Vector& correlation, const Matrix& /*residual*/) {
   coef_ = coef;
   correlation_ = correlation;
+  if (pins_.size() > 0) correlation_ -= pinned_part(coef).first;
 }
 
 void GramModel::set(Index i, double value) {
@@ -120,10 +155,10 @@ void GramModel::move(const Vector& coef, const Vector& step) {
 }
 
 double GramModel::move_by_columns(const Vector& coef, const Vector& step) {
-  const Hessian::Move move = hessian_->move(*coordinates_, step, 2);
-  correlation_ -= coordinates_->correlate(move.weighed);
+  const auto [image, energy] = times_by_columns(step);
+  correlation_ -= image;
   coef_ = coef;
-  return std::sqrt(move.energy);
+  return std::sqrt(energy);
 }
 
 Vector GramModel::times(const Vector& direction) const {

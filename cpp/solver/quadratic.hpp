@@ -61,6 +61,11 @@ class GramModel final : public Quadratic {
 
   // Follows the coordinates after they became those at the increasing places `kept`, and then new ones.
   void follow(const IndexList& kept);
+  // Adds c (the sum over the outputs)^2 / 2 for each column that has all its outputs here. The loss ignores
+  // that sum, and a ridge term is least where it is zero, so the minimum stays. Without this, only the
+  // penalty would curve those directions, by too little to survive rounding beside a column in large units.
+  // Returns whether the matrix changed.
+  bool pin_output_sums();
   // matrix() += up up' - down down'
   void update(const Vector& up, const Vector& down);
 
@@ -75,14 +80,18 @@ class GramModel final : public Quadratic {
   // of the fit, whose length this returns. Ill-conditioning makes the first far longer.
   double move_by_columns(const Vector& coef, const Vector& step);
   Vector times(const Vector& direction) const override;
+  // The same product from the columns, which hold twice the digits; and direction' times that.
+  std::pair<Vector, double> times_by_columns(const Vector& direction) const;
 
  private:
+  std::pair<Vector, double> pinned_part(const Vector& direction) const;
   View leading(Index size) const { return View(memory_.data(), size, size, Eigen::OuterStride<>(stride_)); }
   void compute(Index known);
   void weighted_gram(const Vector& weights, Index known, MatrixSlot out) const;
   Matrix coupled_gram();
 
   bool coarse_;
+  Vector pins_;  // c for each distinct column; empty until they are added
   Buffer<double> memory_;
   Index stride_ = 0;
 };

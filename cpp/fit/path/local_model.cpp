@@ -135,6 +135,7 @@ double LocalModel::minimize(const Point& from, bool evaluated, const Penalty& pe
     return solve_dual(from, penalty, goal.tol, budget);
   }
   double decrease = 0;
+  if (gram_ && penalty.smooth() && gram_->pin_output_sums()) active_set_.emplace(*gram_);
   if (columns_) {
     if (evaluated) columns_->anchor(from.coef, from.correlation, from.loss.residual);
     decrease = prefers_rows(penalty) ? solve_in_rows(from, penalty, goal.tol, budget)
@@ -144,6 +145,7 @@ double LocalModel::minimize(const Point& from, bool evaluated, const Penalty& pe
     const Vector reached = columns_->coef(), correlation = columns_->correlations();
     columns_.reset();
     active_set_.emplace(gram_.emplace(*coordinates_, *hessian_, !loss_->quadratic() && prefers_coarse()));
+    if (penalty.smooth()) gram_->pin_output_sums();
     gram_->anchor(reached, correlation, {});
   } else if (goal.forecast != nullptr && !loss_->quadratic()) {
     // The model is made to agree with the loss near the minimum, and not where it starts.

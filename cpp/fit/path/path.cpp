@@ -286,10 +286,16 @@ class PathSolver {
     const Vector correlation = screen_->correlations(ids, b);
     for (Index& id : ids) id = outputs_ == 1 ? id : id / outputs_;
     // Under bad conditioning a tiny gradient can hide a large gain, which only a settled solver rules out.
-    const Leeway leeway{task.outcome.settled,
+    // Beside nearly dependent columns, rounding alone keeps up small gains. Those then count towards the gap.
+    const double gain = last && !task.outcome.settled && task.budget.left() ? task.outcome.gain : 0;
+    const bool wanders = gain > 0 && gain < 0.1 * settings_.tol * checked_.losses[b].value;
+    const Leeway leeway{task.outcome.settled || wanders,
                         last ? certifier_->coarseness(design_, loss_.weights().sum(), ids) : 0,
                         last && loss_.quadratic()};
-    return certifier_->certify(penalty_, ids, values, correlation, checked_.losses[b], settings_.tol, leeway);
+    Certificate found =
+        certifier_->certify(penalty_, ids, values, correlation, checked_.losses[b], settings_.tol, leeway);
+    if (wanders && found.proof == Proof::kBackwardError) found.gap += gain;
+    return found;
   }
 
   Fit finish(Task& task, Index b, Coefficients coef, const Certificate& certificate) {

@@ -86,7 +86,9 @@ Subproblem::Outcome Subproblem::solve_quadratic(const Penalty& penalty, double t
   if (penalty.shape() == Shape::kCurved) return {.settled = idle};
   // The solves are accurate if conditioning is good, unless what is left is dwarfed by what they removed.
   const bool accurate = model_.well_conditioned() && objective > 1e-10 * fallen_;
-  return {.exact = true, .settled = budget.left() && (idle || accurate)};
+  return {.exact = true,
+          .settled = budget.left() && (idle || accurate),
+          .gain = from_data ? decrease : kInfinity};
 }
 
 Subproblem::Outcome Subproblem::newton(const Penalty& penalty, double tol, bool rough, Budget& budget) {

@@ -31,9 +31,10 @@ class Subproblem {
   std::optional<double> freedom(const Penalty& penalty) { return model_.freedom(penalty); }
 
   struct Outcome {
-    bool exact = false;      // solved to rounding level, whatever the tolerance
-    bool settled = true;     // solving again from the true gradient would gain nothing
-    bool separable = false;  // there is no minimum
+    bool exact = false;       // solved to rounding level, whatever the tolerance
+    bool settled = true;      // solving again from the true gradient would gain nothing
+    bool separable = false;   // there is no minimum
+    double gain = kInfinity;  // of an exact solve from the true gradient
   };
   // Continues from the last point until the restricted gap is within `tol` of the objective.
   Outcome solve(const Penalty& penalty, double tol, bool rough, Budget& budget);

@@ -161,4 +161,5 @@ def _join(axis: int, *pieces: Any) -> Any:
         import pandas as pd
 
         return pd.concat(pieces)
-    return (np.ma.concatenate if any(map(np.ma.is_masked, pieces)) else np.concatenate)(pieces, axis)
+    masked = any(map(np.ma.is_masked, pieces))
+    return np.ma.concatenate(pieces, axis) if masked else np.concatenate(pieces, axis)

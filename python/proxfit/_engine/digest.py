@@ -173,12 +173,14 @@ def _digest_of(data: Data, settings: Settings) -> Digest:
     count = len(data.y) if data.weights is None else int(np.count_nonzero(data.weights))
     if count < data.n_columns:
         return Digest(*_centred_rows(data), data.total_weight, count, data.y.shape[1:], 0.0, 0.0)
-    rows, origin, drift, *errors = core.digest_rows(
+    rows, origin, drift, distortion, rounding, partial_norms = core.digest_rows(
         replace(data, fit_intercept=True), settings, None, _DOUBTFUL
     )
     if 0 < np.abs(origin[: data.n_columns]).max() < SMALLEST:
         explain_values(data.X, data.names)
-    return Digest(rows, origin, drift, data.total_weight, count, data.y.shape[1:], *errors)
+    return Digest(
+        rows, origin, drift, data.total_weight, count, data.y.shape[1:], distortion, rounding, partial_norms
+    )
 
 
 def _centred_rows(data: Data) -> tuple[Array, Array, Array]:

@@ -47,6 +47,10 @@ class Fits(NamedTuple):
             fitted = np.einsum("ij,j", self.coefs, means[:d]).reshape(-1, len(means) - d)
             self.intercepts[:] = (means[d:] - fitted).reshape(-1, 1)
 
+    def report(self) -> Fits:
+        """Without the coefficients, so that fits to any data can be joined."""
+        return self._replace(coefs=None, intercepts=np.empty(0))
+
     @property
     def certificate(self) -> str:
         """The weakest of the proofs."""

@@ -64,6 +64,12 @@ class Problem(NamedTuple):
             round_to_single(fits, self.data, penalty, lams, self.columns, self.settings)
         return fits
 
+    def round_blend(self, blend: Fits) -> None:
+        """Round a mixture of fits, which has no gap, as `run` would: unless its loss moves by tol of `objectives`."""
+        if self.dtype is np.float32:
+            scratch = blend._replace(objectives=blend.objectives.copy(), gaps=np.zeros(len(blend.coefs)))
+            round_to_single(scratch, self.data, _NO_PENALTY, np.ones(1), self.columns, self.settings)
+
     def solve(self, scale: Scale, strength: float, freedom: float | None = None) -> Fits:
         """Fit one strength. `freedom` gives its degrees of freedom, if known."""
         lams = scale.lams(np.array([strength]), self.data.total_weight)
@@ -194,7 +200,7 @@ class LinearModel(BaseEstimator):
         which = 0 if len(fits.gaps) == 1 else slice(None)
         problem = problem._replace(dtype=stored_type(fits, problem.dtype))
         self.objective_: Any = fits.objectives[which] / divisor
-        self.dual_gap_ = bound_as(fits.gaps / divisor, problem.dtype)[which]
+        self.dual_gap_: Any = bound_as(fits.gaps / divisor, problem.dtype)[which]
         self.certificate_ = fits.certificate
         self.converged_ = not any(fits.statuses)
         self.solver_ = fits.solvers[0]

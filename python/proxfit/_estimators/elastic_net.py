@@ -111,16 +111,18 @@ class SparseRegressor(Regressor):
     def _fit_alpha(self, problem: Problem, scale: Scale, alpha: float, relax: float) -> None:
         data, columns, settings, _ = problem
         fits = problem.solve(scale, alpha)
-        reports, dtype = [], stored_type(fits, problem.dtype)
+        reports = []
         for t in range(len(fits.coefs) if relax else 0):
             target = data.settled() if data.y.ndim == 1 else data.of_targets(t)
             coefs, intercepts = fits.coefs[t : t + 1], fits.intercepts[t : t + 1]
             refits, levels, own = refit_supports(
                 target, np.arange(data.n_columns), coefs, intercepts, columns, settings
             )
-            coefs[:] = (coefs + relax * (refits - coefs)).astype(dtype)
-            intercepts[:] = (intercepts + relax * (levels - intercepts)).astype(dtype)
+            coefs += relax * (refits - coefs)
+            intercepts += relax * (levels - intercepts)
             reports += own
+        if relax:
+            problem.round_blend(fits)
         self._keep(problem, fits, scale.divisor(data.total_weight))
         for report in reports:
             report.warn(settings)

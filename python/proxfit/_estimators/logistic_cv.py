@@ -1,7 +1,7 @@
 """Logistic regression, with the penalty chosen by held-out error."""
 
 from copy import copy
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Integral
 from typing import Any
 
@@ -10,10 +10,12 @@ from sklearn import get_config
 from sklearn.metrics import get_scorer
 from sklearn.utils.metadata_routing import process_routing
 
+from proxfit._engine.fits import Fits
 from proxfit._engine.grid import check_grid, default_grid
 from proxfit._estimators.base import Problem
 from proxfit._estimators.docs import documented
 from proxfit._estimators.logistic import Classifier, LogisticRegression, inverse_of
+from proxfit._estimators.precision import stored_type
 from proxfit._estimators.scoring import Request
 from proxfit._estimators.search import Search
 from proxfit._inputs.arrays import as_numbers
@@ -76,7 +78,7 @@ class LogisticRegressionCV(Classifier, Search):
     l1_ratios: Any = None
     scoring: Any = "auto"
     refit: bool = True
-    use_legacy_attributes: bool = True
+    use_legacy_attributes: bool | str = True
 
     _single_fit = LogisticRegression
 
@@ -127,10 +129,12 @@ class LogisticRegressionCV(Classifier, Search):
         which = 0 if len(scales) == 1 else slice(None)
         self.cv_error_, self.cv_error_se_ = curves.mean[which, 0], curves.se[which, 0]
         if refit:
-            self._keep(problem, problem.solve(scales[s], strengths[i]), scales[s].divisor(data.total_weight))
+            start = curves.details["coefs"][s, 0, :, :-1, i].T.ravel()  # the first fold's fit
+            fits = problem._replace(settings=replace(settings, start=start)).solve(scales[s], strengths[i])
+            self._keep(problem, fits, scales[s].divisor(data.total_weight))
             places, chosen = np.array([i]), np.array([s])
         else:
-            places, chosen = self._average_folds(problem, curves)
+            places, chosen = self._average_folds(problem, curves, evaluate.reports[0])
             self.converged_ = not any(any(report.statuses) for report in evaluate.reports)
             self.solver_ = evaluate.reports[0].solvers[0]
         # Averaging is on the scale that was asked for.
@@ -154,7 +158,7 @@ class LogisticRegressionCV(Classifier, Search):
             raise ValueError(f"Cs must be a count, or a 1D sequence with at least one value, not {given!r}.")
         return np.array([inverse_of(C, name) for C in Cs])
 
-    def _average_folds(self, problem: Problem, curves: Curves) -> tuple[Array, Array]:
+    def _average_folds(self, problem: Problem, curves: Curves, report: Fits) -> tuple[Array, Array]:
         """Keep the mean of each fold's best fit. Return the places of their strengths and scales."""
         errors, losses = (curves.details[name][:, 0].transpose(1, 2, 0) for name in ("errors", "losses"))
         errors = np.where(np.isnan(errors).all(axis=(1, 2), keepdims=True), losses, errors)
@@ -164,7 +168,15 @@ class LogisticRegressionCV(Classifier, Search):
         if not trained.any(axis=0).all():
             raise ValueError("refit=False needs every class in some training set.")
         mean = fits.mean(axis=0, where=trained)
-        self._keep_coefs(problem, mean[:, :-1].T, mean[:, -1:].T)
+        blend = report._replace(
+            coefs=mean[:, :-1].T.reshape(1, -1).copy(),
+            intercepts=mean[:, -1:].T.copy(),
+            objectives=np.array([curves.loss.min() * problem.data.total_weight]),
+        )
+        problem.round_blend(blend)
+        self._keep_coefs(
+            problem._replace(dtype=stored_type(blend, problem.dtype)), blend.coefs, blend.intercepts
+        )
         self.objective_ = self.dual_gap_ = np.float64(np.nan)
         self.certificate_ = "none"
         return places, scales
@@ -252,7 +264,7 @@ def _first_grid(reach: Reach, scales: list[Scale], count: int) -> Array:
         [default_grid(data, s.penalty, 2, columns, settings, moments=reach.moments) for s in scales]
     )
     ridge = np.array(list(map(is_ridge, scales)))
-    ends[ridge, 1] *= 100  # the weakest fits are the slowest, so they wait until the curve asks for them
+    ends[ridge] *= [0.1, 30]  # the far ends of a whole path wait until the curve asks for them
     grid = spanning(ends.max(), ends.min(), count)
     if ridge.all() or count == 1:
         return grid

@@ -140,7 +140,7 @@ def pooled_judge(
     """Scores all the leave-one-out predictions together. The scorer finds the parameters of `model` beside them."""
     table, scorer, predictions = y.reshape(len(y), -1), _weighted_if_able(scorer), _Predictions()
     parts: list[Any] = list(range(table.shape[1])) if per_target or y.ndim == 1 else [slice(None)]
-    vars(predictions).update(model.get_params())
+    predictions.__dict__.update(model.get_params())
 
     def judge(residuals: Array, candidates: Candidates) -> Array:
         errors = np.empty((len(parts), residuals.shape[2]))

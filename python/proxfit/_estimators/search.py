@@ -96,7 +96,7 @@ class Search(LinearModel):
 
     def _stand_in(self) -> Any:
         """A single-fit model with this one's options and columns, which carries each fit to the scorer."""
-        model = self._single_fit()
+        model: Any = self._single_fit()
         shared = vars(model).keys() - {"penalty"} | {"classes_", "feature_names_in_", "n_features_in_"}
         vars(model).update({name: value for name, value in vars(self).items() if name in shared})
         return model
@@ -116,7 +116,7 @@ class Search(LinearModel):
             folds = with_offset = plan.folds(data, judged or data, problem.settings)
             if scoring == "r2" and request.offset is not None:
                 with_offset = plan.folds(data, data, problem.settings, without=["offset"])
-            return folds, scoring and block_judge(scoring, folds, with_offset)
+            return folds, None if scoring is None else block_judge(scoring, folds, with_offset)
         if isinstance(cv, list | tuple):
             given = cv
         else:

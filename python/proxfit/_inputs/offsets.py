@@ -50,7 +50,8 @@ def _count_columns(X: ArrayLike) -> int:
     return int(X.shape[1] if len(getattr(X, "shape", ())) == 2 else as_design(X).shape[1])
 
 
-def _take(X: ArrayLike, places: int | list[int]) -> ArrayLike:
+def _take(X: ArrayLike, places: Any) -> ArrayLike:
+    """The column at a place, or those at a list of places."""
     if is_dask_dataframe(X) or (frame := as_frame(X)) is X:
         return X.iloc[:, places]
     if isinstance(frame, nw.DataFrame):

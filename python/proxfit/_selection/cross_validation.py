@@ -107,7 +107,7 @@ class CrossValidation:
     keep_coefs: bool = False
     verbose: bool = False
     reports: list[Fits] = field(default_factory=list)  # of every fit, without the coefficients
-    # By scale and fold, a few fits by strength, which later grids start from.
+    # By scale and fold, fits by strength, which later grids start from.
     _starts: dict[tuple[int, int], dict[float, Array]] = field(default_factory=dict)
     _scored: Array | None = None  # marks the folds on which the scorer is defined
 
@@ -136,17 +136,21 @@ class CrossValidation:
             self._scored = ~np.isnan(details["errors"]).all(axis=(0, 1, 3))
         errors = details["errors"][:, :, self._scored] if self._scored.any() else details["errors"]
         losses, trained = details["losses"].mean(axis=2), details.pop("trained")[:, 0].mean(axis=1)
-        return Curves(grids, errors.mean(axis=2), _standard_error(errors), losses, trained, details)
+        return Curves(
+            grids,
+            errors.mean(axis=2),
+            _standard_error(errors),
+            losses,
+            _interpolates(trained, losses),
+            details,
+        )
 
     def _fold(
         self, s: int, k: int, strengths: Array, settings: Settings
     ) -> tuple[dict[str, Array], list[Fits]]:
         scale, train, test = self.scales[s], self.folds.train(k, settings), self.folds.test(k)
-        lams = scale.lams(strengths, train.total_weight)
-        dense = train.loss != "squared" or is_ridge(scale)
-        start = self._start(s, k, strengths[0])
-        fits = run(train, scale.penalty, lams, self.columns, replace(settings, start=start), dense=dense)
-        path, reports = FoldPath.of(fits, train, len(lams)), [fits]
+        fits = self._fit(train, scale, strengths, self._starts.setdefault((s, k), {}), settings)
+        path, reports = FoldPath.of(fits, train, len(strengths)), [fits]
         paths = [path]
         if any(self.blends):
             coefs, intercepts, own = refit_supports(
@@ -160,12 +164,14 @@ class CrossValidation:
         losses = np.array([mean_losses(test, *blend, settings) for blend in paths])
         found = {
             "losses": losses.mean(axis=2),
-            "n_iters": np.reshape(fits.n_iters, (1, len(lams), -1)).max(axis=2),
-            "trained": fits.objectives.reshape(1, len(lams), -1).mean(axis=2) / train.total_weight,
+            "n_iters": np.reshape(fits.n_iters, (1, len(strengths), -1)).max(axis=2),
+            "trained": fits.objectives.reshape(1, len(strengths), -1).mean(axis=2) / train.total_weight,
         }
-        if train.loss != "squared":
-            places = -1, int(found["losses"].argmin())
-            self._starts.setdefault((s, k), {}).update({strengths[i]: fits.coefs[i].copy() for i in places})
+        # A closed form needs no start, and a path of local minima follows its own.
+        if isinstance(scale.penalty, Mixture) and not (train.loss == "squared" and is_ridge(scale)):
+            # Where all the coefficients are kept anyway, any may serve.
+            places = range(len(strengths)) if self.keep_coefs else (-1, int(found["losses"][0].argmin()))
+            self._starts[s, k].update({strengths[i]: path.coef(i, train.n_columns).T.ravel() for i in places})
         if self.judge is not None:
             found["errors"] = np.array(
                 [
@@ -182,18 +188,33 @@ class CrossValidation:
             classes: Any = self.folds.whole.classes, train.classes
             path = path.with_classes(np.isin(*classes))
             found["coefs"] = np.dstack([path.coefs, path.intercepts]).transpose(1, 2, 0)
-        return found, [report._replace(coefs=None, intercepts=None) for report in reports]
+        return found, list(map(Fits.report, reports))
 
-    def _start(self, s: int, k: int, strength: float) -> Array | None:
-        """A classifier's nearest earlier fit, if that is within a few decades."""
-        distances = {
-            abs(np.log10(known / strength)): coef for known, coef in self._starts.get((s, k), {}).items()
-        }
-        return distances[min(distances)] if distances and min(distances) < 2 else None
+    def _fit(
+        self, train: Data, scale: Scale, strengths: Array, starts: dict[float, Array], settings: Settings
+    ) -> Fits:
+        """Each run of close strengths starts from the nearest earlier fit: a path is poor at long jumps."""
+        dense = train.loss != "squared" or is_ridge(scale)
+        cuts: Any = 1 + np.flatnonzero(strengths[:-1] > 100 * strengths[1:]) if starts and dense else []
+        parts = []
+        for some in np.split(strengths, cuts):
+            nearest = min(starts, key=lambda known: abs(np.log(known / some[0])), default=np.inf)
+            own = replace(settings, start=starts[nearest] if 0.01 < nearest / (some[0] or 1) < 100 else None)
+            parts.append(
+                run(
+                    train, scale.penalty, scale.lams(some, train.total_weight), self.columns, own, dense=dense
+                )
+            )
+        return parts[0] if len(parts) == 1 else join_fits(parts)
 
     def warn(self) -> None:
         """Warn once, if any fold's fit did not converge."""
         join_fits(self.reports).warn(self.settings)
+
+
+def _interpolates(objectives: Array, losses: Array) -> Array:
+    """From mean objectives on the training rows, and held-out losses with a row per variant."""
+    return np.asarray(objectives < 1e-3 * losses.min(axis=-2))
 
 
 def _standard_error(errors: Array) -> Array:
@@ -226,7 +247,7 @@ class LeaveOneOut:
     def __post_init__(self) -> None:
         self.whole_fits = WholeFits()
         self._weights = row_weights(self.data)
-        self.n_folds = np.count_nonzero(self._weights)
+        self.n_folds = int(np.count_nonzero(self._weights))
 
     def __call__(self, grids: Array) -> Curves:
         summaries, tables = [], []
@@ -237,12 +258,12 @@ class LeaveOneOut:
                 tables += [table] if self.keep else []
                 if monitor is not None:
                     monitor(len(summaries))
-        mean, se, loss, trained = map(np.array, zip(*summaries, strict=True))
+        mean, se, loss, saturated = map(np.array, zip(*summaries, strict=True))
         if not self.keep:
-            return Curves(grids, mean, se, loss, trained, {})
+            return Curves(grids, mean, se, loss, saturated, {})
         stacked = tables[0][None] if len(tables) == 1 else np.array(tables)
         return Curves(
-            grids, mean, se, loss, trained, {"losses" if self.judge is None else "residuals": stacked}
+            grids, mean, se, loss, saturated, {"losses" if self.judge is None else "residuals": stacked}
         )
 
     def _evaluate(self, scale: Scale, strengths: Array) -> tuple[tuple[Array, ...], Any]:
@@ -279,11 +300,14 @@ class LeaveOneOut:
 
     def _summarize(self, pool: core.PooledLosses, strengths: Array) -> tuple[Array, ...]:
         mean, spread = (values.reshape(-1, len(strengths)) for values in pool.result())
-        trained = np.array(
-            [self.whole_fits.objectives.get(strength, np.nan) for strength in strengths.tolist()]
+        whole, rank = self.whole_fits, min(self.n_folds - self.data.fit_intercept, self.data.n_columns)
+        objectives, freedom = (
+            np.array([known.get(strength, np.nan) for strength in strengths.tolist()])
+            for known in (whole.objectives, whole.freedom)
         )
-        se = spread * np.sqrt(self.n_folds / (self.n_folds - 1))
-        return mean, se, mean, trained / self.data.total_weight
+        saturated = _interpolates(objectives / self.data.total_weight, mean) | (freedom > rank - 0.5)
+        return mean, spread * np.sqrt(self.n_folds / (self.n_folds - 1)), mean, saturated
 
     def warn(self) -> None:
-        """The leave-one-out routines give their own warnings."""
+        if self.whole_fits.reports:
+            join_fits(self.whole_fits.reports).warn(self.settings)

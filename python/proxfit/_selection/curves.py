@@ -20,7 +20,9 @@ class Curves(NamedTuple):
     mean: Array  # (scales, variants, strengths); what the choice minimizes
     se: Array  # the standard error of `mean`
     loss: Array  # the mean held-out loss, which `mean` is unless a scorer judges
-    trained: Array  # (scales, strengths); the objective on the training rows over their weight, or NaN
+    saturated: (
+        Array  # (scales, strengths); whether the fits are known to leave nothing for a weaker penalty to fit
+    )
     details: dict[str, Array]  # whatever else the estimator keeps
 
     def join(self, other: Curves) -> Curves:

@@ -12,13 +12,17 @@ from proxfit._types import Array
 
 _MOST_ROUNDS = 24
 # Steps and spans are in decades of strength.
-_WIDEST_STEP = 1.0  # a valley is seldom narrower
+_WIDEST_STEP, _WIDEST_SPARSE_STEP = (
+    1.0,
+    0.4,
+)  # a valley is seldom narrower: for ridge, and where columns enter
 _FINEST_STEP = 0.07  # a shorter one is not split
 _SCOUTING_STEP = 0.1  # the least, on the way to weak columns
 _SCOUTING_SPAN = 4.0  # in one round, or a third of the way
-_FLAT = 1e-5  # a gain in a decade, as a share of the error, that is not worth another
-_HIDDEN = 0.005  # the same, for what may lie between two points
-_SATURATED = 1e-3  # a training objective within this share of the held-out loss leaves nothing to fit
+# Gains, as shares of the error, that are not worth a round: from a weaker decade, from a stronger one, whose fits are
+# quick, and from between two points.
+_FLAT, _FLAT_AT_THE_TOP, _HIDDEN = 1e-3, 1e-5, 0.008
+_NEAR = 1.4  # times the least loss: a curve that is higher seldom comes back
 # Without noise the error falls for ever. A gain below this share of the null model's error is none.
 _NO_GAIN = {"squared": 1e-16, "logistic": 1e-3, "multinomial": 1e-3}
 
@@ -55,7 +59,9 @@ def explore(
             if not each_variant:
                 errors, losses = np.fmin.reduce(errors, keepdims=True), losses.min(axis=0, keepdims=True)
             curve = _Curve(logs, errors, losses, _NO_GAIN[reach.data.loss])
-            wanted.append(curve.next_strengths(scale, steps[s], grids.shape[1], curves.trained[s, -1], reach))
+            wanted.append(
+                curve.next_strengths(scale, steps[s], grids.shape[1], curves.saturated[s, -1], reach)
+            )
         if one_grid:
             wanted = [_distinct(np.concatenate(wanted))] * len(scales)
         if (count := max(map(len, wanted))) == 0:
@@ -71,7 +77,7 @@ def _with_null_model(evaluate: Callable[[Array], Curves], curves: Curves) -> Cur
     if not ((top[..., 0] < top[..., 1]) & (top[..., 0] < 1.1 * best)).any():
         return curves
     null = evaluate(100 * curves.strengths[:, :1])
-    return curves.join(null) if null.loss.min() < (1 - 2 * _HIDDEN) * best else curves
+    return curves.join(null) if null.loss.min() < (1 - _HIDDEN) * best else curves
 
 
 class _Curve(NamedTuple):
@@ -82,22 +88,27 @@ class _Curve(NamedTuple):
     losses: Array
     no_gain: float
 
-    def next_strengths(self, scale: Scale, step: float, count: int, trained: float, reach: Reach) -> Array:
+    def next_strengths(self, scale: Scale, step: float, count: int, saturated: bool, reach: Reach) -> Array:
         decade = step * np.arange(1, min(np.ceil(1 / step - 1e-9), max(count, 10)) + 1)
-        weaker = self._scouts(scale, step, trained, reach)
-        if len(weaker) == 0 and self._falls_at_the_end(slice(None), ahead=3):
+        weaker = self._scouts(scale, step, saturated, reach)
+        if len(weaker) == 0 and self._falls_at_the_end(weak=True):
             weaker = self.logs[-1] - decade
-        if is_ridge(scale) and self._falls_at_the_end(slice(None, None, -1), ahead=0):
+        if is_ridge(scale) and self._falls_at_the_end(weak=False):
             return np.append(weaker, self.logs[0] + decade)
+        if len(weaker) > 0:
+            return weaker
+        if is_ridge(scale):
+            return self._between(_FINEST_STEP, np.inf)
         # The Lasso's count is fine enough by default, and otherwise it is the caller's choice.
-        keeps_step = reach.data.loss == "squared" and not is_ridge(scale)
-        return weaker if len(weaker) else self._between(max(_FINEST_STEP, 1.001 * step * keeps_step))
+        if reach.data.loss == "squared":
+            return self._between(max(_FINEST_STEP, 1.001 * step), np.inf)
+        return self._between(_FINEST_STEP, _WIDEST_SPARSE_STEP)
 
-    def _scouts(self, scale: Scale, step: float, trained: float, reach: Reach) -> Array:
+    def _scouts(self, scale: Scale, step: float, saturated: bool, reach: Reach) -> Array:
         """The next strengths on the way to the weakest column."""
         best = self.losses.min(axis=1)
         best = best[best > self.no_gain * self.losses[:, 0]]
-        if len(best) == 0 or trained < _SATURATED * self.losses[:, -1].min():
+        if len(best) == 0 or saturated:
             return _NONE
         way = self.logs[-1] - np.log10(max(reach(scale, best.min()), 1e-300))
         if not way > 0:
@@ -107,36 +118,45 @@ class _Curve(NamedTuple):
             self.logs[-1] - step * np.arange(1, min(way, max(_SCOUTING_SPAN, way / 3)) / step + 1)
         )
 
-    def _falls_at_the_end(self, order: slice, ahead: int) -> bool:
-        """Whether a curve falls over its last decade, fast enough to be at its least `ahead` decades on."""
-        logs = self.logs[order]
-        decade = np.abs(logs - logs[-1]) <= 1 + 1e-9
-        decade[-2] = True
+    def _falls_at_the_end(self, *, weak: bool) -> bool:
+        """Whether a curve promises a gain beyond one of its ends."""
+        order, flat = (slice(None), _FLAT) if weak else (slice(None, None, -1), _FLAT_AT_THE_TOP)
+        distances = np.abs(self.logs[order] - self.logs[order][-1])[:-1]
+        one, two = (np.abs(distances - decades).argmin() for decades in (1, 2))
         for table in (self.errors[:, order], self.losses[:, order]):
             end = table[:, -1]
-            with np.errstate(invalid="ignore"):
-                fall = np.fmax.reduce(table[:, decade], axis=1) - end
-                worthwhile = fall > _FLAT * np.abs(end) + self.no_gain * np.maximum(table[:, 0] - end, 0)
-                promising = end - ahead * fall <= np.fmin.reduce(table, axis=1)
-            if (worthwhile & promising & (end <= table[:, -2])).any():
+            with np.errstate(invalid="ignore", divide="ignore"):
+                fall, earlier = table[:, one] - end, table[:, two] - table[:, one]
+                # Towards the unpenalized fit, each decade's gain shrinks as the last one's did.
+                gain = np.where(weak & (earlier > fall), fall * (fall / earlier), fall)
+                worthwhile = gain > flat * np.abs(end) + self.no_gain * np.maximum(table[:, 0] - end, 0)
+                promising = end - 3 * weak * fall <= np.fmin.reduce(table, axis=1)
+            if (worthwhile & promising & (end <= table[:, -2]) & (fall > 0)).any():
                 return True
         return False
 
-    def _between(self, finest: float) -> Array:
-        """Strengths beside each local minimum whose neighbours are so much higher that a better point may hide."""
+    def _between(self, finest: float, widest: float) -> Array:
+        """Strengths beside each local minimum whose neighbours are so much higher that a better point may hide.
+
+        Steps over `widest` are split wherever the loss changes and is near its least.
+        """
         losses, widths = self.losses, -np.diff(self.logs)
-        with np.errstate(invalid="ignore"):
+        with np.errstate(invalid="ignore", divide="ignore"):
             rises = np.zeros((len(losses), losses.shape[1] + 1))
             rises[:, 1:-1] = np.diff(losses)
             before, after = -rises[:, :-1], rises[:, 1:]
-            # A parabola dips below the middle one of three points by up to an eighth of the greater rise.
-            dips = np.minimum(np.maximum(np.abs(before), np.abs(after)) / 8, losses)
+            # How far a parabola through three points dips below the middle one. Steep sides are seldom parabolas.
+            lean, steepest = before - after, np.maximum(np.abs(before), np.abs(after))
+            dips = np.fmax(lean * (lean / (np.abs(before) + np.abs(after))) / 8, steepest / 32)
             best = losses.min(axis=1, keepdims=True)
             places = (before >= 0) & (after >= 0) & (losses - 2 * dips < best)
         for row, errors, own in zip(places, self.errors, losses, strict=True):
             row[best_place(errors, own)] = True
         places = (places & (dips > _HIDDEN * best + self.no_gain * losses[:, :1])).any(axis=0)
         split = (places[:-1] | places[1:]) & (widths > finest)
+        with np.errstate(invalid="ignore"):
+            near = np.minimum(losses[:, :-1], losses[:, 1:]) < _NEAR * best
+            split |= (near & (np.abs(rises[:, 1:-1]) > _HIDDEN * best)).any(axis=0) & (widths > widest)
         return np.asarray((self.logs[:-1] - widths / 2)[split])
 
 

@@ -10,6 +10,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from proxfit._engine.fits import Fits
 from proxfit._engine.freedom import ridge_diagonal
 from proxfit._engine.moments import column_scales, column_variances, mending
 from proxfit._engine.run import run
@@ -29,6 +30,7 @@ class WholeFits:
     def __init__(self) -> None:
         self.freedom: dict[float, float] = {}  # by lam
         self.objectives: dict[float, float] = {}
+        self.reports: list[Fits] = []  # of every fit and refit, without the coefficients
         self._values: dict[float, Array] = {}
         self._dual_divisors: Array | None = None
 
@@ -245,7 +247,10 @@ class _Folds:
     def _fit(self, data: Data, lams: Array) -> tuple[Array, Array, Array]:
         """Coefficients by lam, target and column, and intercepts and objectives by lam and target."""
         fits = run(data, self.penalty, lams, self.columns, self.settings)
-        fits.warn(self.settings)
+        if self.whole is None:
+            fits.warn(self.settings)
+        else:
+            self.whole.reports.append(fits.report())
         shape = len(lams), -1
         return (
             fits.coefs.reshape(*shape, data.n_columns),

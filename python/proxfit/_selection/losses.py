@@ -70,10 +70,10 @@ def mean_hits(test: Data, used: Array, coefs: Array, intercepts: Array) -> Array
 def target_variances(test: Data) -> Array:
     """The loss of predicting each target's own mean."""
     if test.digest is not None:
-        return np.atleast_1d(np.square(test.y).sum(axis=0) / test.total_weight)
+        return np.array(np.square(test.y).sum(axis=0) / test.total_weight, ndmin=1)
     y = test.y - test.y[0 if test.weights is None else test.weights.argmax()]
     centred = y - np.average(y, axis=0, weights=test.weights)
-    return np.atleast_1d(np.average(centred**2, axis=0, weights=test.weights))
+    return np.array(np.average(centred**2, axis=0, weights=test.weights), ndmin=1)
 
 
 def mean_r2(errors: Array, variances: Array) -> Array:

@@ -19,8 +19,10 @@ from proxfit._selection.scales import Scale
 from proxfit._types import Array
 from proxfit.penalties import Lp, Mixture, penalty_terms
 
-_NEGLIGIBLE = 1e-3  # of the loss, from all columns together
-_WIDEST_PROJECTED = 500  # columns; projecting them on each other takes d³ operations
+_NOTABLE, _NEGLIGIBLE = 1e-2, 1e-3  # shares of the loss: from one column, and from all together
+# Of a column. A larger share shows in the first grid's slope; a smaller one is the rounding of a copy.
+_HIDDEN_SHARES = 1e-9, 5e-3
+_MOST_PROJECTED = 256  # of the columns with the largest sd; projecting them on each other takes d³ operations
 
 
 @dataclass
@@ -36,36 +38,44 @@ class Reach:
     def __call__(self, scale: Scale, loss: float) -> float:
         """The strength at which no column is kept from a gain that stands out from the noise in this mean loss."""
         assert isinstance(scale.penalty, Mixture | Lp)
-        data, (norms, factors) = self.data, self._penalized
+        data, (norms, shares, factors) = self.data, self._penalized
         if len(norms) == 0:
             return np.inf
-        # A column of noise gains about one row's loss. A coefficient t gains curvature · (norm · t)² / 2.
-        gain = data.total_weight * loss * max(1 / data.n_rows, _NEGLIGIBLE / len(norms))
+        # A column of noise gains about one row's loss. Once 16 rows' is enough to enter, weak signals are entering too,
+        # and the curve's slope shows them.
+        rows = max(np.clip(_NOTABLE * data.n_rows, 1, 16), _NEGLIGIBLE * data.n_rows / len(norms))
+        gain = data.total_weight * loss * rows / data.n_rows
         curvature = 2 if data.loss == "squared" else min(loss / 2, 1 / 4)
         with np.errstate(over="ignore", divide="ignore"):
-            cost = (factors * penalty_terms(scale.penalty, np.sqrt(2 * gain / curvature) / norms)).max()
-            return float(scale.strengths(2 * gain / cost, data.total_weight))
+            coefs = np.sqrt(2 * gain / curvature) / (norms * shares)  # each would gain that much
+            cost = (factors * penalty_terms(scale.penalty, coefs)).max()
+            # Where units differ widely, a fold may see a column as far weaker than all the rows do.
+            margin = np.clip(norms.max() / norms.min() / 100, 1, 1e3)
+            return float(scale.strengths(2 * gain / cost / margin, data.total_weight))
 
     @cached_property
-    def _penalized(self) -> tuple[Array, Array]:
-        """Each penalized column's norm, as the penalty sees it and less what others explain; and its factor."""
+    def _penalized(self) -> tuple[Array, Array, Array]:
+        """Of each penalized column: its norm as the penalty sees it, the share that is its own, and its factor."""
         data, columns = self.data, self.columns
         spreads = usable_spreads(data, columns, *self.moments)[1]
         factors = np.ones(data.n_columns) if columns.factors is None else columns.factors
         used = (spreads > 0) & (factors > 0)
-        return (np.sqrt(data.total_weight * spreads) * self._own_shares())[used], factors[used]
+        return np.sqrt(data.total_weight * spreads[used]), self._own_shares()[used], factors[used]
 
-    def _own_shares(self) -> Array | float:
+    def _own_shares(self) -> Array:
         """A duration is a tiny share of a start and an end, and enters as late as a column in such units would."""
-        data, d = self.data, self.data.n_columns
-        if not 1 < d <= min(_WIDEST_PROJECTED, data.n_rows - 2):
-            return 1.0
+        data, shares = self.data, np.ones(self.data.n_columns)
+        count = min(data.n_columns, data.n_rows // 2, _MOST_PROJECTED)
+        if count < 2:
+            return shares
         if data.source is not None:
             data = data.source.spread(data)
+        largest = np.sort(np.argpartition(-self.moments[1], count - 1)[:count])
         if data.digest is not None:
-            return partial_shares(replace(data, fit_intercept=False, digest=None), self.settings)
-        rows = np.arange(len(data.y)) if data.weights is None else np.flatnonzero(data.weights)
-        stride = len(rows) // (2 * d + 20)
-        if stride > 1:
-            data = take_rows(data, rows[::stride])
-        return partial_shares(data, self.settings)
+            data = replace(data, fit_intercept=False, digest=None)
+        else:
+            rows = np.arange(len(data.y)) if data.weights is None else np.flatnonzero(data.weights)
+            if (stride := len(rows) // (2 * count + 20)) > 1:
+                data = take_rows(data, rows[::stride])
+        shares[largest] = partial_shares(data.of_columns(largest), self.settings)
+        return np.where(shares == shares.clip(*_HIDDEN_SHARES), shares, 1)

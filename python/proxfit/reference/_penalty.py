@@ -36,7 +36,7 @@ class Mixture:
     def __init__(self, l1: Array, l2: Array, lower: Array, upper: Array) -> None:
         self.l1, self.l2, self.lower, self.upper = l1, l2, lower, upper
         self._squares = l2.any()
-        self._bounded = np.isfinite([lower, upper]).any()
+        self._bounded = np.isfinite(lower).any() or np.isfinite(upper).any()
 
     def __getitem__(self, which: Array) -> Mixture:
         return Mixture(self.l1[which], self.l2[which], self.lower[which], self.upper[which])
