@@ -7,7 +7,7 @@ import pytest
 from scipy import linalg, sparse  # noqa: F401
 from threadpoolctl import threadpool_limits
 
-pytest.register_assert_rewrite("helpers")
+pytest.register_assert_rewrite("helpers", "random_problems")
 
 # Idle BLAS threads spin, which makes small products very slow on a busy machine. scipy.linalg loads its own BLAS.
 threadpool_limits(1, "blas")

@@ -4,8 +4,10 @@ import inspect
 import re
 import runpy
 import sys
+import tracemalloc
 from pathlib import Path
 
+import dask
 import matplotlib.pyplot as plt
 import numpy as np
 import pytest
@@ -134,3 +136,21 @@ def test_docstring_is_numpydoc(name):
         assert "Returns" in sections
     for method, member in inspect.getmembers(item, inspect.isfunction):
         assert method.startswith("_") or inspect.getdoc(member), method
+
+
+def test_the_memory_map_recipe_stays_out_of_memory(script, tmp_path):
+    (recipe,) = (block[1] for block in blocks(ROOT / "docs/dask.md", "python") if "def mapped" in block[1])
+    namespace = {}
+    exec(recipe, namespace)
+    X = np.random.default_rng(0).integers(0, 3, (600_000, 50), np.int8)
+    np.save(tmp_path / "large.npy", X)
+    y = X[:, 0] + 0.0
+    tracemalloc.start()
+    try:
+        with dask.config.set(scheduler="synchronous"):
+            model = proxfit.Ridge().fit(namespace["mapped"](tmp_path / "large.npy", rows=10_000), y)
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert model.coef_[0] == pytest.approx(1, rel=1e-4)
+    assert peak < X.nbytes / 2

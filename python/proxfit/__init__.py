@@ -1,5 +1,7 @@
 """Fast, certified fits of regularized linear models."""
 
+# SciPy imports this, which fails once the main thread has ended. The estimators may first be loaded that late.
+import concurrent.futures.thread  # noqa: F401
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 

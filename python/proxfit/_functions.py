@@ -82,7 +82,7 @@ def solve(
     history : bool
         Whether to keep the objective and the coefficients of every iteration.
     n_jobs : int, optional
-        The most threads to use; by default every core, within ``OMP_NUM_THREADS``. It never changes the result.
+        The most threads to use; by default every core that the process may use. It never changes the result.
 
     Returns
     -------

@@ -15,7 +15,7 @@ from numpy.testing import assert_allclose
 
 from dask_helpers import assert_same_fit
 from helpers import make_problem
-from proxfit import LassoCV, LogisticRegression
+from proxfit import LassoCV, LogisticRegression, Ridge
 
 X, y = make_problem(1200, 8)
 
@@ -89,3 +89,12 @@ def test_killing_a_worker_changes_nothing(client, tmp_path):
     assert np.array_equal(model.mse_path_, undisturbed.mse_path_)
     assert_same_fit(model, LassoCV().fit(X, y))
     client.wait_for_workers(2)  # so that the cluster does not close in the middle of a restart
+
+
+def test_a_shuffle_between_workers_keeps_rows_aligned_or_is_refused(client):
+    table = pd.DataFrame(X).add_prefix("x").assign(y=y, key=np.arange(1200) % 50)
+    frame = dd.from_pandas(table, npartitions=6).shuffle("key", shuffle_method="p2p")
+    columns = frame[[f"x{j}" for j in range(8)]]
+    assert_allclose(Ridge().fit(columns, frame.y).coef_, Ridge().fit(X, y).coef_)
+    with pytest.raises(ValueError, match="persist"):
+        Ridge().fit(columns.values, frame.y.values)

@@ -10,6 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
+import threadpoolctl
 from numpy.testing import assert_array_equal
 
 import proxfit
@@ -202,3 +203,44 @@ def test_default_threads_follow_the_environment(limit, most, monkeypatch):
     monkeypatch.setenv("OMP_NUM_THREADS", limit)
     cores = len(os.sched_getaffinity(0))
     assert (count_threads(None), count_threads(-1)) == (min(most, cores), cores)
+
+
+def test_threadpoolctl_limits_the_threads_and_lifts_the_limit():
+    usual = count_threads(None)
+    with threadpoolctl.threadpool_limits(1):
+        assert (count_threads(None), count_threads(-1), count_threads(4)) == (1, 1, 1)
+    assert (count_threads(None), count_threads(7)) == (usual, 7)
+
+
+def test_default_threads_keep_to_a_cpu_quota():
+    """joblib reads the quota of a container, and this variable beside it."""
+    code = "from proxfit._inputs.cores import count_threads as count; print(count(None), count(-1), count(3))"
+    assert run_python(code, LOKY_MAX_CPU_COUNT="1") == "1 1 3"
+
+
+def test_a_thread_may_outlive_the_main_one():
+    output = run_python("""
+        import threading, numpy as np, proxfit
+        X = np.random.default_rng(0).normal(size=(100, 300))
+        def work():
+            threading.main_thread().join()
+            print(proxfit.LassoCV(eps=0.1, n_jobs=2).fit(X, X[:, 0] + X[:, 1] ** 2).coef_.argmax())
+        threading.Thread(target=work).start()
+    """)
+    assert output == "0"
+
+
+@pytest.mark.skipif(not Path("/proc/self/statm").exists(), reason="reads Linux's record of resident memory")
+@pytest.mark.uninstrumented
+def test_the_callers_freed_arrays_go_back_to_the_system():
+    output = run_python("""
+        import numpy as np, proxfit
+        pages = lambda: int(open("/proc/self/statm").read().split()[1])
+        X = np.random.default_rng(0).normal(size=(60_000, 3))
+        proxfit.lasso(X, X[:, 0], 1, n_jobs=2)
+        before, arrays = pages(), [np.ones(2_000_000) for _ in range(20)]
+        full, last = pages(), arrays[-1]
+        del arrays
+        print((pages() - before) / (full - before))
+    """)
+    assert float(output) < 0.2

@@ -53,3 +53,9 @@ def test_a_half_fitted_model_goes_on(stored):
     X, y = stored["X"], stored["y"]
     model = stored["half_fitted"].partial_fit(X[20:], y[20:])
     np.testing.assert_allclose(model.coef_, proxfit.Lasso(0.1).fit(X, y).coef_, atol=1e-10)
+
+
+def test_a_logistic_search_has_its_alphas(stored):
+    (model,) = (model for model, _ in stored["models"] if isinstance(model, proxfit.LogisticRegressionCV))
+    assert model.alphas_.tolist() == [10, 1]
+    assert model.alpha_ == 1 / model.C_

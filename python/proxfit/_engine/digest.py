@@ -129,7 +129,8 @@ class Digest:
             return np.zeros_like(gaps)
         if self.partial_norms is None:
             return np.full_like(gaps, np.inf)
-        delta = self.rounding * (norms[:d] / self.partial_norms[:d]).sum() ** 2
+        with np.errstate(all="ignore"):
+            delta = self.rounding * (norms[:d] / self.partial_norms[:d]).sum() ** 2
         if not delta <= 1 / 4:
             return np.full_like(gaps, np.inf)
         sizes = np.einsum("ij,j", np.abs(coefs), norms[:d]).reshape(-1, len(norms) - d) + norms[d:]
@@ -165,7 +166,8 @@ def partial_shares(data: Data, settings: Settings) -> Array:
     """The share of each column's norm that the others do not explain; 1 where they explain it all."""
     columns = replace(data, y=np.empty((len(data.y), 0)), loss="squared", offset=None)
     rows, *_, partial_norms = core.digest_rows(columns, settings, None, _DOUBTFUL)
-    return np.asarray(1 / np.maximum(np.sqrt(np.einsum("ij,ij->j", rows, rows)) / partial_norms, 1))
+    norms = np.sqrt(np.einsum("ij,ij->j", rows, rows))
+    return np.divide(partial_norms, norms, out=np.ones_like(norms), where=partial_norms < norms)
 
 
 @mending

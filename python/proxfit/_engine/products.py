@@ -28,3 +28,11 @@ def sparse_product(X: Matrix, coef: Array, n_jobs: int | None) -> Array:
     # The core skips the columns whose coefficient is zero.
     product = used_product(Data(X, np.zeros(X.shape[0])), np.arange(X.shape[1]), coefs, settings)
     return np.add(product.T, 0 if coefs.all() else 0 * np.einsum("i->", X.data[: X.nnz]), order="C")
+
+
+def plain_product(X: Matrix, coef: Array) -> Array:
+    """X coefᵀ by NumPy or SciPy. NumPy would convert all of a float32 X at once to meet float64 coefficients."""
+    if not isinstance(X, np.ndarray) or X.itemsize >= coef.itemsize:
+        return np.asarray(X @ coef.T)
+    step = max(2**17 // X.shape[1], 64)
+    return np.concatenate([X[start : start + step] @ coef.T for start in range(0, len(X), step)])

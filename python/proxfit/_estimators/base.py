@@ -16,7 +16,7 @@ from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_dat
 
 from proxfit._engine.fit_freedom import complete, has_freedom
 from proxfit._engine.fits import Fits
-from proxfit._engine.products import sparse_product
+from proxfit._engine.products import plain_product, sparse_product
 from proxfit._engine.run import run
 from proxfit._estimators.precision import bound_as, round_to_single, stored_type
 from proxfit._inputs.arrays import (
@@ -258,7 +258,7 @@ class LinearModel(BaseEstimator):
         if values.shape[1] != coef.shape[-1] or (names is None and hasattr(self, "feature_names_in_")):
             self._check_same_columns(values, [])
         with np.errstate(invalid="ignore", over="ignore"):
-            product = sparse_product(values, coef, self.n_jobs) if canonical else values @ coef.T
+            product = sparse_product(values, coef, self.n_jobs) if canonical else plain_product(values, coef)
             linear = product.reshape(values.shape[0], *coef.shape[:-1])
             # Zero times NaN or infinity is NaN, so the product has checked every value.
             if not np.isfinite(linear).all():

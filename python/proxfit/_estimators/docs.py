@@ -22,7 +22,7 @@ _PARAGRAPHS = {
             A fit stops once its gap is at most `tol` times its objective, and goes further where that is cheap.
         max_iter : int
         n_jobs : int, optional
-            The most threads to use; by default every core, within ``OMP_NUM_THREADS``. It never changes the result.
+            The most threads to use; by default every core that the process may use. It never changes the result.
         """,
     "descent parameters": """
         positive : bool

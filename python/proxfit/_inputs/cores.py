@@ -30,6 +30,10 @@ def _quota() -> int:
     return cores if cores < core.count_cores() else os.cpu_count() or cores  # the affinity may widen later
 
 
+class _Default(int):
+    """A count that no limit has set. The end of a `with` block hands it back, which then lifts the limit."""
+
+
 class _Controller(threadpoolctl.LibController):
     """Lets `threadpoolctl.threadpool_limits` find the core."""
 
@@ -39,13 +43,13 @@ class _Controller(threadpoolctl.LibController):
     limit: ClassVar[int] = _MOST_THREADS
 
     def get_num_threads(self) -> int:
-        return count_threads(None)
+        count = count_threads(None)
+        return _Default(count) if self.limit == _MOST_THREADS else count
 
     def set_num_threads(self, num_threads: int) -> None:
-        # The end of a `with` block sets the default again, which must not stay as a limit.
-        _Controller.limit = _MOST_THREADS
-        if num_threads != count_threads(None):
-            _Controller.limit = min(num_threads, _MOST_THREADS)
+        _Controller.limit = (
+            _MOST_THREADS if isinstance(num_threads, _Default) else min(num_threads, _MOST_THREADS)
+        )
 
     def get_version(self) -> None:
         return None

@@ -47,8 +47,14 @@ class Reach:
         gain = data.total_weight * loss * rows / data.n_rows
         curvature = 2 if data.loss == "squared" else min(loss / 2, 1 / 4)
         with np.errstate(over="ignore", divide="ignore"):
-            coefs = np.sqrt(2 * gain / curvature) / (norms * shares)  # each would gain that much
-            cost = (factors * penalty_terms(scale.penalty, coefs)).max()
+            coefs = (
+                np.sqrt(2 * gain / curvature) / norms
+            )  # would gain that much, if no other column had a share
+            refitted = penalty_terms(scale.penalty, coefs / shares)
+            alone = (
+                penalty_terms(scale.penalty, coefs * shares) / shares**2
+            )  # where a local search lets it in
+            cost = (factors * np.maximum(refitted, alone)).max()
             # Where units differ widely, a fold may see a column as far weaker than all the rows do.
             margin = np.clip(norms.max() / norms.min() / 100, 1, 1e3)
             return float(scale.strengths(2 * gain / cost / margin, data.total_weight))

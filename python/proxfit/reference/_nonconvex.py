@@ -85,7 +85,7 @@ class LeastSquares:
             coef[active] = np.where(room == length, 0, t + length * move)
             if length == 1 and np.sum((columns @ move) ** 2) <= 1e-22 * (self.b @ self.b):
                 break
-        return coef
+        return np.asarray(coef)
 
     def constrained(self, budget: float) -> Array:
         """The best descent from the penalized fits, up to the first few that overspend, then from neighbours."""
