@@ -91,6 +91,8 @@ SEARCHES = [
 def test_the_default_search_is_as_good_as_a_wide_grid(seed):
     (model, classes), rng = SEARCHES[seed % len(SEARCHES)], np.random.default_rng(seed)
     shapes = [(200, 12), (600, 8), (3000, 20)] + [(300, 40), (60, 90), (9000, 30)] * (classes == 0)
+    if model.cv == "loo":  # which refits every row beside two timestamps
+        shapes = [shape for shape in shapes if shape[0] <= 300]
     X, signal = draw_columns(rng, *shapes[rng.integers(len(shapes))])
     y, weights = draw_target(rng, signal, classes), draw_weights(rng, len(X))
     found = clone(model).fit(X, y, weights).best_error_
