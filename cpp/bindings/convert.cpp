@@ -81,7 +81,7 @@ Job::Job(const py::handle& data, const py::handle& settings, bool fits)
       outputs_(loss_ == "multinomial" ? static_cast<Index>(targets_.maxCoeff()) + 1 : 1) {
   if (weights_.size() == 0) weights_.setOnes(targets_.rows());
   design_ = read_design(field<"X">(data));
-  if (fits && centre_ && design_->has_rounding_noise(weights_, field<"resolution">(data).cast<double>()))
+  if (fits && centre_ && design_->has_narrow_column(weights_, field<"resolution">(data).cast<double>()))
     throw UnusableValues();
 }
 

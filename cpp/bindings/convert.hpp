@@ -28,7 +28,7 @@ Settings to_settings(const py::handle& settings);
 // The data and the threads of one call. Construct and destroy it with the GIL; its methods do not need it.
 class Job {
  public:
-  // A job that `fits` coefficients refuses a column that is constant up to rounding.
+  // A job that `fits` coefficients refuses a column that may be constant up to rounding.
   Job(const py::handle& data, const py::handle& settings, bool fits = true);
 
   Team& team() { return team_; }

@@ -216,11 +216,12 @@ class DenseDesign final : public Design {
   using Values = Eigen::Map<const Eigen::ArrayXd>;
 
   double entry(Index i, Index j) const { return x_.data[i * x_.row_step + j * x_.col_step]; }
-  bool stays_within(Index j, double limit, const Vector& weights) const override {
-    for (Index i = 0; i < rows(); ++i) {
-      if (weights[i] > 0 && !(std::abs(entry(i, j) - shift_[j]) <= limit)) return false;
+  double extent(Index j, double limit, const Vector& weights) const override {
+    double largest = 0;
+    for (Index i = 0; i < rows() && largest <= limit; ++i) {
+      if (weights[i] > 0) largest = std::max(largest, std::abs(entry(i, j) - shift_[j]));
     }
-    return true;
+    return largest;
   }
 
   bool whole(Indices columns) const { return std::ranges::equal(columns, all()); }

@@ -7,14 +7,10 @@ Design::Design(Index rows, Index cols, Team& team) : rows_(rows), team_(&team) {
   all_ = first_indices(cols);
 }
 
-bool Design::has_rounding_noise(const Vector& weights, double resolution) const {
+bool Design::has_narrow_column(const Vector& weights, double resolution) const {
   return std::ranges::any_of(all_, [&](Index j) {
-    const double noise = resolution * std::abs(shift_[j]);
-    if (noise == 0 || !stays_within(j, 100 * noise, weights)) return false;
-    const Eigen::ArrayXd shares = weights / weights.sum();
-    const Eigen::ArrayXd column = (shares > 0).select(read_column(j).array() / noise, 0);
-    const double variance = (shares * (column - (shares * column).sum()).square()).sum();
-    return variance > 0 && variance <= 1;
+    const double limit = resolution * std::abs(shift_[j]), found = limit > 0 ? extent(j, limit, weights) : 0;
+    return found > 0 && found <= limit;
   });
 }
 

@@ -39,8 +39,8 @@ class Design {
   // Whether each of these columns can be read by itself at full speed.
   virtual bool contiguous(Indices /*columns*/) const { return true; }
 
-  // Whether some shifted column varies, but with an sd of at most `resolution` times its mean.
-  bool has_rounding_noise(const Vector& weights, double resolution) const;
+  // Whether some column varies, but stays within `resolution` times its shift of that.
+  bool has_narrow_column(const Vector& weights, double resolution) const;
 
   // Z[:, j], and the transpose of some rows of Z, in increasing order. Both are safe inside a task.
   Vector read_column(Index j) const;
@@ -86,9 +86,8 @@ class Design {
  protected:
   Design(Index rows, Index cols, Team& team);
 
-  // Whether Z[:, j] is within `limit` of zero wherever there is weight. It stops at the first row that is
-  // not.
-  virtual bool stays_within(Index j, double limit, const Vector& weights) const = 0;
+  // The largest |Z(i, j)| in the rows that have weight, or the first that is past `limit`.
+  virtual double extent(Index j, double limit, const Vector& weights) const = 0;
 
   Vector shift_;
 

@@ -217,12 +217,13 @@ class SparseDesign final : public Design {
     return {x_.indices + x_.starts[j], x_.values + x_.starts[j], x_.starts[j + 1] - x_.starts[j]};
   }
 
-  bool stays_within(Index j, double limit, const Vector& weights) const override {
+  double extent(Index j, double limit, const Vector& weights) const override {
     const SparseColumn z = column(j);
-    for (Index e = 0; e < z.size; ++e) {
-      if (weights[z.rows[e]] > 0 && !(std::abs(z.values[e]) <= limit)) return false;
+    double largest = 0;
+    for (Index e = 0; e < z.size && largest <= limit; ++e) {
+      if (weights[z.rows[e]] > 0) largest = std::max(largest, std::abs(z.values[e]));
     }
-    return true;
+    return largest;
   }
 
   static void add(SparseColumn z, double amount, double* v) {

@@ -8,7 +8,7 @@ from proxfit._engine.grid import check_grid, default_grid
 from proxfit._engine.progress import progress
 from proxfit._engine.run import fit_one, fit_path
 from proxfit._inputs.data import check_data
-from proxfit._inputs.frames import check_row_order
+from proxfit._inputs.frames import check_row_order, check_target_order
 from proxfit._inputs.options import MAX_ITER, TOL, check_columns, check_settings
 from proxfit._inputs.scalars import check_count, check_flag, check_number
 from proxfit._results import Path, Result
@@ -94,6 +94,7 @@ def solve(
         If the certificate does not meet `tol`.
     """
     check_row_order(X, y=y, sample_weight=sample_weight, offset=offset)
+    check_target_order(y, offset=offset)
     data = check_data(
         X, y, loss=loss, fit_intercept=fit_intercept, sample_weight=sample_weight, offset=offset
     )
@@ -200,6 +201,7 @@ def path(
     Path
     """
     check_row_order(X, y=y, sample_weight=sample_weight, offset=offset)
+    check_target_order(y, offset=offset)
     data = check_data(
         X, y, loss=loss, fit_intercept=fit_intercept, sample_weight=sample_weight, offset=offset
     )

@@ -52,6 +52,8 @@ def test_an_order_that_cannot_be_trusted_is_refused(shuffled):
     ]:
         with pytest.raises(ValueError, match=r"Call persist\(\)"):
             model.fit(given, y)
+    with pytest.raises(ValueError, match=r"Call persist\(\)"):
+        proxfit.Ridge().fit(X, shuffled.y).predict(X)
 
 
 def test_an_error_of_the_core_names_no_instruction_set():

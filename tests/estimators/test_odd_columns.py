@@ -1,7 +1,10 @@
 """Columns that hold only rounding error, or that have underflowed."""
 
 import dask.array as da
+import dask.dataframe as dd
 import numpy as np
+import pandas as pd
+import polars as pl
 import pytest
 from scipy import sparse
 from sklearn import linear_model
@@ -43,6 +46,34 @@ def test_a_column_that_is_constant_up_to_rounding_gets_zero(model, form, dtype, 
     assert fitted.coef_.ravel()[3] == 0
     np.testing.assert_allclose(fitted.coef_, exact.coef_, atol=1e-4)
     np.testing.assert_array_equal(X, before)
+
+
+@pytest.mark.parametrize(
+    "form", [lambda frame: frame, pl.from_pandas, lambda frame: dd.from_pandas(frame, 3)]
+)
+def test_rounding_after_cancellation_and_in_one_float32_column_gets_zero(form, rng):
+    X, y = table(rng)
+    amounts = rng.uniform(1, 100, 200)
+    frame = pd.DataFrame(X[:, :3], columns=list("abc")).assign(
+        cancelled=(amounts * 0.1 + 0.3) - amounts * 0.1, single=table(rng, np.float32)[0][:, 3]
+    )
+    for model in proxfit.Ridge(0), proxfit.LassoCV(), proxfit.Lasso(1e-4, standardize=True):
+        assert model.fit(form(frame), y).coef_[3:].tolist() == [0, 0]
+
+
+@pytest.mark.parametrize("form", FORMS)
+@pytest.mark.parametrize(("dtype", "mean"), [(np.float64, 1e13), (np.float32, 1e6)])
+def test_a_rare_flag_on_a_large_mean_is_signal(form, dtype, mean):
+    flag = np.arange(700) % 100 == 0
+    model = proxfit.Ridge(1e-9).fit(FORMS[form]((mean + flag[:, None]).astype(dtype)), 20.0 * flag)
+    assert model.coef_[0] == pytest.approx(20)
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_standardizing_leaves_an_underflowed_column_alone(form, rng):
+    X, y = table(rng)
+    X[:, 3] = 1e-155 * rng.normal(size=200)
+    assert abs(proxfit.LogisticRegression(standardize=True).fit(FORMS[form](X), y > 0).coef_[0, 3]) < 1e-100
 
 
 @pytest.mark.parametrize("cv", [4, "loo"])

@@ -40,6 +40,25 @@ def test_a_scorer_means_what_it_means_in_cross_val_score(scoring, labels):
     ).best_error_ == pytest.approx(outside)
 
 
+def test_a_scorer_sees_the_values_of_many_labels():
+    X, y = make_problem(90, 4, loss="multinomial")
+    y, scoring = np.take([10, 20, 50], y), "neg_mean_absolute_error"
+    outside = cross_val_score(LogisticRegression(), X, y, scoring=scoring).mean()
+    assert -LogisticRegressionCV(Cs=[1], scoring=scoring).fit(X, y).best_error_ == pytest.approx(outside)
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize(
+    "scoring", ["top_k_accuracy", "average_precision", "roc_auc_ovo", "d2_log_loss_score"]
+)
+@pytest.mark.parametrize("rare", [1, 3])
+def test_a_rare_class_spoils_no_scorer(scoring, rare):
+    X, y = make_problem(90, 4, loss="multinomial")
+    y[:rare] = 7
+    model = LogisticRegressionCV(Cs=[1e-3, 1], scoring=scoring).fit(X, y)
+    assert np.abs(model.cv_error_).max() < 5
+
+
 @pytest.mark.parametrize("refit", [True, False])
 def test_ties_in_a_score_go_to_the_lower_loss(refit):
     X, y = make_problem(200, 1, loss="logistic")
@@ -124,7 +143,16 @@ def test_a_fold_without_weight_is_skipped(model, cv, form):
 
 @forms
 @pytest.mark.parametrize(
-    "numbers", [np.array, list, pd.Series, np.float64, lambda ids: np.array(list("_xyz"))[ids]]
+    "numbers",
+    [
+        np.array,
+        list,
+        pd.Series,
+        pd.DataFrame,
+        pd.to_datetime,
+        np.float64,
+        lambda ids: np.array(list("_xyz"))[ids],
+    ],
 )
 def test_cv_takes_a_fold_number_for_each_row(numbers, form):
     X, y = make_problem(60, 4, loss="logistic")

@@ -111,6 +111,7 @@ def test_options_reports_and_blocks_skip_the_offset_column():
         model = proxfit.RidgeCV(offset_column=column, penalty_factor=factors).fit(given, y)
         assert (model.coef_ == 0).tolist() == [False, True, False]
     model = proxfit.RidgeCV(offset_column="known").fit(FRAME, y)
+    assert model.summary(X).rows == model.summary(FRAME).rows
     assert {row[0] for row in model.summary(FRAME).rows} == {"(intercept)", "a", "b", "c"}
     legend = proxfit.plot.coefficients(model, FRAME, y, ax=Figure().subplots()).get_legend()
     assert "known" not in [text.get_text() for text in legend.get_texts()]
@@ -123,6 +124,8 @@ def test_options_reports_and_blocks_skip_the_offset_column():
 def test_an_offset_is_not_forgotten_between_blocks_or_in_plots():
     with pytest.raises(ValueError, match="fitted with an offset"):
         proxfit.Ridge().partial_fit(OTHERS, y, offset=KNOWN).partial_fit(OTHERS, y)
+    streamed = proxfit.Ridge().partial_fit(OTHERS, y, offset=KNOWN).partial_fit(OTHERS, y - KNOWN, offset=0)
+    assert_allclose(streamed.coef_, proxfit.Ridge(0.5).fit(OTHERS, y - KNOWN).coef_)
     model = proxfit.LassoCV(alphas=3).fit(OTHERS, y, offset=KNOWN)
     for plot in proxfit.plot.coefficients, proxfit.plot.errors:
         with pytest.raises(ValueError, match="fitted with an offset"):
@@ -192,7 +195,25 @@ def test_one_index_in_two_orders_is_named(name):
                 call(FRAME, **arguments)
 
 
-@pytest.mark.parametrize("labels", [np.arange(4000), np.arange(20_000).astype(str), np.arange(20_000) // 3])
+def test_a_sorted_dask_index_beside_a_shuffled_series_is_named():
+    frame = FRAME.assign(y=y).sample(frac=1, random_state=0)
+    with pytest.warns(UserWarning, match="X and y have the same index"):
+        proxfit.Ridge().fit(dd.from_pandas(frame[["a", "b"]], npartitions=2), frame["y"])
+    with pytest.warns(UserWarning, match="y and sample_weight have the same index"):
+        proxfit.Ridge().fit(X, frame["y"], pd.Series(np.ones(60)))
+
+
+def test_labels_in_another_order_are_refused():
+    targets = pd.DataFrame({"u": y, "v": -y})
+    with pytest.raises(ValueError, match="offset names the targets"):
+        proxfit.Ridge().fit(X, targets, offset=targets[["v", "u"]])
+    with pytest.raises(ValueError, match="alpha names the targets"):
+        proxfit.Ridge(pd.Series({"v": 9, "u": 1})).fit(X, targets)
+    with pytest.raises(ValueError, match="3 where 0 was"):
+        proxfit.Ridge().fit(pd.DataFrame(X), y).predict(pd.DataFrame(X).iloc[:, ::-1])
+
+
+@pytest.mark.parametrize("labels", [np.arange(4000), np.arange(20_000).astype(str), np.arange(6000) // 3])
 def test_an_id_column_as_labels_is_refused(labels):
     for model in proxfit.LogisticRegression(), proxfit.LogisticRegressionCV():
         with pytest.raises(ValueError, match="looks like an ID"):

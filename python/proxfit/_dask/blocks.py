@@ -11,9 +11,10 @@ from dask.highlevelgraph import HighLevelGraph
 from dask.task_spec import List, Task, TaskRef
 
 from proxfit._dask.inputs import open_inputs
-from proxfit._inputs.data import Data, Source, check_total_weight, resolution_of
-from proxfit._inputs.frames import check_row_order, column_names
+from proxfit._inputs.data import Data, Source, check_total_weight
+from proxfit._inputs.frames import check_row_order, column_names, has_single
 from proxfit._inputs.options import Settings
+from proxfit._inputs.rounding import DOUBLE_NOISE, SINGLE_NOISE
 from proxfit._inputs.scalars import check_flag
 from proxfit._types import ArrayLike
 
@@ -77,7 +78,7 @@ class Blocks:
             fit_intercept=check_flag(fit_intercept, "fit_intercept"),
             names=self.names,
             source=source,
-            resolution=resolution_of(self.dtype),
+            resolution=SINGLE_NOISE if has_single(self.inputs["X"].given) else DOUBLE_NOISE,
         )
 
     @property

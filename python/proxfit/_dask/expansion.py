@@ -62,7 +62,9 @@ def expand(data: Data, probe: Probe) -> Expansion:
     digests = []
     for k, other in combinations(range(len(shares)) if probe.with_model else (), 2):
         working = np.subtract(own == other, own == k, dtype=float) / right
-        pair = Data(data.X, working, weights * shares[k] * shares[other], names=data.names)
+        pair = Data(
+            data.X, working, weights * shares[k] * shares[other], names=data.names, resolution=data.resolution
+        )
         digests.append(Digest.of(pair, IN_TASK))
     extremes = np.zeros((3, len(moves)))
     for j, move in enumerate(moves):

@@ -23,6 +23,7 @@ _NEEDED = ("coef_", "intercept_", "classes_", "n_features_in_")
 def lazily(model: Any, method: Callable[..., Array], X: ArrayLike, offset: ArrayLike) -> da.Array:
     """The Dask array of `method(model, X, offset=offset)`, which a later fit of the model does not change."""
     blocks = Blocks(X, offset=offset)
+    blocks.require_order("so an array of predictions would match no other column")
     predict, sample = _predictor(model, method, blocks)
     name = f"{method.__name__}-{uuid4().hex}"
     layer = {}

@@ -27,7 +27,7 @@ def read_targets(
         raise TypeError("y must be an array of numbers, but it is None.")
     blocks = Blocks(X, y, sample_weight, offset)
     target_shape = blocks.inputs["y"].row_shape
-    if offset is not None and blocks.row_shape("offset") not in ((), target_shape):
+    if offset is not None and blocks.row_shape("offset") not in (None, (), target_shape):
         raise ValueError("offset must be a 1D array, or have the shape of y.")
     source = SquaredSource(blocks, blocks.n_columns + int(np.prod(target_shape)))
     check_room(source.width, source.width)

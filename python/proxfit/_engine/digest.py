@@ -7,10 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from proxfit._engine.moments import mending
+from proxfit._engine.moments import mending, narrow_extremes
 from proxfit._inputs.arrays import LARGEST, SMALLEST, explain_values
 from proxfit._inputs.data import Data
 from proxfit._inputs.options import Settings
+from proxfit._inputs.rounding import is_rounding_noise
 from proxfit._native import UnusableValues, core
 from proxfit._types import Array
 
@@ -57,11 +58,15 @@ class Digest:
     rounding: float = math.inf
     # What is left of each column after projection on the others, or less. Rows that needed no factoring have none.
     partial_norms: Array | None = None
+    extremes: Array | None = None  # of the columns of X, as from `narrow_extremes`
 
     @classmethod
     def of(cls, data: Data, settings: Settings) -> Digest:
         """Digest the rows of positive weight, in one pass unless some columns nearly depend on others."""
-        return _digest_of(data, settings)
+        digest = _digest_of(data, settings)
+        return replace(
+            digest, extremes=narrow_extremes(data, digest.means[: data.n_columns], digest.variances())
+        )
 
     @classmethod
     def merge(cls, parts: Sequence[Digest], settings: Settings) -> Digest:
@@ -86,9 +91,20 @@ class Digest:
             )
         # The roundings of successive merges are independent, so they add in squares.
         distortion = float(np.hypot(distortion, max(part.distortion for part in parts)))
+        known = [part.extremes for part in parts if part.extremes is not None]
+        extremes = np.array([np.min(known, 0)[0], np.max(known, 0)[1]]) if len(known) == len(parts) else None
         rounding += max(part.rounding for part in parts)
         return cls(
-            rows, first.origin, drift, weight, count, first.target_shape, distortion, rounding, partial_norms
+            rows,
+            first.origin,
+            drift,
+            weight,
+            count,
+            first.target_shape,
+            distortion,
+            rounding,
+            partial_norms,
+            extremes,
         )
 
     def select(self, columns: Any, targets: Any = slice(None)) -> Digest:
@@ -103,6 +119,7 @@ class Digest:
             drift=self.drift[kept],
             target_shape=self.target_shape and np.shape(chosen),
             partial_norms=None if self.partial_norms is None else self.partial_norms[kept],
+            extremes=None if self.extremes is None else self.extremes[:, columns],
         )
 
     @property
@@ -136,6 +153,12 @@ class Digest:
         sizes = np.einsum("ij,j", np.abs(coefs), norms[:d]).reshape(-1, len(norms) - d) + norms[d:]
         return np.asarray(4 * delta * gaps + 3 * self.rounding * sizes.ravel() ** 2)
 
+    def noisy_columns(self, resolution: float) -> Array:
+        """Marks the columns of X that are constant up to rounding."""
+        if self.extremes is None:
+            return np.zeros(self.n_columns, bool)
+        return is_rounding_noise(self.extremes, resolution)
+
     def variances(self) -> Array:
         X = self.rows[:, : self.n_columns]
         return np.asarray(np.einsum("ij,ij->j", X, X) / self.weight)
@@ -143,9 +166,7 @@ class Digest:
     def as_data(self, like: Data) -> Data:
         """Data that squared-loss fits treat as the digested rows, with the names and intercept of `like`."""
         rows, d = self.rows, self.n_columns
-        spreads = np.sqrt(self.variances())
-        # These columns hold only the rounding of a constant.
-        if (noisy := (spreads > 0) & (spreads <= like.resolution * np.abs(self.means[:d]))).any():
+        if (noisy := self.noisy_columns(like.resolution)).any():
             rows = rows.copy("K")
             rows[:, :d][:, noisy] = 0
         if not like.fit_intercept or len(rows) == 0:
@@ -167,7 +188,7 @@ def partial_shares(data: Data, settings: Settings) -> Array:
     columns = replace(data, y=np.empty((len(data.y), 0)), loss="squared", offset=None)
     rows, *_, partial_norms = core.digest_rows(columns, settings, None, _DOUBTFUL)
     norms = np.sqrt(np.einsum("ij,ij->j", rows, rows))
-    return np.divide(partial_norms, norms, out=np.ones_like(norms), where=partial_norms < norms)
+    return np.asarray(np.divide(partial_norms, norms, out=np.ones_like(norms), where=partial_norms < norms))
 
 
 @mending

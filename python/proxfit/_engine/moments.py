@@ -10,8 +10,11 @@ import numpy as np
 from proxfit._inputs.arrays import SMALLEST, explain_values
 from proxfit._inputs.data import Data
 from proxfit._inputs.options import Columns, Settings
+from proxfit._inputs.rounding import is_rounding_noise
 from proxfit._native import UnusableValues, core
 from proxfit._types import Array
+
+_LEAST_VARIANCE = 1e-290
 
 
 def mending[**Arguments, Answer](
@@ -50,15 +53,16 @@ def _without_underflow(data: Data) -> Data | None:
 
 
 def _without_noise(data: Data) -> Data | None:
-    """The data with the columns that are constant up to rounding made exactly so, if there are any."""
+    """The data with any columns that are constant up to rounding made exactly so. None if that was done before."""
+    if data.resolution == 0 or data.digest is not None:
+        return None
     try:
         means, variances = core.column_moments(replace(data, fit_intercept=True), Settings())
     except UnusableValues:
         return None
-    # The margin covers the rounding between the core's own test and this one.
-    noisy = np.flatnonzero((variances > 0) & (np.sqrt(variances) <= 1.001 * data.resolution * np.abs(means)))
+    noisy = np.flatnonzero(_noisy_columns(data, means, variances))
     if len(noisy) == 0:
-        return None
+        return replace(data, resolution=0)
     if isinstance(data.X, np.ndarray):
         X = data.X.copy("K")
         X[:, noisy] = means[noisy]
@@ -69,16 +73,36 @@ def _without_noise(data: Data) -> Data | None:
     return replace(data, X=X, resolution=0)
 
 
+def narrow_extremes(data: Data, means: Array, variances: Array) -> Array | None:
+    """The least and greatest value of each column whose spread may be rounding; NaN for the others, or None for all."""
+    narrow = np.sqrt(variances) <= data.resolution * np.abs(means)
+    if not narrow.any():
+        return None
+    extremes = np.tile(np.where(narrow, means, np.nan), (2, 1))
+    for j in np.flatnonzero(narrow & (variances > 0)):
+        column = data.X[:, j] if isinstance(data.X, np.ndarray) else data.X[:, [j]].toarray()[:, 0]
+        values = column if data.weights is None else column[data.weights > 0]
+        extremes[:, j] = values.min(), values.max()
+    return extremes
+
+
+def _noisy_columns(data: Data, means: Array, variances: Array) -> Array:
+    extremes = narrow_extremes(data, means, variances)
+    return np.zeros(len(means), bool) if extremes is None else is_rounding_noise(extremes, data.resolution)
+
+
 @mending
 def column_moments(data: Data, settings: Settings) -> tuple[Array, Array]:
-    """The weighted means and variances. A column that is constant up to rounding has no variance."""
+    """The weighted means and variances. A column of rounding errors or of underflowed values has no variance."""
     if data.source is not None:
         data = data.source.spread(data)
-    if data.digest is not None:
-        means, variances = data.digest.means[: data.n_columns], data.digest.variances()
+    if (digest := data.digest) is not None:
+        means, variances = digest.means[: data.n_columns], digest.variances()
+        noisy = digest.noisy_columns(data.resolution)
     else:
         means, variances = core.column_moments(replace(data, fit_intercept=True), settings)
-    return means, np.where(np.sqrt(variances) > data.resolution * np.abs(means), variances, 0)
+        noisy = _noisy_columns(data, means, variances)
+    return means, np.where(noisy | (variances < _LEAST_VARIANCE), 0, variances)
 
 
 def column_variances(data: Data, settings: Settings) -> Array:

@@ -27,8 +27,8 @@ from proxfit._inputs.arrays import (
     explain_values,
     is_sparse,
 )
-from proxfit._inputs.data import Data, check_data, is_dask, resolution_of
-from proxfit._inputs.frames import check_row_order, column_names
+from proxfit._inputs.data import Data, check_data, is_dask
+from proxfit._inputs.frames import check_row_order, check_target_order, column_names
 from proxfit._inputs.offsets import BOTH_OFFSETS, offset_place, only_column, without_column
 from proxfit._inputs.options import (
     MAX_ITER,
@@ -129,6 +129,7 @@ class LinearModel(BaseEstimator):
     # What the last fit had.
     _offset_place = None  # type: int | None
     _needs_offset = False
+    _other_names = None  # type: list[Any] | None
 
     def _begin_fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike, offset: ArrayLike) -> Problem:
         """Check the input and the shared parameters, forget the last fit, and note the columns of X."""
@@ -148,13 +149,16 @@ class LinearModel(BaseEstimator):
         if y is None:
             raise ValueError(f"{type(self).__name__} requires y to be passed, but the target y is None.")
         check_row_order(X, y=y, sample_weight=sample_weight, offset=offset)
-        if (place := offset_place(X, self.offset_column)) is not None:
+        check_target_order(y, offset=offset, alpha=getattr(self, "alpha", None))
+        given, place = X, offset_place(X, self.offset_column)
+        if place is not None:
             if offset is not None:
                 raise ValueError(BOTH_OFFSETS)
             X, offset = without_column(X, place), only_column(X, place)
         data = read(X, y, sample_weight, offset)
         data.offset_place = place
-        return data, np.float32 if data.resolution == resolution_of(np.float32) else np.float64
+        single = data.X.dtype == np.float32 or (is_sparse(given) and given.dtype == np.float32)
+        return data, np.float32 if single else np.float64
 
     def _pose(self, data: Data, dtype: type[np.floating[Any]], names: list[Any] | None) -> Problem:
         """`names` are those of all the given columns."""
@@ -181,6 +185,7 @@ class LinearModel(BaseEstimator):
                 "Feature names are only supported if all input features have string names, but X mixes text with "
                 "other names. Convert them with X.columns = X.columns.astype(str)."
             )
+        self._other_names = None if hasattr(self, "feature_names_in_") else names  # such as numbers
         self._offset_place = data.offset_place
         self.n_features_in_ = data.n_columns + (data.offset_place is not None)
         # So that summary() and the plots describe this fit even after set_params.
@@ -281,7 +286,9 @@ class LinearModel(BaseEstimator):
     def _check_same_columns(self, X: ArrayLike, names: list[Any]) -> None:
         """Raise scikit-learn's error or warning about columns unlike the fit's, and name any that have moved."""
         fitted = list(getattr(self, "feature_names_in_", ()))
-        if not (fitted and _are_text(names)):
+        if self._other_names and names != self._other_names and set(names) == set(self._other_names):
+            fitted = self._other_names
+        elif not (fitted and _are_text(names)):
             validate_data(self, X, reset=False, skip_check_array=True)
             return
         moved = [f"{now!r} where {was!r} was" for now, was in zip_longest(names, fitted) if now != was]

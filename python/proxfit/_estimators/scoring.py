@@ -5,6 +5,7 @@ from threading import Lock
 from typing import Any, NamedTuple
 
 import numpy as np
+from narwhals.dependencies import is_pandas_like_series
 from sklearn import config_context, get_config
 from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.metrics import get_scorer
@@ -23,6 +24,7 @@ type Scorer = Callable[..., float]
 
 # The scorers that can be summed by blocks, for regressors and for classifiers.
 _OF_TARGETS, _OF_CLASSES = ("neg_mean_squared_error", "neg_root_mean_squared_error", "r2"), ("accuracy",)
+_MEANS_OVER_ROWS = ("neg_log_loss", "neg_brier_score", "top_k_accuracy")
 
 
 class Request(NamedTuple):
@@ -72,7 +74,7 @@ class RowJudge:
     ) -> None:
         scorer, named = get_scorer(scoring), isinstance(scoring, str)
         self._scorer, self._model, self._data = _weighted_if_able(scorer), model, data
-        self._request, self._splits = request, splits
+        self._request, self._splits, self._is_mean = request, splits, named and scoring in _MEANS_OVER_ROWS
         self._config, self._turn = get_config(), Lock()
         self._X, self._y, self._offset = data.X, request.targets(data), data.offset
         if data.classes is None and request.offset is not None:
@@ -83,16 +85,19 @@ class RowJudge:
         elif data.names is not None or data.offset_place is not None:
             # The caller's own function may read X, so it gets the columns as they were given.
             self._X = request.X.tocsr() if is_sparse(request.X) else request.X
+            self._y = request.y if is_pandas_like_series(request.y) else self._y
             if data.offset_place is not None:
                 model._offset_place, self._offset = data.offset_place, None
         # scikit-learn's scorers take 1 as the positive label. Without such a label, the larger of two counts.
-        if data.classes is not None and 1 not in data.classes.tolist() and named:
+        if named and data.classes is not None and len(data.classes) == 2 and 1 not in data.classes.tolist():
             self._y, model.classes_ = data.y.astype(np.intp), np.arange(len(data.classes))
 
     def __call__(self, k: int, path: FoldPath, candidates: Candidates) -> Array:
         data, (train, rows) = self._data, self._splits[k]
         if data.classes is not None:
+            lowest = path.intercepts.min() - 1e4  # no chance, but finite for the scorers that rank
             path = path.with_classes(classes_in(data, train))
+            path = path._replace(intercepts=path.intercepts.clip(lowest))
             if data.weights is not None:
                 rows = rows[data.weights[rows] > 0]  # those of a dropped class carry another's label
         params = {
@@ -107,7 +112,9 @@ class RowJudge:
                 labels, examples = np.unique(data.y, return_index=True)
                 if data.classes is None or len(absent := examples[~np.isin(labels, data.y[rows])]) == 0:
                     raise
-            # A scorer of probabilities must see every class in y. Rows without weight show it the absent ones.
+            if not self._is_mean:
+                return np.full(len(path.coefs), np.nan)  # as in cross_val_score
+            # Such a scorer must see every class in y. Rows without weight show it the absent ones.
             weights = np.pad(params.get("sample_weight", np.ones(len(rows))), (0, len(absent)))
             return self._errors(
                 path, candidates, np.append(rows, absent), params | {"sample_weight": weights}
@@ -115,7 +122,7 @@ class RowJudge:
 
     def _errors(self, path: FoldPath, candidates: Candidates, rows: Array, params: dict[str, Any]) -> Array:
         data, model, errors = self._data, self._model, np.empty(len(path.coefs))
-        X, y = _safe_indexing(self._X, rows), self._y[rows]
+        X, y = _safe_indexing(self._X, rows), _safe_indexing(self._y, rows)
         # A scorer passes no offset, so it rides in the intercept.
         offset = 0 if self._offset is None else self._offset[rows].reshape(len(rows), -1)
         flat = data.classes is None and data.y.ndim == 1

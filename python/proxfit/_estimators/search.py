@@ -23,7 +23,7 @@ from proxfit._inputs.scalars import check_choice
 from proxfit._selection.cross_validation import FoldJudge, PooledJudge
 from proxfit._selection.curves import RULES, Curves
 from proxfit._selection.folds import Folds, check_splits, make_folds
-from proxfit._types import ArrayLike
+from proxfit._types import Array, ArrayLike
 
 type Point = tuple[int, int, int]  # a scale, a variant and a strength, as places in Curves
 
@@ -133,8 +133,14 @@ class Search(LinearModel):
     def _splitter(self, data: Data, request: Request) -> Any:
         """`cv` as a count, a splitter or splits."""
         cv = self.cv
-        if _is_fold_numbers(cv) and (data.source is not None or len(cv) == len(data.y)):
-            return _split_by_numbers(cv)
+        if (numbers := _fold_numbers(cv)) is not None:
+            rows = len(data.y) if data.source is None else np.shape(request.y)[0]
+            if isinstance(rows, int) and len(numbers) != rows:
+                raise ValueError(
+                    f"{type(self).__name__} does not take cv={reprlib.repr(cv)}: as fold numbers it has {len(numbers)} "
+                    f"values, and X has {rows} rows. Give one for each row, a count, a splitter or splits."
+                )
+            return _split_by_numbers(numbers)
         if not _gives_folds(cv):
             raise ValueError(
                 f"{type(self).__name__} does not take cv={reprlib.repr(cv)}. Give a count, a splitter, a fold number "
@@ -189,15 +195,18 @@ class Search(LinearModel):
         return router.add(scorer=self._scorer(), method_mapping=mapping)
 
 
-def _is_fold_numbers(cv: Any) -> bool:
-    if hasattr(cv, "__array__") and np.ndim(cv) == 1:
-        cv = np.asarray(cv).tolist()
-    return isinstance(cv, list | tuple | range) and len(cv) > 0 and all(map(np.isscalar, cv))
+def _fold_numbers(cv: Any) -> Array | None:
+    """`cv` as an array, if it is a column of labels."""
+    labels = np.asarray(cv) if hasattr(cv, "__array__") else cv
+    if isinstance(labels, np.ndarray):
+        labels = labels.ravel() if labels.shape[1:] in ((), (1,)) and labels.ndim > 0 else ()
+    if not isinstance(labels, list | tuple | range | np.ndarray) or len(labels) == 0:
+        return None
+    return np.asarray(labels) if isinstance(labels[0], str) or not isinstance(labels[0], Iterable) else None
 
 
-def _split_by_numbers(cv: Any) -> PredefinedSplit:
+def _split_by_numbers(labels: Array) -> PredefinedSplit:
     """As glmnet's foldid. A row with −1 is never tested."""
-    labels = np.asarray(cv)
     if (labels != labels).any():
         raise ValueError("cv has a missing fold number. Give −1 for a row that is never tested.")
     return PredefinedSplit(np.where(labels == -1, -1, np.unique(labels, return_inverse=True)[1]))
@@ -206,6 +215,6 @@ def _split_by_numbers(cv: Any) -> PredefinedSplit:
 def _gives_folds(cv: Any) -> bool:
     if isinstance(cv, list | tuple):
         return all(isinstance(split, Sized) and len(split) == 2 for split in cv)
-    return not (isinstance(cv, str) or _is_fold_numbers(cv)) and (
+    return not isinstance(cv, str) and (
         cv is None or isinstance(cv, Integral | Iterable) or hasattr(cv, "split")
     )

@@ -90,14 +90,19 @@ class SingleFit(MultiOutputMixin, Regressor):
             self._check_like_earlier(X, block)
             self._check_offset(offset)
             parts, names = [Digest(**self._seen["digest"])], self._seen["names"]
-            dtype = np.promote_types(dtype, self._seen.get("dtype", self.coef_.dtype)).type
+            earlier = self._seen.get("dtype") or self.coef_.dtype  # release 0.1.0 kept none
+            dtype = np.promote_types(dtype, earlier).type
         self._needs_offset |= offset is not None
         features = names and [name for j, name in enumerate(names) if j != block.offset_place]
         # This checks the parameters before the rows are read.
         problem = self._pose(replace(block, names=features), dtype, names)
         digest = _add(parts, block, Settings(threads=count_threads(self.n_jobs)))
         self._fit(problem._replace(data=digest.as_data(problem.data)))
-        self._seen: dict[str, Any] = {"digest": vars(digest).copy(), "names": names, "dtype": np.dtype(dtype)}
+        self._seen: dict[str, Any] = {
+            "digest": vars(digest).copy(),
+            "names": names,
+            "dtype": np.dtype(dtype).name,
+        }
         self.n_samples_seen_ = digest.count
         return self
 
@@ -109,7 +114,9 @@ class SingleFit(MultiOutputMixin, Regressor):
     def _check_like_earlier(self, X: ArrayLike, block: Data) -> None:
         names, shape = self._seen["names"], self._seen["digest"]["target_shape"]
         given, count = column_names(X), block.n_columns + (block.offset_place is not None)
-        if given != list(getattr(self, "feature_names_in_", ())):
+        # Text names get the message of `predict`, which points to the first difference.
+        as_predict = given is None or names is None or hasattr(self, "feature_names_in_")
+        if as_predict and given != list(getattr(self, "feature_names_in_", ())):
             self._check_same_columns(np.empty((1, count)) if given is None else X, given or [])
         if None not in (names, given) and names != given:
             raise ValueError(f"X has the columns {given}, but the earlier blocks had {names}.")

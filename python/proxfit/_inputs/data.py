@@ -13,10 +13,10 @@ from proxfit._inputs.arrays import (
     check_finite,
     check_length,
     explain_values,
-    is_sparse,
 )
-from proxfit._inputs.frames import column_names, is_xarray
+from proxfit._inputs.frames import column_names, has_single, is_xarray
 from proxfit._inputs.labels import check_class_count, check_classes, class_numbers
+from proxfit._inputs.rounding import DOUBLE_NOISE, SINGLE_NOISE
 from proxfit._inputs.scalars import check_choice, check_flag
 from proxfit._types import Array, ArrayLike, Matrix
 
@@ -26,14 +26,6 @@ if TYPE_CHECKING:
     from proxfit._inputs.options import Columns, Settings
 
 LOSSES = ("squared", "logistic", "multinomial")
-
-
-def resolution_of(dtype: Any) -> float:
-    """A column whose sd is within this share of its mean varies only by rounding.
-
-    Single precision gets one epsilon and not three, since real data comes nearer to that.
-    """
-    return 2.0**-23 if dtype == np.float32 else 3 * 2.0**-52
 
 
 class Source(Protocol):
@@ -70,7 +62,7 @@ class Data:
     classes: Array | None = None
     digest: Digest | None = None  # set if X and y are the rows of this digest, which stand for the real ones
     source: Source | None = None  # set if X and y are one row of NaN, shaped like the rows that this holds
-    resolution: float = resolution_of(np.float64)  # of X as it was given
+    resolution: float = DOUBLE_NOISE  # see `is_rounding_noise`; 0 once no column is that
     offset_place: int | None = None  # where the given X had a column that became the offset
 
     @property
@@ -196,7 +188,7 @@ def check_data(
         check_class_count(len(classes), rows)
         check_classes(y, classes, weights)
     if offset is not None:
-        offset = check_per_row(offset, "offset", rows)
+        offset = check_per_row(np.full(y.shape, offset) if np.isscalar(offset) else offset, "offset", rows)
         shape = (rows, len(classes)) if loss == "multinomial" and classes is not None else y.shape
         if offset.shape != shape and (loss != "squared" or offset.ndim > 1):
             raise ValueError(f"offset must have the shape {shape}, but it has {offset.shape}.")
@@ -205,7 +197,7 @@ def check_data(
     if weights is not None and not weights.all():
         _check_unread_rows(X, weights, names)
     centred = check_flag(fit_intercept, "fit_intercept")
-    resolution = resolution_of(given.dtype if is_sparse(given) else X.dtype)
+    resolution = SINGLE_NOISE if X.dtype == np.float32 or has_single(given) else DOUBLE_NOISE
     return Data(X, y, weights, offset, loss, centred, names, classes, resolution=resolution)
 
 

@@ -37,6 +37,17 @@ def column_names(X: ArrayLike) -> list[Any] | None:
     return list(frame.columns.tolist() if frame is X else frame.collect_schema())
 
 
+def has_single(X: ArrayLike) -> bool:
+    """Whether some column is float32."""
+    if type(X) is np.ndarray:
+        return bool(X.dtype == np.float32)
+    if (frame := X if dependencies.is_dask_dataframe(X) else as_frame(X)) is None:
+        return bool(getattr(X, "dtype", None) == np.float32)
+    if frame is not X:
+        return nw.Float32() in frame.collect_schema().dtypes()
+    return any(getattr(dtype, "numpy_dtype", dtype) == np.float32 for dtype in set(frame.dtypes))
+
+
 def is_xarray(values: ArrayLike) -> bool:
     return "xarray" in sys.modules and isinstance(values, sys.modules["xarray"].DataArray)
 
@@ -65,18 +76,51 @@ def column_place(key: Any, places: Mapping[Any, int], count: int, argument: str)
 
 def check_row_order(X: ArrayLike, **others: ArrayLike) -> None:
     """Rows are matched by position. Warn where an index shows the same rows in another order."""
-    if (index := _row_index(X)) is None:
+    indexed = [(name, own) for name, values in others.items() if (own := _row_index(values)) is not None]
+    if not indexed:
         return
-    for name, values in others.items():
-        own = _row_index(values)
-        if own is None or len(own) != len(index) or own.equals(index):
-            continue
-        if own.nlevels == index.nlevels and own.isin(index).all() and index.isin(own).all():
-            warn_user(
-                f"X and {name} have the same index in different orders, and rows are matched by position. To match "
-                f"them by index, pass {name}.loc[X.index]; if the positions are right, pass {name}.to_numpy().",
-                UserWarning,
+    if dependencies.is_dask_dataframe(X):
+        # Known divisions show that the index is sorted, as from_pandas leaves it, and where it starts and ends.
+        first, ends = "X", (X.divisions[0], X.divisions[-1])
+        moved = [
+            name
+            for name, own in indexed
+            if X.known_divisions
+            and not own.is_monotonic_increasing
+            and own.isin(ends).sum() >= len(set(ends))
+        ]
+    else:
+        first, index = indexed[0] if (index := _row_index(X)) is None else ("X", index)
+        moved = [name for name, own in indexed if _is_reordering(own, index)]
+    for name in moved:
+        warn_user(
+            f"{first} and {name} have the same index in different orders, and rows are matched by position. To match "
+            f"them by index, sort both by it; if the positions are right, pass {name}.to_numpy().",
+            UserWarning,
+        )
+
+
+def check_target_order(y: ArrayLike, **others: ArrayLike) -> None:
+    """Targets are matched by position. Refuse a frame or a Series that names those of y in another order."""
+    given = {
+        name: values for name, values in others.items() if values is not None and not np.isscalar(values)
+    }
+    if not given or (targets := column_names(y)) is None:
+        return
+    for name, values in given.items():
+        labels = column_names(values) or (
+            list(values.index) if dependencies.is_pandas_like_series(values) else []
+        )
+        if len(labels) == len(targets) and labels != targets and set(labels) == set(targets):
+            raise ValueError(
+                f"{name} names the targets as {labels}, but y has them as {targets}. Reorder it."
             )
+
+
+def _is_reordering(own: Any, index: Any) -> bool:
+    if len(own) != len(index) or own.nlevels != index.nlevels or own.equals(index):
+        return False
+    return bool(own.isin(index).all() and index.isin(own).all())
 
 
 def _row_index(values: ArrayLike) -> Any:

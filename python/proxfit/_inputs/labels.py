@@ -6,7 +6,7 @@ from proxfit._inputs.arrays import as_numbers, check_finite, check_length
 from proxfit._types import Array, ArrayLike
 
 _MOST_CLASSES = 5000  # the intercepts' Hessian takes rows x classes² operations
-_FEW_CLASSES = 100  # so many may have a row each
+_ROWS_EACH = {100: 2, 1000: 10}  # on average, beyond so many classes
 
 
 def class_numbers(y: ArrayLike, rows: int, loss: str) -> tuple[Array, Array]:
@@ -40,11 +40,14 @@ def class_numbers(y: ArrayLike, rows: int, loss: str) -> tuple[Array, Array]:
 
 
 def check_class_count(n_classes: int, rows: int) -> None:
-    if n_classes > _MOST_CLASSES or n_classes > max(_FEW_CLASSES, rows / 2):
+    if n_classes > _MOST_CLASSES or any(
+        n_classes > max(many, rows / each) for many, each in _ROWS_EACH.items()
+    ):
+        needs = " and ".join(f"{each} beyond {many:,}" for many, each in _ROWS_EACH.items())
         raise ValueError(
             f"y has {n_classes:,} classes in {rows:,} rows, so it looks like an ID or a quantity. A classifier takes "
-            f"up to {_MOST_CLASSES:,} classes, and beyond {_FEW_CLASSES} needs two rows for each on average. Pass "
-            "the column of labels, merge rare ones, or use a regressor."
+            f"up to {_MOST_CLASSES:,} classes, and needs rows for each on average: {needs}. Pass the column of "
+            "labels, merge rare ones, or use a regressor."
         )
 
 

@@ -135,6 +135,8 @@ def _place(data: Data, key: Any, places: dict[Any, int], name: str) -> int:
     """Positions count the columns of X as it was given, with any offset column."""
     if data.offset_place is None or key in places:
         return column_place(key, places, data.n_columns, name)
+    if isinstance(key, str) and places:
+        raise ValueError(f"{name} names the column {key!r}, which is the offset or is not in X.")
     place = column_place(key, places, data.n_columns + 1, name)
     if place == data.offset_place:
         raise ValueError(f"{name} names the column {key!r}, which is the offset.")

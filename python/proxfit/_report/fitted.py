@@ -11,6 +11,7 @@ from proxfit._engine.moments import column_variances
 from proxfit._estimators.base import Problem
 from proxfit._estimators.elastic_net import SparseRegressor
 from proxfit._inputs.data import check_data, zero_target
+from proxfit._inputs.frames import check_row_order, column_names
 from proxfit._inputs.offsets import offset_place, without_column
 from proxfit._inputs.options import Settings
 from proxfit._selection.scales import RIDGE, Scale, elastic_net_scale, logistic_scale, lp_scale
@@ -73,6 +74,7 @@ def problem_of(
 ) -> Problem:
     """The data under the model's options. X must have the columns of the fit."""
     twin = copy(model)
+    twin.offset_column = _offset_column(model, X)
     problem: Problem = twin._begin_fit(X, y, sample_weight, offset)
     check_same_columns(problem.data.names, problem.data.n_columns, names_of(model), model.coef_.shape[-1])
     return twin._weigh_classes(problem) if is_classifier(model) else problem
@@ -87,7 +89,11 @@ def names_of(model: Any) -> list[Any] | None:
 
 def features_of(model: Any, X: ArrayLike) -> ArrayLike:
     """X without any offset column."""
-    return without_column(X, offset_place(X, model.offset_column))
+    return without_column(X, offset_place(X, _offset_column(model, X)))
+
+
+def _offset_column(model: Any, X: ArrayLike) -> Any:
+    return model._offset_place if column_names(X) is None else model.offset_column
 
 
 def check_same_columns(
@@ -102,6 +108,7 @@ def check_same_columns(
 
 def deviations(X: ArrayLike, sample_weight: ArrayLike, names: list[Any] | None, count: int) -> Array:
     """The sd of each column. X must have the columns of the fit."""
+    check_row_order(X, sample_weight=sample_weight)
     data = check_data(X, zero_target(X), sample_weight=sample_weight)
     check_same_columns(data.names, data.n_columns, names, count)
     return np.sqrt(column_variances(data, Settings()))

@@ -9,6 +9,7 @@ from sklearn.base import clone, is_classifier
 
 from proxfit._inputs.arrays import is_sparse
 from proxfit._inputs.data import Data, check_data, is_dask
+from proxfit._inputs.frames import check_row_order
 from proxfit._inputs.options import Settings
 from proxfit._report.fitted import Curve, check_same_columns, curve_of, error_name, problem_of, setting
 from proxfit._results import Path
@@ -169,6 +170,7 @@ def _training_errors(
 def _path_errors(
     path: Path, X: ArrayLike, y: ArrayLike, weights: ArrayLike = None, offset: ArrayLike = None
 ) -> Array:
+    check_row_order(X, y=y, sample_weight=weights, offset=offset)
     data = _read(path, X, y, weights, offset)
     intercepts = path.intercepts.reshape(len(path), -1)
     outputs, table = intercepts.shape[1], path.coefs.reshape(len(path), -1)
