@@ -25,6 +25,21 @@ DenseMatrix<T> view(const py::array& x) {
   return {static_cast<const T*>(x.data()), x.shape(0), x.shape(1), step(0), step(1)};
 }
 
+Settings to_settings(const py::handle& settings) {
+  const py::object step = field<"step">(settings);
+  const bool backtrack = py::isinstance<py::str>(step);
+  static const Planner untraced;
+  const auto* planner = field<"planner">(settings).cast<const Planner*>();
+  return {.planner = planner != nullptr ? planner : &untraced,
+          .tol = field<"tol">(settings).cast<double>(),
+          .max_iter = field<"max_iter">(settings).cast<Index>(),
+          .step = step.is_none() || backtrack ? 0 : step.cast<double>(),
+          .backtrack = backtrack,
+          .history = field<"history">(settings).cast<bool>(),
+          .freedom = field<"freedom">(settings).cast<bool>(),
+          .start = to_vector(field<"start">(settings))};
+}
+
 py::array_t<double> zeros(Index rows, Index cols) {
   // NumPy's zeros cost nothing until they are written to.
   if (rows * cols > 1 << 14) return py::module_::import("numpy").attr("zeros")(py::make_tuple(rows, cols));
@@ -58,27 +73,17 @@ ColumnTerms to_column_terms(const py::handle& columns, const py::handle& scales)
           to_vector(field<"upper">(columns))};
 }
 
-Settings to_settings(const py::handle& settings) {
-  const py::object step = field<"step">(settings);
-  const bool backtrack = py::isinstance<py::str>(step);
-  return {.tol = field<"tol">(settings).cast<double>(),
-          .max_iter = field<"max_iter">(settings).cast<Index>(),
-          .step = step.is_none() || backtrack ? 0 : step.cast<double>(),
-          .backtrack = backtrack,
-          .history = field<"history">(settings).cast<bool>(),
-          .freedom = field<"freedom">(settings).cast<bool>(),
-          .start = to_vector(field<"start">(settings))};
-}
-
 Job::Job(const py::handle& data, const py::handle& settings, bool fits)
     : monitor_(field<"monitor">(settings)),
       team_(field<"threads">(settings).cast<int>(), [this] { check(); }),
       targets_(to_matrix(field<"y">(data))),
       offset_(to_matrix(field<"offset">(data))),
       weights_(to_vector(field<"weights">(data))),
-      loss_(field<"loss">(data).cast<std::string>()),
-      centre_(field<"fit_intercept">(data).cast<bool>() && field<"digest">(data).is_none()),
-      outputs_(loss_ == "multinomial" ? static_cast<Index>(targets_.maxCoeff()) + 1 : 1) {
+      settings_(to_settings(settings)),
+      make_loss_(field<"native">(field<"loss">(data))().cast<const LossRecipe&>().make),
+      centre_(field<"needs_centring">(data).cast<bool>()),
+      outputs_(field<"n_outputs">(data).cast<Index>()),
+      problems_(field<"joint">(data).cast<bool>() ? 1 : targets_.cols()) {
   if (weights_.size() == 0) weights_.setOnes(targets_.rows());
   design_ = read_design(field<"X">(data));
   if (fits && centre_ && design_->has_narrow_column(weights_, field<"resolution">(data).cast<double>()))
@@ -102,11 +107,10 @@ std::unique_ptr<Design> Job::read_design(const py::object& x) {
       centre_by, team_);
 }
 
-std::unique_ptr<Loss> Job::loss(Index target) {
-  Observations data{targets_.col(target), weights_, offset_, centre_};
-  if (squared()) return make_squared_loss(std::move(data));
-  return loss_ == "logistic" ? make_logistic_loss(std::move(data), team_)
-                             : make_multinomial_loss(std::move(data), team_);
+std::unique_ptr<Loss> Job::loss(Index problem) {
+  const Index width = targets_.cols() / problems_;
+  return make_loss_({targets_.middleCols(problem * width, width), weights_, offset_, centre_, outputs_},
+                    team_);
 }
 
 void Job::check() const {
@@ -143,6 +147,9 @@ py::object FitTable::sparse_coefs() const {
 }
 
 py::tuple FitTable::to_python() const {
+  static const std::array<py::handle, 4> kProofs{
+      PyUnicode_InternFromString("duality_gap"), PyUnicode_InternFromString("backward_error"),
+      PyUnicode_InternFromString("fixed_point"), PyUnicode_InternFromString("exhaustive")};
   const Index size = count(fits_);
   py::array_t<double> intercepts({size, outputs_}), objectives(size), gaps(size);
   py::list iterations, proofs, statuses, solvers, histories, freedoms;
@@ -152,7 +159,7 @@ py::tuple FitTable::to_python() const {
     objectives.mutable_at(f) = fit.objective;
     gaps.mutable_at(f) = fit.gap;
     iterations.append(fit.iterations);
-    proofs.append(static_cast<int>(fit.proof));
+    proofs.append(kProofs[static_cast<std::size_t>(fit.proof)]);
     statuses.append(static_cast<int>(fit.status));
     solvers.append(fit.solver);
     freedoms.append(std::isnan(fit.freedom.value)

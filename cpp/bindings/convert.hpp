@@ -23,7 +23,14 @@ py::array from_matrix(const Matrix& matrix);
 py::array from_vector(const Vector& vector);
 
 ColumnTerms to_column_terms(const py::handle& columns, const py::handle& scales);
-Settings to_settings(const py::handle& settings);
+
+// Python holds a loss or a penalty as one of these, and each job makes its own from it.
+struct LossRecipe {
+  MakeLoss make;
+};
+struct PenaltyRecipe {
+  MakePenalty make;
+};
 
 // The data and the threads of one call. Construct and destroy it with the GIL; its methods do not need it.
 class Job {
@@ -36,9 +43,12 @@ class Job {
   const Matrix& targets() const { return targets_; }
   const Vector& weights() const { return weights_; }
   bool centre() const { return centre_; }
+  const Settings& settings() const { return settings_; }
+  const Planner& planner() const { return *settings_.planner; }
   Index outputs() const { return outputs_; }
-  bool squared() const { return loss_ == "squared"; }
-  std::unique_ptr<Loss> loss(Index target);
+  // The targets that are fitted apart, each with a loss of its own.
+  Index problems() const { return problems_; }
+  std::unique_ptr<Loss> loss(Index problem);
 
   // Counts a finished fit, for the caller's monitor.
   void tick() { ++finished_; }
@@ -52,9 +62,10 @@ class Job {
   std::vector<py::object> arrays_;  // keeps X alive
   Matrix targets_, offset_;
   Vector weights_;
-  std::string loss_;
+  Settings settings_;
+  MakeLoss make_loss_;
   bool centre_;
-  Index outputs_, finished_ = 0;
+  Index outputs_, problems_, finished_ = 0;
   std::unique_ptr<Design> design_;
 };
 
@@ -65,6 +76,7 @@ class FitTable {
   FitTable(Index fits, Index width, Index outputs, bool dense);
 
   void put(Index place, Fit fit);
+  bool empty() const { return fits_[0].solver.empty(); }
   py::tuple to_python() const;
 
  private:
@@ -77,6 +89,8 @@ class FitTable {
 };
 
 // Each adds its functions to the module.
+void bind_objects(py::module_& module);
+void bind_planner(py::module_& module);
 void bind_fits(py::module_& module);
 void bind_data(py::module_& module);
 void bind_leave_one_out(py::module_& module);

@@ -69,6 +69,25 @@ py::array multiply(const py::object& data, const py::object& settings, const Arr
                       job.design().rows());
 }
 
+// The loss at many linear predictors, side by side in `linear`, and the state of the last.
+py::tuple evaluate_loss(const py::object& data, const py::object& settings, const Array<double>& linear) {
+  Job job(data, settings, /*fits=*/false);
+  const Eigen::Map<const Matrix> table(linear.data(), linear.shape(0), linear.shape(1));
+  Vector values(table.cols() / job.outputs());
+  LossPoint point;
+  {
+    const py::gil_scoped_release released;
+    for (Index t = 0; t < job.problems(); ++t) {
+      const auto loss = job.loss(t);
+      for (Index k = t; k < count(values); k += job.problems()) {
+        loss->evaluate(table.middleCols(k * job.outputs(), job.outputs()), point);
+        values[k] = point.value;
+      }
+    }
+  }
+  return py::make_tuple(from_vector(values), from_matrix(point.state));
+}
+
 // The least and the greatest index, and whether the indices increase within each line. `starts` is valid.
 template <class T>
 py::tuple inspect_indices(const py::array_t<T, py::array::c_style>& indices,
@@ -108,6 +127,7 @@ void bind_data(py::module_& module) {
   module.def("column_moments", column_moments);
   module.def("multiply", multiply);
   module.def("correlate", correlate);
+  module.def("evaluate_loss", evaluate_loss);
   module.def("digest_rows", digest_rows);
   module.def("inspect_indices", inspect_indices<std::int32_t>);
   module.def("inspect_indices", inspect_indices<std::int64_t>);

@@ -51,7 +51,7 @@ py::tuple fill_ridge_loo(const py::object& data, const py::object& settings, con
                          const py::object& table, const py::object& pool) {
   const ResidualSink sink = sink_into(table, pool);
   Job job(data, settings);
-  const RidgeData ridge{job.design(), job.weights(), job.centre(), to_vector(penalties)};
+  const RidgeData ridge{job.design(), job.weights(), job.centre(), to_vector(penalties), job.planner()};
   const Vector strengths = to_vector(lams);
   const FoldPenalties own{to_vector(ratios), fold_scales(job, variances)};
   WholeFits whole;
@@ -75,7 +75,7 @@ void pool_table(PooledLosses& pool, Residuals residuals) {
 py::array ridge_traces(const py::object& data, const py::object& settings, const py::object& penalties,
                        const py::object& lams) {
   Job job(data, settings);
-  const RidgeData ridge{job.design(), job.weights(), job.centre(), to_vector(penalties)};
+  const RidgeData ridge{job.design(), job.weights(), job.centre(), to_vector(penalties), job.planner()};
   Vector values = to_vector(lams);
   {
     const py::gil_scoped_release released;
@@ -101,6 +101,8 @@ void fill_elastic_net_loo(const py::object& data, const py::object& columns, con
                       .scales = fold_scales(job, variances)};
   auto table = by_row(out);
   const py::gil_scoped_release released;
+  job.planner().trace.note(approximate ? Method("approximate_loo") : Method("homotopy_loo"),
+                           job.design().cols());
   if (approximate) return approximate_loo(fits, table);
   exact_loo(fits, table, [&] { job.tick(); });
 }

@@ -10,6 +10,8 @@ PYBIND11_MODULE(PROXFIT_MODULE, module) {
   module.attr("vector_bits") = 8 * proxfit::simd::kLanes<double> * sizeof(double);
   module.def("count_cores", proxfit::os::count_cores);
   module.def("default_threads", proxfit::default_threads);
+  proxfit::bindings::bind_objects(module);
+  proxfit::bindings::bind_planner(module);
   proxfit::bindings::bind_data(module);
   proxfit::bindings::bind_fits(module);
   proxfit::bindings::bind_leave_one_out(module);

@@ -35,24 +35,4 @@ void Design::multiply_both_ways(VectorView coefs, VectorView values, VectorSlot 
   correlate(all(), values, correlation);
 }
 
-IndexList typical_rows(const Vector& weights) {
-  constexpr Index kDraws = 8;
-  IndexList rows;
-  rows.reserve(kDraws);
-  if (weights.minCoeff() == weights.maxCoeff()) {
-    for (Index k = 0; k < kDraws; ++k) rows.push_back((2 * k + 1) * count(weights) / (2 * kDraws));
-    return rows;
-  }
-  const double share = weights.sum() / kDraws;
-  double passed = 0, mark = share / 2;
-  for (Index i = 0; i < count(weights); ++i) {
-    passed += weights[i];
-    while (passed >= mark && weights[i] > 0 && count(rows) < kDraws) {
-      rows.push_back(i);
-      mark += share;
-    }
-  }
-  return rows;
-}
-
 }  // namespace proxfit

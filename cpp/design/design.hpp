@@ -7,12 +7,20 @@
 #include <cmath>
 #include <cstdint>
 #include <memory>
+#include <stdexcept>
 
 #include "design/sketch.hpp"
 #include "linalg/symmetric_product.hpp"
+#include "linalg/typical.hpp"
 #include "runtime/team.hpp"
 
 namespace proxfit {
+
+// The data holds a value that is not finite or whose square is out of range, or a column of nothing but
+// rounding error. Python mends it, or names it.
+struct UnusableValues : std::runtime_error {
+  UnusableValues() : std::runtime_error("unusable values") {}
+};
 
 struct StoredColumn {
   std::span<const std::int32_t> rows;
@@ -107,24 +115,6 @@ void finish_gram(Eigen::Ref<MatrixOf<S>> out, double total_weight, bool centre) 
   const VectorOf<S> sums = out.row(size).head(size);
   for (Index j = 0; centre && j < size; ++j)
     out.col(j).segment(j, size - j) -= static_cast<S>(sums[j] / total_weight) * sums.tail(size - j);
-}
-
-// A few rows drawn evenly by weight, and their mean, which is exact for a constant.
-IndexList typical_rows(const Vector& weights);
-
-template <class Value>
-double typical_value(const IndexList& rows, const Value& value) {
-  const double first = value(rows[0]);
-  double excess = 0;
-  for (const Index i : rows) excess += value(i) - first;
-  return first + excess / work(count(rows));
-}
-
-// Takes that mean out of a column, so that a large one does not cancel, and returns it.
-inline double remove_typical_value(VectorSlot values, const IndexList& rows) {
-  const double level = typical_value(rows, [&](Index i) { return values[i]; });
-  values.array() -= level;
-  return level;
 }
 
 template <class T>

@@ -39,13 +39,40 @@ Coefficients nonzeros(Indices ids, const Vector& values) {
   return coef;
 }
 
-Vector unshift(const Design& design, const Coefficients& coef, Vector intercept) {
+Vector unshift(const Design& design, const Coefficients& coef, Vector intercept, const LossTraits& loss) {
   const Index outputs = count(intercept);
   if (outputs == 1) return intercept.array() - design.shift()(coef.ids).dot(coef.values);
   for (Index i = 0; i < count(coef.ids); ++i) {
     intercept[coef.ids[i] % outputs] -= design.shift()[coef.ids[i] / outputs] * coef.values[i];
   }
-  return intercept.array() - intercept.mean();  // only the differences between classes matter
+  return intercept.array() - (loss.shift_invariant ? intercept.mean() : 0);
+}
+
+void attach(const Certificate& certificate, Status otherwise, Fit& fit) {
+  fit.objective = certificate.objective;
+  fit.gap = certificate.gap;
+  fit.proof = certificate.proof;
+  fit.status = certificate.holds ? Status::kConverged : otherwise;
+}
+
+ProblemShape shape_of(const Design& design, Index lams) {
+  return {design.rows(), design.cols(), design.entries(design.all()), design.sparse(), 1, lams};
+}
+
+ProblemShape shape_of(const Design& design, Index lams, const Loss& loss, const ProximalPenalty& penalty,
+                      const Settings& settings) {
+  const auto* known = dynamic_cast<const Penalty*>(&penalty);
+  ProblemShape shape = shape_of(design, lams);
+  shape.quadratic = loss.traits().quadratic;
+  shape.outputs = loss.outputs();
+  shape.blocks = known != nullptr && known->shape() == Shape::kBlocks;
+  shape.warm = settings.start.size() > 0;
+  shape.history = settings.history;
+  return shape;
+}
+
+PenaltyShape shape_of(const Penalty& penalty) {
+  return {penalty.smooth(), penalty.has_ridge(), penalty.has_kink(), penalty.shape() == Shape::kCurved};
 }
 
 }  // namespace proxfit

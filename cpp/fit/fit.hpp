@@ -4,23 +4,27 @@
 #include <cstdint>
 #include <functional>
 #include <limits>
-#include <stdexcept>
 #include <string>
 
-#include "design/design.hpp"
-#include "loss/loss.hpp"
+#include "certify/certificate.hpp"
+#include "plan/planner.hpp"
 
 namespace proxfit {
 
 struct Settings {
+  const Planner* planner = nullptr;
   double tol = 0;  // zero runs exactly max_iter iterations
   Index max_iter = 0;
   double step = 0;  // zero takes the inverse of the Lipschitz constant
   bool backtrack = false, history = false, freedom = false;
   Vector start;  // by coefficient id; empty for zeros
+
+  // For a fit that serves this one.
+  Settings nested(double own_tol, Index own_max_iter) const {
+    return {.planner = planner, .tol = own_tol, .max_iter = own_max_iter, .start = {}};
+  }
 };
 
-enum class Proof : std::uint8_t { kDualityGap, kBackwardError, kFixedPoint, kExhaustive };
 enum class Status : std::uint8_t { kConverged, kOutOfIterations, kStalled, kSeparable };
 
 // Coefficients by id; the others are zero.
@@ -55,12 +59,6 @@ struct Fit {
 // Receives each fit of a path once, with its place in the path, in any order.
 using Report = std::function<void(Index, Fit)>;
 
-// The data holds a value that is not finite or whose square is out of range, or a column of nothing but
-// rounding error. Python mends it, or names it.
-struct UnusableValues : std::runtime_error {
-  UnusableValues() : std::runtime_error("unusable values") {}
-};
-
 // Weighted sums over the rows, for each column of Z, from the one pass that also checks the values.
 struct ColumnMoments {
   Vector correlation, sums, squares;
@@ -80,6 +78,14 @@ inline void scatter(const Coefficients& coef, double* values) {
   for (Index i = 0; i < count(coef.ids); ++i) values[coef.ids[i]] = coef.values[i];
 }
 // The intercept for X, given that for Z.
-Vector unshift(const Design& design, const Coefficients& coef, Vector intercept);
+Vector unshift(const Design& design, const Coefficients& coef, Vector intercept, const LossTraits& loss = {});
+// Copies a certificate into a fit.
+void attach(const Certificate& certificate, Status otherwise, Fit& fit);
+
+// What the planner is told.
+ProblemShape shape_of(const Design& design, Index lams);
+ProblemShape shape_of(const Design& design, Index lams, const Loss& loss, const ProximalPenalty& penalty,
+                      const Settings& settings);
+PenaltyShape shape_of(const Penalty& penalty);
 
 }  // namespace proxfit

@@ -4,7 +4,7 @@
 #include <cmath>
 #include <functional>
 
-#include "linalg/types.hpp"
+#include "runtime/types.hpp"
 
 namespace proxfit {
 

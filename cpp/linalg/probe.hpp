@@ -3,7 +3,7 @@
 
 #include <random>
 
-#include "linalg/types.hpp"
+#include "runtime/types.hpp"
 
 namespace proxfit {
 

@@ -4,7 +4,7 @@
 #include <functional>
 #include <type_traits>
 
-#include "linalg/types.hpp"
+#include "runtime/types.hpp"
 
 namespace proxfit::simd {
 

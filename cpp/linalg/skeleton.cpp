@@ -1,5 +1,6 @@
-// Gaussian elimination with full pivoting on the Cauchy matrix 1 / (x + lam). The relative error after each
-// step is a product f(x) g(lam) of known factors, so nothing cancels.
+// Gaussian elimination with full pivoting on the Cauchy matrix 1 / (x + lam), which is its cross
+// approximation (Bebendorf 2000). The relative error after each step is a product f(x) g(lam) of known
+// factors, so nothing cancels.
 #include "linalg/skeleton.hpp"
 
 #include <cmath>
@@ -61,8 +62,8 @@ struct Elimination {
 
 }  // namespace
 
-Skeleton::Skeleton(const Banded& t, const Vector& lams, Index solves) : nodes(lams) {
-  if (count(lams) <= 8 || work(solves, t.size()) < work(200, count(lams))) return;
+Skeleton::Skeleton(const Banded& t, const Vector& lams, bool choose) : nodes(lams) {
+  if (!choose) return;
   Elimination cauchy{sample_spectrum(t, lams.minCoeff()), lams};
   Matrix shares(count(lams), count(lams));
   IndexList chosen;

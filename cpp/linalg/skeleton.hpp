@@ -11,9 +11,9 @@ struct Skeleton {
   Vector nodes;
   Matrix weights;  // empty where the nodes are just the lams
 
-  // T + lam I is positive definite, apart from zeros of a diagonal T, which are left out. Too few `solves` at
-  // each lam do not repay a choice of nodes.
-  Skeleton(const Banded& t, const Vector& lams, Index solves);
+  // T + lam I is positive definite, apart from zeros of a diagonal T, which are left out. The nodes are just
+  // the lams, unless it may `choose`.
+  Skeleton(const Banded& t, const Vector& lams, bool choose);
 
   // From a column for each node to one for each lam, in each of several groups.
   Matrix spread(Matrix at_nodes, Team& team) const;

@@ -11,17 +11,15 @@ using Array = Eigen::ArrayXd;
 constexpr Index kRows = 512;
 using Rows = Eigen::Array<double, Eigen::Dynamic, 1, 0, kRows, 1>;
 
+// The state is the probability of each class.
 class MultinomialLoss final : public Loss {
  public:
   MultinomialLoss(Observations data, Team& team)
-      : Loss(std::move(data)),
+      : Loss(std::move(data), {.shift_invariant = true, .max_curvature = 0.5}),
         team_(&team),
-        class_weight_(Vector::Zero(static_cast<Index>(data_.y.maxCoeff()) + 1)) {
-    for (Index i = 0; i < count(data_.y); ++i) class_weight_[label(i)] += weights()[i];
+        class_weight_(Vector::Zero(outputs())) {
+    for (Index i = 0; i < count(weights()); ++i) class_weight_[label(i)] += weights()[i];
   }
-
-  Index outputs() const override { return count(class_weight_); }
-  double max_curvature() const override { return 0.5; }
 
   void evaluate(MatrixView linear, LossPoint& point) const override {
     if (point.intercept.size() == 0) {
@@ -49,7 +47,7 @@ class MultinomialLoss final : public Loss {
   // Damping moves each row's probabilities towards its label and, by less, towards uniform.
   Curvature curvature(const LossPoint& point, double damping) const override {
     const double flatten = square(damping) / 4;
-    Matrix p = point.probability.array() * (1 - damping / 2 - flatten) + flatten / work(outputs());
+    Matrix p = point.state.array() * (1 - damping / 2 - flatten) + flatten / work(outputs());
     for (Index i = 0; i < p.rows(); ++i) p(i, label(i)) += damping / 2;
     const Vector roots = weights().cwiseSqrt();
     return {weights().asDiagonal() * p, roots.asDiagonal() * p};
@@ -66,15 +64,15 @@ class MultinomialLoss final : public Loss {
   }
 
  private:
-  Index label(Index i) const { return static_cast<Index>(data_.y[i]); }
+  Index label(Index i) const { return static_cast<Index>(data_.y(i, 0)); }
 
   void evaluate_at(const MatrixView& linear, LossPoint& point) const {
     point.residual.resize(linear.rows(), outputs());
-    point.probability.resize(linear.rows(), outputs());
+    point.state.resize(linear.rows(), outputs());
     Eigen::Array3Xd sums(3, blocks_of(linear.rows(), kRows));
     team_->run_blocks(linear.rows(), kRows, work(linear.size(), 8), [&](Index begin, Index end) {
       const Index size = end - begin;
-      auto p = point.probability.middleRows(begin, size).array();
+      auto p = point.state.middleRows(begin, size).array();
       auto residual = point.residual.middleRows(begin, size).array();
       const auto w = weights().segment(begin, size).array();
       // Eigen vectorizes only along columns.
@@ -110,9 +108,9 @@ class MultinomialLoss final : public Loss {
     auto hessian = factor.grow(free);
     hessian.setZero();
     Matrix pairs(outputs(), outputs());
-    team_->run(outputs(), work(point.probability.size(), outputs()) / 4, [&](Index k) {
-      const auto weighted = weights().cwiseProduct(point.probability.col(k));
-      for (Index l = 0; l < k; ++l) pairs(k, l) = weighted.dot(point.probability.col(l));
+    team_->run(outputs(), work(point.state.size(), outputs()) / 4, [&](Index k) {
+      const auto weighted = weights().cwiseProduct(point.state.col(k));
+      for (Index l = 0; l < k; ++l) pairs(k, l) = weighted.dot(point.state.col(l));
     });
     for (Index k = 1; k <= free; ++k) {
       for (Index l = 0; l < k; ++l) {
@@ -133,10 +131,9 @@ class MultinomialLoss final : public Loss {
   // So short a step is linear to rounding level.
   void finish_step(const Vector& step, LossPoint& point) const {
     Array mean = Array::Zero(point.residual.rows());
-    for (Index k = 0; k < outputs(); ++k) mean += step[k] * point.probability.col(k).array();
+    for (Index k = 0; k < outputs(); ++k) mean += step[k] * point.state.col(k).array();
     for (Index k = 0; k < outputs(); ++k) {
-      point.residual.col(k).array() -=
-          weights().array() * point.probability.col(k).array() * (step[k] - mean);
+      point.residual.col(k).array() -= weights().array() * point.state.col(k).array() * (step[k] - mean);
     }
     point.intercept += step;
   }

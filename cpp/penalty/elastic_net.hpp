@@ -1,10 +1,10 @@
-// p(t) = l1 |t| + l2 t^2: the Lasso, ridge, and everything between.
+// p(t) = l1 |t| + l2 t^2: the Lasso, ridge, and the elastic net between them (Zou & Hastie 2005).
 #pragma once
 
 #include <cmath>
 #include <typeinfo>
 
-#include "penalty/penalty.hpp"
+#include "penalty/separable.hpp"
 
 namespace proxfit {
 
@@ -12,13 +12,14 @@ inline double soft_threshold(double value, double threshold) {
   return value - std::min(std::max(value, -threshold), threshold);
 }
 
-class ElasticNet final : public Penalty {
+class ElasticNet final : public Separable<ElasticNet> {
  public:
-  ElasticNet(double l1, double l2, ColumnTerms terms) : Penalty(std::move(terms)), l1_(l1), l2_(l2) {}
+  ElasticNet(double l1, double l2, ColumnTerms terms) : Separable(std::move(terms)), l1_(l1), l2_(l2) {}
 
   double l1(Index j) const { return strength_ * l1_ * terms_.factor(j) * terms_.scale(j); }
   double l2(Index j) const { return strength_ * l2_ * terms_.factor(j) * square(terms_.scale(j)); }
 
+  Shape shape() const override { return Shape::kPiecewiseQuadratic; }
   bool smooth() const override { return !has_kink() && !terms_.bounded(); }
   bool has_ridge() const override { return strength_ * l2_ > 0; }
   bool has_kink() const override { return strength_ * l1_ > 0; }
@@ -58,20 +59,20 @@ class ElasticNet final : public Penalty {
   }
 
   double total(Indices columns, const Vector& coefs) const override {
-    if (terms_.factors.size() + terms_.scales.size() > 0) return Penalty::total(columns, coefs);
+    if (terms_.factors.size() + terms_.scales.size() > 0) return Separable::total(columns, coefs);
     return l1(0) * coefs.lpNorm<1>() + (l2_ == 0 ? 0 : (l2(0) * coefs).dot(coefs));
   }
 
   double total_slack(Indices columns, const Vector& coefs, const Vector& correlations, double scale,
                      double limit) const override {
     if (!terms_.uniform() || has_kink() || !has_ridge())
-      return sum_slacks(*this, columns, coefs, correlations, scale, limit);
+      return Separable::total_slack(columns, coefs, correlations, scale, limit);
     const double root = std::sqrt(l2(0));
     return (root * coefs - scale / (2 * root) * correlations).squaredNorm();
   }
 
   void prox_all(Indices columns, VectorSlot coefs, double step) const override {
-    if (!terms_.uniform()) return Penalty::prox_all(columns, coefs, step);
+    if (!terms_.uniform()) return Separable::prox_all(columns, coefs, step);
     const double threshold = l1(0) * step;
     coefs -= coefs.cwiseMax(-threshold).cwiseMin(threshold);
     if (l2_ != 0) coefs /= 1 + 2 * l2(0) * step;
@@ -83,7 +84,7 @@ class ElasticNet final : public Penalty {
 
 // Calls a loop over coordinates with the penalty's own type if it is the usual one, which lets it be inlined.
 template <class Loop>
-auto with_known_type(const Penalty& penalty, const Loop& loop) {
+auto with_known_type(const SeparablePenalty& penalty, const Loop& loop) {
   return typeid(penalty) == typeid(ElasticNet) ? loop(static_cast<const ElasticNet&>(penalty))
                                                : loop(penalty);
 }

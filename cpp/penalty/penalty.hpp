@@ -1,11 +1,17 @@
-// A penalty that is a sum over coefficients: strength * factor[j] * p(scale[j] * coef[j]), within bounds.
+// What the drivers and the certificate need of a penalty: whole vectors, never one coefficient. Solvers see
+// it as separable (separable.hpp), or as a sum over blocks (blocks.hpp).
+//
+// A penalty is never negative, and zero is its least point. tests/cpp/penalties.cpp checks the rest of this
+// contract.
 #pragma once
 
 #include <algorithm>
 #include <cmath>
 #include <cstdint>
+#include <functional>
+#include <memory>
 
-#include "linalg/types.hpp"
+#include "runtime/types.hpp"
 
 namespace proxfit {
 
@@ -67,75 +73,48 @@ class ProximalPenalty {
 // would move at about `telling`.
 inline double overwhelming_strength(double telling) { return std::clamp(1e30 * telling, 1e100, 1e300); }
 
-// It decides which solvers apply.
-enum class Shape : std::uint8_t { kPiecewiseQuadratic, kCurved, kNonconvex };
+using MakePenalty = std::function<std::unique_ptr<ProximalPenalty>(ColumnTerms)>;
 
-// Each method concerns the term of column j, at the coefficient t.
+// It decides which solvers apply.
+enum class Shape : std::uint8_t { kPiecewiseQuadratic, kCurved, kNonconvex, kBlocks };
+
+// The coefficients that a method is given make up whole blocks, in any order.
 class Penalty : public ProximalPenalty {
  public:
   using ProximalPenalty::ProximalPenalty;
 
-  void set_factor(Index j, double factor) { terms_.factors[j] = factor; }
-
-  virtual Shape shape() const { return Shape::kPiecewiseQuadratic; }
-  // Whether every term is differentiable everywhere.
-  virtual bool smooth() const = 0;
+  virtual Shape shape() const = 0;
+  // Whether it is differentiable everywhere.
+  virtual bool smooth() const { return false; }
   // Whether the penalized terms have a constant curvature, and whether they have a kink at zero.
-  virtual bool has_ridge() const { return false; }
-  virtual bool has_kink() const { return false; }
-
-  virtual double value(Index j, double t) const = 0;
-  // The u that minimizes (u - t)^2 / (2 step) + value(u).
-  virtual double prox(Index j, double t, double step) const = 0;
-  // Where a coefficient goes from t, under a loss with this correlation and curvature. A column without
-  // spread leaves the penalty alone to decide.
-  double step_alone(Index j, double t, double correlation, double loss_curvature) const {
-    const double step = loss_curvature > 0 ? 1 / loss_curvature : 1e300;
-    return prox(j, loss_curvature > 0 ? t + correlation * step : t, step);
-  }
-  // The slopes to the left and right of t; infinite at a bound. At zero they are the entry thresholds.
-  virtual Interval slopes(Index j, double t) const = 0;
-  virtual double curvature(Index j, double t) const = 0;
-  // The nearest kinks or bounds strictly below and above t, or t itself on the side where it is at a bound.
-  virtual Interval kinks(Index j, double t) const = 0;
-
-  // value(t) + conjugate(u) - t u, which is at least 0.
-  virtual double slack(Index j, double t, double u) const = 0;
-  // Where the conjugate is finite.
-  virtual Interval dual_domain(Index j) const = 0;
-  // Whether the coefficient can rise or fall for ever at no cost.
-  bool free_towards(Index j, double direction) const {
-    return (direction > 0 ? dual_domain(j).high : dual_domain(j).low) == 0;
-  }
+  virtual bool has_ridge() const = 0;
+  virtual bool has_kink() const = 0;
+  // Whether a coefficient of column j can rise, or fall, for ever at no cost.
+  virtual bool free_towards(Index j, double direction) const = 0;
   bool free_on_a_side(Index j) const { return free_towards(j, 1) || free_towards(j, -1); }
 
-  void prox_all(Indices columns, VectorSlot coefs, double step) const override {
-    for (Index i = 0; i < count(coefs); ++i)
-      coefs[i] = prox(columns[i], coefs[i], step / square(terms_.scale(columns[i])));
-  }
+  // Adds the rest of each block to a list of coefficient ids, which are column * outputs + output.
+  virtual void complete(IndexList& /*ids*/, Index /*outputs*/) const {}
+  // A zero coefficient stays so while its entry statistic is within these. They grow with the strength.
+  virtual Interval thresholds(Index j) const = 0;
+  // Turns correlations, with a column for each output and a row for each column of X, into entry statistics.
+  virtual void to_entry_statistics(MatrixSlot /*correlations*/) const {}
 
-  double total(Indices columns, const Vector& coefs) const override {
-    double sum = 0;
-    for (Index i = 0; i < count(coefs); ++i) sum += coefs[i] != 0 ? value(columns[i], coefs[i]) : 0;
-    return sum;
-  }
+  // Where the coefficients go under a loss with these correlations and this diagonal Hessian.
+  virtual Vector step(Indices columns, const Vector& coefs, const Vector& correlations,
+                      const Vector& curvatures) const = 0;
+  // total(from) - total(to), without cancellation.
+  virtual double saving(Indices columns, const Vector& from, const Vector& to) const = 0;
 
-  // The sum of the slacks at `scale` times the correlations, or a part of it that is past `limit`.
+  // The subgradient at `coefs` that is nearest to the correlations.
+  virtual Vector nearest_subgradient(Indices columns, const Vector& coefs,
+                                     const Vector& correlations) const = 0;
+  // The largest s <= 1 at which the conjugate of s * correlations is finite or, if `thresholded`, zero.
+  virtual double dual_scale(Indices columns, const Vector& correlations, bool thresholded) const = 0;
+  // total(coefs) + conjugate(u) - coefs' u at u = scale * correlations, or a part of that which is past
+  // `limit`.
   virtual double total_slack(Indices columns, const Vector& coefs, const Vector& correlations, double scale,
-                             double limit) const {
-    return sum_slacks(*this, columns, coefs, correlations, scale, limit);
-  }
-
- protected:
-  // A final class passes itself, which lets its `slack` be inlined.
-  template <class Self>
-  static double sum_slacks(const Self& self, Indices columns, const Vector& coefs, const Vector& correlations,
-                           double scale, double limit) {
-    double sum = 0;
-    for (Index i = 0; i < count(coefs) && sum <= limit; ++i)
-      sum += self.slack(columns[i], coefs[i], scale * correlations[i]);
-    return sum;
-  }
+                             double limit) const = 0;
 };
 
 }  // namespace proxfit

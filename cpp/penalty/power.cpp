@@ -33,7 +33,7 @@ double largest_root(double z, double k, double q) {
 }  // namespace
 
 Power::Power(double weight, double power, ColumnTerms terms)
-    : Penalty(std::move(terms)),
+    : Separable(std::move(terms)),
       weight_(weight),
       power_(power),
       barrier_(power < 1 ? std::pow(2 - power, 2 - power) * std::pow(2 - 2 * power, power - 1) : 0) {}

@@ -1,11 +1,11 @@
 // p(t) = |t|^power, for any power >= 0 but 1. Power 0 counts non-zeros.
 #pragma once
 
-#include "penalty/penalty.hpp"
+#include "penalty/separable.hpp"
 
 namespace proxfit {
 
-class Power final : public Penalty {
+class Power final : public Separable<Power> {
  public:
   Power(double weight, double power, ColumnTerms terms);
 
@@ -15,6 +15,8 @@ class Power final : public Penalty {
 
   Shape shape() const override { return power_ > 1 ? Shape::kCurved : Shape::kNonconvex; }
   bool smooth() const override { return power_ > 1 && !terms_.bounded(); }
+  bool has_ridge() const override { return false; }
+  bool has_kink() const override { return false; }
 
   double value(Index j, double t) const override;
   // The global minimizer; zero wins a tie.

@@ -4,8 +4,8 @@
 #include <cstdint>
 #include <memory>
 
-#include "linalg/types.hpp"
 #include "runtime/os.hpp"
+#include "runtime/types.hpp"
 
 namespace proxfit {
 

@@ -10,7 +10,7 @@
 #include <mutex>
 #include <thread>
 
-#include "linalg/types.hpp"
+#include "runtime/types.hpp"
 
 namespace proxfit {
 

@@ -7,7 +7,8 @@
 
 namespace proxfit {
 
-double ActiveSet::minimize(const Penalty& penalty, double noise, Budget& budget, const Vector* expected) {
+double ActiveSet::minimize(const SeparablePenalty& penalty, double noise, Budget& budget,
+                           const Vector* expected) {
   const Vector norms = model_->diagonal().cwiseSqrt();
   double decrease = 0;
   bool stuck = false;
@@ -70,7 +71,7 @@ double ActiveSet::minimize(const Penalty& penalty, double noise, Budget& budget,
 }
 
 // Finds the coordinates that are off their kinks, and those that gain by leaving one.
-void ActiveSet::survey(const Penalty& penalty, double noise) {
+void ActiveSet::survey(const SeparablePenalty& penalty, double noise) {
   const IndexList& columns = model_->coordinates().columns();
   free_.clear();
   entering_.clear();
@@ -94,7 +95,7 @@ void ActiveSet::survey(const Penalty& penalty, double noise) {
 }
 
 // Sweeps while the support changes fast enough to repay them.
-double ActiveSet::propose(const Penalty& penalty, Budget& budget) {
+double ActiveSet::propose(const SeparablePenalty& penalty, Budget& budget) {
   const IndexList all = first_indices(model_->coordinates().size());
   double decrease = 0;
   for (Index round = 0; round < 8 + count(all) / 16 && budget.left(); ++round) {
@@ -296,7 +297,7 @@ void ActiveSet::update(const Vector& up, const Vector& down) {
   factor_.truncate(0);
 }
 
-std::optional<double> ActiveSet::freedom(const Penalty& penalty) {
+std::optional<double> ActiveSet::freedom(const SeparablePenalty& penalty) {
   survey(penalty, kInfinity);
   coef_ = model_->coef();
   if (!append(align(free_)).empty()) return {};

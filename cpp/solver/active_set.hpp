@@ -1,4 +1,5 @@
-// The exact minimum of a Gram model plus a piecewise quadratic penalty.
+// The exact minimum of a Gram model plus a piecewise quadratic penalty, by a primal active-set method
+// (Osborne, Presnell & Turlach 2000).
 //
 // Coordinate descent proposes a support when the start is far off. Then Newton steps solve on the coordinates
 // that are off their kinks, with one Cholesky factor that follows them as they enter and leave. Correlation
@@ -7,7 +8,9 @@
 
 #include <optional>
 
-#include "solver/quadratic.hpp"
+#include "model/quadratic.hpp"
+#include "penalty/separable.hpp"
+#include "solver/budget.hpp"
 
 namespace proxfit {
 
@@ -17,7 +20,8 @@ class ActiveSet {
 
   // Returns the fall in the objective. `noise` is the rounding in the correlation of a column of unit
   // curvature. The correlations `expected` at the minimum, if given, tell which coordinates to try first.
-  double minimize(const Penalty& penalty, double noise, Budget& budget, const Vector* expected = nullptr);
+  double minimize(const SeparablePenalty& penalty, double noise, Budget& budget,
+                  const Vector* expected = nullptr);
 
   // Mirror GramModel's follow and update.
   void follow(const IndexList& kept);
@@ -27,7 +31,7 @@ class ActiveSet {
   bool well_conditioned(double least = 1e-5) const { return least_pivot() >= least; }
 
   // trace(G inverse(G + curvature)) on the coordinates that are off their kinks, unless some seem dependent.
-  std::optional<double> freedom(const Penalty& penalty);
+  std::optional<double> freedom(const SeparablePenalty& penalty);
 
  private:
   // A squared pivot below this share of its diagonal has too few right digits in a Gram matrix.
@@ -41,8 +45,8 @@ class ActiveSet {
     Interval room;     // the piece
   };
 
-  void survey(const Penalty& penalty, double noise);
-  double propose(const Penalty& penalty, Budget& budget);
+  void survey(const SeparablePenalty& penalty, double noise);
+  double propose(const SeparablePenalty& penalty, Budget& budget);
   std::vector<Member> align(const std::vector<Member>& free);
   std::vector<Member> append(const std::vector<Member>& added);
   void remove(Index row);

@@ -1,9 +1,10 @@
-// Conjugate gradients for A x = b, with A positive semidefinite and known only by its products.
+// Conjugate gradients (Hestenes & Stiefel 1952) for A x = b, with A positive semidefinite and known only by
+// its products.
 #pragma once
 
 #include <functional>
 
-#include "linalg/types.hpp"
+#include "runtime/types.hpp"
 
 namespace proxfit {
 

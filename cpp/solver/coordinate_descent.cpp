@@ -7,7 +7,8 @@ namespace {
 
 constexpr Index kMemory = 6;
 
-// The affine combination of the iterates (the columns) whose steps cancel best.
+// Anderson acceleration (Bertrand & Massias 2021): the affine combination of the iterates (the columns) whose
+// steps cancel best.
 Vector extrapolate(const Matrix& iterates, const Vector& metric, Team& team) {
   const Index size = iterates.cols() - 1;
   const Matrix steps = metric.asDiagonal() * (iterates.rightCols(size) - iterates.leftCols(size));
@@ -26,7 +27,7 @@ Vector extrapolate(const Matrix& iterates, const Vector& metric, Team& team) {
 }
 
 // Sweeps over some coordinates, and then tries their extrapolation. Returns the fall in the objective.
-double sweep_and_extrapolate(ColumnModel& model, const Penalty& penalty, const IndexList& active,
+double sweep_and_extrapolate(ColumnModel& model, const SeparablePenalty& penalty, const IndexList& active,
                              Budget& budget) {
   Matrix iterates(count(active), kMemory);
   iterates.col(0) = model.coef()(active);
@@ -47,7 +48,8 @@ double sweep_and_extrapolate(ColumnModel& model, const Penalty& penalty, const I
 // In sparse data, a few nearly dependent columns may still be moving long after the rest. They get sweeps of
 // their own while those gain more for their cost than the last ones did, which took the model from `before`
 // by `swept`.
-double sweep_restless(ColumnModel& model, const Penalty& penalty, const Vector& before, double swept) {
+double sweep_restless(ColumnModel& model, const SeparablePenalty& penalty, const Vector& before,
+                      double swept) {
   const Coordinates& coordinates = model.coordinates();
   const Eigen::ArrayXd moves = (model.coef() - before).array().square() * model.diagonal().array();
   const double mean = moves.mean();
@@ -69,27 +71,6 @@ double sweep_restless(ColumnModel& model, const Penalty& penalty, const Vector& 
   return total;
 }
 
-// A proximal gradient step on all coordinates at once, each in its own metric. `share` of a full step is
-// tried first, and adapts. Returns the fall in the objective.
-double step_together(ColumnModel& model, const Penalty& penalty, double& share) {
-  const IndexList& columns = model.coordinates().columns();
-  const Vector start = model.coef(), correlation = model.correlations();
-  for (int round = 0; round < 30; ++round, share /= 3) {
-    Vector target(count(start));
-    double saved = 0;
-    for (Index i = 0; i < count(start); ++i) {
-      target[i] = penalty.step_alone(columns[i], start[i], correlation[i], model.diagonal()[i] / share);
-      saved += penalty.value(columns[i], start[i]) - penalty.value(columns[i], target[i]);
-    }
-    const double promised = saved + correlation.dot(target - start);
-    if (!(promised > 0)) return 0;
-    const double gain = saved - model.try_move(target, saved - promised / 4);
-    if (gain > 0.7 * promised) share *= 2;
-    if (gain > 0) return gain;
-  }
-  return 0;
-}
-
 // Runs of conjugate gradients grow longer while they gain more than the steps between them.
 Index next_length(Index iterations, bool gained_more, Index least) {
   return gained_more ? std::min<Index>(iterations * 3 / 2, 100) : std::max(iterations / 2, least);
@@ -97,7 +78,7 @@ Index next_length(Index iterations, bool gained_more, Index least) {
 
 }  // namespace
 
-Sweep sweep(Quadratic& model, const Penalty& penalty, Indices which) {
+Sweep sweep(Quadratic& model, const SeparablePenalty& penalty, Indices which) {
   const IndexList& columns = model.coordinates().columns();
   Team& team = model.coordinates().design().team();
   Sweep result;
@@ -115,21 +96,36 @@ Sweep sweep(Quadratic& model, const Penalty& penalty, Indices which) {
   return result;
 }
 
-IndexList unpenalized_places(const Quadratic& model, const Penalty& penalty) {
+double step_together(Quadratic& model, const Penalty& penalty, double& share) {
+  const IndexList& columns = model.coordinates().columns();
+  const Vector start = model.coef(), correlation = model.correlations();
+  for (int round = 0; round < 30; ++round, share /= 3) {
+    const Vector target = penalty.step(columns, start, correlation, model.diagonal() / share);
+    const double saved = penalty.saving(columns, start, target),
+                 promised = saved + correlation.dot(target - start);
+    if (!(promised > 0)) return 0;
+    const double gain = saved - model.try_move(target, saved - promised / 4);
+    if (gain > 0.7 * promised) share *= 2;
+    if (gain > 0) return gain;
+  }
+  return 0;
+}
+
+IndexList unpenalized_places(const Quadratic& model, const SeparablePenalty& penalty) {
   if (penalty.terms().uniform() && !penalty.free_on_a_side(0)) return {};
   IndexList places = first_indices(model.coordinates().size());
   std::erase_if(places, [&](Index i) { return !penalty.free_on_a_side(model.coordinates().columns()[i]); });
   return places;
 }
 
-void settle(Quadratic& model, const Penalty& penalty, Indices unpenalized, double gain) {
+void settle(Quadratic& model, const SeparablePenalty& penalty, Indices unpenalized, double gain) {
   for (Index round = 0; round * count(unpenalized) < std::max<Index>(model.coordinates().size(), 200);
        ++round) {
     if (sweep(model, penalty, unpenalized).decrease <= 1e-24 * gain) break;
   }
 }
 
-bool sweep_while_fast(ColumnModel& model, const Penalty& penalty, Budget& budget,
+bool sweep_while_fast(ColumnModel& model, const SeparablePenalty& penalty, Budget& budget,
                       const std::function<bool(double)>& done) {
   const IndexList all = first_indices(model.coordinates().size());
   const IndexList unpenalized = unpenalized_places(model, penalty);
@@ -145,7 +141,7 @@ bool sweep_while_fast(ColumnModel& model, const Penalty& penalty, Budget& budget
   return true;
 }
 
-void descend(ColumnModel& model, const Penalty& penalty, Budget& budget,
+void descend(ColumnModel& model, const SeparablePenalty& penalty, Descent plan, Budget& budget,
              const std::function<bool(double)>& done) {
   const IndexList all = first_indices(model.coordinates().size());
   const IndexList unpenalized = unpenalized_places(model, penalty);
@@ -159,10 +155,10 @@ void descend(ColumnModel& model, const Penalty& penalty, Budget& budget,
     const double swept = first + sweep_and_extrapolate(model, penalty, support, budget);
     double gain = swept;
     const bool slow = swept > 0.01 * previous;
-    if (slow && model.coordinates().design().sparse()) gain += sweep_restless(model, penalty, before, swept);
+    if (slow && plan.focus) gain += sweep_restless(model, penalty, before, swept);
     // Newton steps come in where sweeps are slow.
     if (pause <= 0 && slow) {
-      const double solved = Face(model, penalty).improve(iterations, budget);
+      const double solved = Face(model, penalty, plan.diagonal_share).improve(iterations, budget);
       iterations = next_length(iterations, solved > swept, 8);
       pause = solved > swept / 2 ? 0 : 4;
       gain += solved;
@@ -173,12 +169,13 @@ void descend(ColumnModel& model, const Penalty& penalty, Budget& budget,
   }
 }
 
-void descend_smoothly(ColumnModel& model, const Penalty& penalty, Budget& budget, double gain,
+void descend_smoothly(ColumnModel& model, const SeparablePenalty& penalty, Descent plan, Budget& budget,
+                      double gain,
                       const std::function<bool(double, const LazyVector&, const LazyVector&)>& done) {
   // A few unpenalized coordinates are left out of the test, and settled afterwards.
   IndexList few = unpenalized_places(model, penalty);
   if (count(few) * 50 > model.coordinates().size()) few.clear();
-  const Face face(model, penalty);
+  const Face face(model, penalty, plan.diagonal_share);
   const Vector step =
       face.solve(face.pull(), budget, [&](double gained, const Vector& x, const Vector& left) {
         const auto correlation = [&] {
@@ -192,7 +189,7 @@ void descend_smoothly(ColumnModel& model, const Penalty& penalty, Budget& budget
   settle(model, penalty, few, gain);
 }
 
-void descend_together(ColumnModel& model, const Penalty& penalty, Budget& budget,
+void descend_together(ColumnModel& model, const SeparablePenalty& penalty, Descent plan, Budget& budget,
                       const std::function<bool(double)>& done) {
   const IndexList unpenalized = unpenalized_places(model, penalty);
   double share = 0.5;
@@ -202,7 +199,7 @@ void descend_together(ColumnModel& model, const Penalty& penalty, Budget& budget
       stepped += step_together(model, penalty, share);
       budget.spend(model.coef());
     }
-    const double solved = Face(model, penalty).improve(iterations, budget);
+    const double solved = Face(model, penalty, plan.diagonal_share).improve(iterations, budget);
     iterations = next_length(iterations, solved > stepped, 4);
     settle(model, penalty, unpenalized, stepped + solved);
     if (done(stepped + solved) || stepped == 0) return;

@@ -1,7 +1,10 @@
-// Cyclic coordinate descent on a quadratic model plus a penalty.
+// Cyclic coordinate descent on a quadratic model plus a penalty (Friedman, Hastie & Tibshirani 2010).
 #pragma once
 
-#include "solver/quadratic.hpp"
+#include "model/quadratic.hpp"
+#include "penalty/separable.hpp"
+#include "plan/planner.hpp"
+#include "solver/budget.hpp"
 
 namespace proxfit {
 
@@ -11,27 +14,32 @@ struct Sweep {
 };
 
 // Minimizes over each coordinate of `which` in turn.
-Sweep sweep(Quadratic& model, const Penalty& penalty, Indices which);
+Sweep sweep(Quadratic& model, const SeparablePenalty& penalty, Indices which);
+
+// A proximal gradient step on all coordinates at once, each in its own metric. `share` of a full step is
+// tried first, and adapts. Returns the fall in the objective.
+double step_together(Quadratic& model, const Penalty& penalty, double& share);
 
 // A certificate needs the unpenalized coordinates at their optimum to rounding level. settle sweeps them
 // until their gains are as nothing beside `gain`.
-IndexList unpenalized_places(const Quadratic& model, const Penalty& penalty);
-void settle(Quadratic& model, const Penalty& penalty, Indices unpenalized, double gain);
+IndexList unpenalized_places(const Quadratic& model, const SeparablePenalty& penalty);
+void settle(Quadratic& model, const SeparablePenalty& penalty, Indices unpenalized, double gain);
 
 // Plain sweeps, while each gains far less than the one before it. Returns whether they were `done`.
-bool sweep_while_fast(ColumnModel& model, const Penalty& penalty, Budget& budget,
+bool sweep_while_fast(ColumnModel& model, const SeparablePenalty& penalty, Budget& budget,
                       const std::function<bool(double)>& done);
 // Cycles of sweeps, Anderson acceleration and Newton steps, until `done`, which is told each cycle's gain.
-void descend(ColumnModel& model, const Penalty& penalty, Budget& budget,
+void descend(ColumnModel& model, const SeparablePenalty& penalty, Descent plan, Budget& budget,
              const std::function<bool(double)>& done);
 // The same with gradient steps in place of sweeps. For coupled outputs on dense data, a product with Z serves
 // all outputs at once, and costs a small part of a sweep.
-void descend_together(ColumnModel& model, const Penalty& penalty, Budget& budget,
+void descend_together(ColumnModel& model, const SeparablePenalty& penalty, Descent plan, Budget& budget,
                       const std::function<bool(double)>& done);
 // Conjugate gradients alone, for a smooth penalty. After each step `done` is told its gain, and can ask for
 // the coefficients and their correlations. Unpenalized coordinates end settled beside `gain`.
 using LazyVector = std::function<Vector()>;
-void descend_smoothly(ColumnModel& model, const Penalty& penalty, Budget& budget, double gain,
+void descend_smoothly(ColumnModel& model, const SeparablePenalty& penalty, Descent plan, Budget& budget,
+                      double gain,
                       const std::function<bool(double, const LazyVector&, const LazyVector&)>& done);
 
 }  // namespace proxfit

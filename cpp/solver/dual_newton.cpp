@@ -74,8 +74,11 @@ class CoefficientSpace final : public DualSpace {
 // The dual point as a move of the linear predictor, which is shorter where X is wide.
 class RowSpace final : public DualSpace {
  public:
-  explicit RowSpace(const Quadratic& model)
-      : coordinates_(model.coordinates()), design_(coordinates_.design()), hessian_(model.hessian()) {
+  RowSpace(const Quadratic& model, Factoring factoring)
+      : coordinates_(model.coordinates()),
+        design_(coordinates_.design()),
+        hessian_(model.hessian()),
+        factoring_(factoring) {
     dual_.setZero(design_.rows(), coordinates_.outputs());
   }
 
@@ -87,8 +90,8 @@ class RowSpace final : public DualSpace {
 
   // Solves (I + Z diag(response) Z' W) change = error.
   Step newton(const Vector& response) override {
-    const bool direct = !hessian_.coupled() && design_.rows() <= std::min<Index>(2000, coordinates_.size()) &&
-                        (design_.rows() <= 600 || laboured_);
+    const bool direct =
+        factoring_ == Factoring::kAlways || (factoring_ == Factoring::kIfIterationIsSlow && laboured_);
     Matrix change = direct ? solve_directly(response) : solve_iteratively(response);
     const Matrix weighed = hessian_.weigh(change);
     return {-coordinates_.correlate(weighed), change, change.cwiseProduct(image_).sum(),
@@ -147,13 +150,14 @@ class RowSpace final : public DualSpace {
   const Coordinates& coordinates_;
   const Design& design_;
   const Hessian& hessian_;
+  Factoring factoring_;
   Matrix error_, image_;
   bool laboured_ = false;  // conjugate gradients cost more than a factor would
 };
 
 class DualNewton {
  public:
-  DualNewton(Quadratic& model, const Penalty& penalty, DualSpace& space)
+  DualNewton(Quadratic& model, const SeparablePenalty& penalty, DualSpace& space)
       : model_(model),
         penalty_(penalty),
         space_(space),
@@ -244,7 +248,7 @@ class DualNewton {
   }
 
   const Quadratic& model_;
-  const Penalty& penalty_;
+  const SeparablePenalty& penalty_;
   DualSpace& space_;
   const IndexList& columns_;
   Vector centre_, correlation_, coef_, response_;
@@ -255,13 +259,13 @@ class DualNewton {
 
 }  // namespace
 
-double minimize_by_dual(Quadratic& model, const Penalty& penalty, Budget& budget,
-                        const std::function<bool(const Vector&, const Vector&)>& done) {
+double minimize_by_dual(Quadratic& model, const SeparablePenalty& penalty, Factoring factoring,
+                        Budget& budget, const std::function<bool(const Vector&, const Vector&)>& done) {
   std::unique_ptr<DualSpace> space;
   if (const auto* gram = dynamic_cast<const GramModel*>(&model)) {
     space = std::make_unique<CoefficientSpace>(*gram);
   } else {
-    space = std::make_unique<RowSpace>(model);
+    space = std::make_unique<RowSpace>(model, factoring);
   }
   const IndexList& columns = model.coordinates().columns();
   const Vector start = model.coef(), pull = model.correlations();

@@ -1,4 +1,5 @@
-// The minimum of a quadratic model plus any convex penalty, by Newton steps on the dual.
+// The minimum of a quadratic model plus any convex penalty, by Newton steps on the dual: the semismooth
+// Newton augmented Lagrangian method, SSNAL (Li, Sun & Toh 2018).
 //
 // A penalty such as |t|^p has curvature that runs from zero to infinity, which defeats plain Newton steps. So
 // the proximal point method adds sum of (t - centre)^2 / (2 step), with growing steps. The dual of that
@@ -6,13 +7,16 @@
 // can be solved in the rows, which also suits a ridge term on wide data.
 #pragma once
 
-#include "solver/quadratic.hpp"
+#include "model/quadratic.hpp"
+#include "penalty/separable.hpp"
+#include "plan/planner.hpp"
+#include "solver/budget.hpp"
 
 namespace proxfit {
 
 // Moves the model until `done`, which sees coefficients and their correlations, or until rounding stops it.
 // Returns the fall in the objective.
-double minimize_by_dual(Quadratic& model, const Penalty& penalty, Budget& budget,
-                        const std::function<bool(const Vector&, const Vector&)>& done);
+double minimize_by_dual(Quadratic& model, const SeparablePenalty& penalty, Factoring factoring,
+                        Budget& budget, const std::function<bool(const Vector&, const Vector&)>& done);
 
 }  // namespace proxfit

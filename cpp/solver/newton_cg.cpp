@@ -5,20 +5,17 @@
 
 namespace proxfit {
 
-double move_within_kinks(ColumnModel& model, const Penalty& penalty, Vector& target) {
+double move_within_kinks(ColumnModel& model, const SeparablePenalty& penalty, Vector& target) {
   if (!target.allFinite()) return 0;
-  double saved = 0;
+  const IndexList& columns = model.coordinates().columns();
   for (Index i = 0; i < count(target); ++i) {
-    const Index j = model.coordinates().columns()[i];
-    const double now = model.coef()[i];
-    if (target[i] == now) continue;
-    target[i] = penalty.kinks(j, now).clamp(target[i]);
-    saved += penalty.value(j, now) - penalty.value(j, target[i]);
+    if (target[i] != model.coef()[i]) target[i] = penalty.kinks(columns[i], model.coef()[i]).clamp(target[i]);
   }
+  const double saved = penalty.saving(columns, model.coef(), target);
   return std::max(saved - model.try_move(target, saved), 0.0);
 }
 
-Face::Face(ColumnModel& model, const Penalty& penalty)
+Face::Face(ColumnModel& model, const SeparablePenalty& penalty, double diagonal_share)
     : model_(&model),
       penalty_(&penalty),
       pull_(model.correlations()),
@@ -26,16 +23,13 @@ Face::Face(ColumnModel& model, const Penalty& penalty)
       curvature_(slope_),
       diagonal_(slope_) {
   const IndexList& columns = model.coordinates().columns();
-  // In wide data most directions have only the penalty's curvature, and the loss's whole diagonal would
-  // scatter them.
-  const bool wide = count(model.coordinates().distinct_columns()) > model.coordinates().design().rows();
   with_known_type(penalty, [&](const auto& known) {
     for (Index i = 0; i < count(columns); ++i) {
       const Interval slopes = known.slopes(columns[i], model.coef()[i]);
       if (slopes.low < slopes.high) continue;
       slope_[i] = slopes.low;
       curvature_[i] = known.curvature(columns[i], model.coef()[i]);
-      diagonal_[i] = (wide && curvature_[i] > 0 ? 0.05 : 1) * model.diagonal()[i] + curvature_[i];
+      diagonal_[i] = (curvature_[i] > 0 ? diagonal_share : 1) * model.diagonal()[i] + curvature_[i];
     }
   });
   pull_ -= slope_;

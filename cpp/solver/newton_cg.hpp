@@ -2,14 +2,17 @@
 // factor. They mend what sweeps are slowest at: directions that many correlated columns share.
 #pragma once
 
-#include "solver/quadratic.hpp"
+#include "model/quadratic.hpp"
+#include "penalty/separable.hpp"
+#include "solver/budget.hpp"
 
 namespace proxfit {
 
 class Face {
  public:
-  // At the model's present point.
-  Face(ColumnModel& model, const Penalty& penalty);
+  // At the model's present point. Where the penalty has curvature, the preconditioner takes only a share of
+  // the loss's diagonal.
+  Face(ColumnModel& model, const SeparablePenalty& penalty, double diagonal_share);
 
   // Minus the objective's gradient on the face.
   const Vector& pull() const { return pull_; }
@@ -28,13 +31,13 @@ class Face {
   Vector times(const Vector& step) const;
 
   ColumnModel* model_;
-  const Penalty* penalty_;
+  const SeparablePenalty* penalty_;
   Vector pull_, slope_, curvature_;
   Vector diagonal_;  // the preconditioner; zero off the face
 };
 
 // Stops each coordinate of `target` at the first kink on its way, and moves there if that lowers the
 // objective. Returns the fall, or zero.
-double move_within_kinks(ColumnModel& model, const Penalty& penalty, Vector& target);
+double move_within_kinks(ColumnModel& model, const SeparablePenalty& penalty, Vector& target);
 
 }  // namespace proxfit

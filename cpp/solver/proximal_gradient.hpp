@@ -3,7 +3,7 @@
 
 #include <functional>
 
-#include "linalg/types.hpp"
+#include "runtime/types.hpp"
 
 namespace proxfit {
 
@@ -17,7 +17,8 @@ struct Composite {
 
 class ProximalGradient {
  public:
-  // `accelerate` gives FISTA, restarted whenever its momentum points uphill.
+  // `accelerate` gives FISTA (Beck & Teboulle 2009), restarted whenever its momentum points uphill
+  // (O'Donoghue & Candès 2015).
   ProximalGradient(Composite problem, Vector start, bool accelerate, bool backtrack);
 
   // Takes one step. Returns its size, which backtracking halves until the quadratic bound holds.

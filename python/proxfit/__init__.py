@@ -5,11 +5,11 @@ import concurrent.futures.thread  # noqa: F401
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from proxfit import penalties
+from proxfit import losses, penalties
 from proxfit._functions import lasso, path, ridge, solve
 from proxfit._native import build_info
 from proxfit._proximal import proximal_gradient
-from proxfit._results import History, Path, Result
+from proxfit._results import History, Path, Result, Step
 from proxfit._summary import Summary
 from proxfit.penalties import soft_threshold
 
@@ -49,9 +49,11 @@ __all__ = [
     "Result",
     "Ridge",
     "RidgeCV",
+    "Step",
     "Summary",
     "build_info",
     "lasso",
+    "losses",
     "path",
     "penalties",
     "proximal_gradient",

@@ -1,14 +1,75 @@
 """The interface of every `_core_<instruction set>` module."""
 
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Iterable
+from typing import Any, Protocol
 
-from proxfit._inputs.data import Data
-from proxfit._inputs.options import Columns, Settings
 from proxfit._types import Array
 
 eigen_version: str
 vector_bits: int
+METHODS: tuple[str, ...]
+CONVERGED: int
+OUT_OF_ITERATIONS: int
+STALLED: int
+SEPARABLE: int
+
+# The core reads records by these names: see cpp/bindings/convert.cpp.
+class Data(Protocol):
+    X: Any
+    y: Array
+    weights: Array | None
+    offset: Array | None
+    loss: Any
+    joint: bool
+    resolution: float
+    @property
+    def needs_centring(self) -> bool: ...
+    @property
+    def n_outputs(self) -> int: ...
+
+class Settings(Protocol):
+    tol: float
+    max_iter: int
+    step: float | str | None
+    start: Array | None
+    history: bool
+    freedom: bool
+    threads: int
+    monitor: Callable[[int], object] | None
+    planner: Planner | None
+
+type Columns = Any  # with factors, lower and upper
+
+class Loss: ...
+
+class Penalty:
+    def prox(self, values: Array, outputs: int, step: float, /) -> Array: ...
+
+def squared_loss() -> Loss: ...
+def logistic_loss() -> Loss: ...
+def multinomial_loss() -> Loss: ...
+def elastic_net_penalty(l1: float, l2: float, /) -> Penalty: ...
+def power_penalty(weight: float, power: float, /) -> Penalty: ...
+def python_penalty(penalty: object, /) -> Penalty: ...
+
+class ProblemShape:
+    def __init__(
+        self, rows: int, cols: int, entries: float, sparse: bool, targets: int, lams: int, quadratic: bool, /
+    ) -> None: ...
+
+class Planner:
+    def __init__(
+        self, force: Iterable[str] = ..., forbid: Iterable[str] = ..., thresholds: Any = ..., /
+    ) -> None: ...
+    def compresses(self, shape: ProblemShape, many_solves: bool, local_search: bool, /) -> bool: ...
+    def compresses_folds(self, shape: ProblemShape, /) -> bool: ...
+    def threads_folds(self, shape: ProblemShape, /) -> bool: ...
+    def rounds_gram(self, shape: ProblemShape, /) -> bool: ...
+    def splits_ridge(self, shape: ProblemShape, unpenalized: int, /) -> bool: ...
+    def loo_by_rows(self, shape: ProblemShape, /) -> bool: ...
+    def note(self, method: str, size: int, /) -> None: ...
+    def abandon(self, method: str, /) -> None: ...
+    def trace(self) -> list[tuple[str, int, int, int]]: ...
 
 class UnusableValues(ValueError): ...
 
@@ -26,51 +87,21 @@ def digest_rows(
 def inspect_indices(indices: Array, starts: Array, /) -> tuple[int, int, bool]: ...
 def correlate(data: Data, settings: Settings, values: Array, /) -> Array: ...
 def multiply(data: Data, settings: Settings, columns: Array, coefs: Array, /) -> Array: ...
-def fit_elastic_net(
+def evaluate_loss(data: Data, settings: Settings, linear: Array, /) -> tuple[Array, Array]: ...
+def fit(
     data: Data,
     columns: Columns,
     scales: Array | None,
     settings: Settings,
-    l1: float,
-    l2: float,
+    penalty: Penalty,
     lams: Array,
-    method: str,
+    driver: str,
     dense: bool,
     /,
-) -> tuple[Any, ...]: ...
-def fit_tall_elastic_net(
-    data: Data,
-    columns: Columns,
-    scales: Array | None,
-    settings: Settings,
-    l1: float,
-    l2: float,
-    lam: float,
-    /,
-) -> tuple[Any, ...] | None: ...
-def fit_power(
-    data: Data,
-    columns: Columns,
-    scales: Array | None,
-    settings: Settings,
-    weight: float,
-    power: float,
-    lams: Array,
-    method: str,
-    dense: bool,
-    /,
-) -> tuple[Any, ...]: ...
-def fit_custom(
-    data: Data,
-    columns: Columns,
-    scales: Array | None,
-    settings: Settings,
-    penalty: object,
-    lams: Array,
-    method: str,
-    dense: bool,
-    /,
-) -> tuple[Any, ...]: ...
+) -> Any: ...
+def lam_max(
+    data: Data, columns: Columns, scales: Array | None, settings: Settings, penalty: Penalty, /
+) -> float: ...
 def descend(
     gradient: Callable[[Array], Array],
     value: Callable[[Array], float] | None,
@@ -81,10 +112,6 @@ def descend(
     proceed: Callable[[Array, float, float], float],
     /,
 ) -> None: ...
-def power_entry(
-    data: Data, columns: Columns, scales: Array | None, settings: Settings, power: float, /
-) -> float: ...
-def power_prox(values: Array, weight: float, power: float, /) -> Array: ...
 def fill_ridge_loo(
     data: Data,
     settings: Settings,
@@ -112,5 +139,4 @@ def fill_elastic_net_loo(
     /,
 ) -> None: ...
 def ridge_traces(data: Data, settings: Settings, diagonal: Array, lams: Array, /) -> Array: ...
-def l1_entry(data: Data, columns: Columns, scales: Array | None, settings: Settings, /) -> float: ...
 def soft_threshold(values: Array, thresholds: Array, /) -> Array: ...

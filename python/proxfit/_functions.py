@@ -1,21 +1,25 @@
 """The functions, on the textbook's scale: a sum of losses plus lam times the penalty."""
 
+import math
 from numbers import Integral
 from typing import Any
+
+import numpy as np
 
 from proxfit._engine.fit_freedom import has_freedom, with_freedom
 from proxfit._engine.grid import check_grid, default_grid
 from proxfit._engine.progress import progress
-from proxfit._engine.run import fit_one, fit_path
-from proxfit._inputs.data import check_data
+from proxfit._engine.run import fit_path, run
 from proxfit._inputs.frames import check_row_order, check_target_order
 from proxfit._inputs.options import MAX_ITER, TOL, check_columns, check_settings
 from proxfit._inputs.scalars import check_count, check_flag, check_number
-from proxfit._results import Path, Result
+from proxfit._reading import read_rows
+from proxfit._results import Path, Result, steps_of
 from proxfit._types import ArrayLike
-from proxfit.penalties import L1, L2, LpBall, Penalty, check_penalty
+from proxfit.losses import Loss
+from proxfit.penalties import L1, L2, LpBall, Penalty, check_penalty, ties_targets
 
-_UNIT_L1 = L1(1)
+_UNIT, _UNIT_L1 = np.ones(1), L1(1)
 
 
 def solve(
@@ -23,7 +27,7 @@ def solve(
     y: ArrayLike,
     penalty: Penalty,
     *,
-    loss: str = "squared",
+    loss: str | Loss = "squared",
     solver: str = "auto",
     fit_intercept: bool = False,
     sample_weight: ArrayLike = None,
@@ -48,9 +52,7 @@ def solve(
         Or (n_rows, n_targets) for the squared loss, which fits each target by itself.
     penalty : a penalty from `proxfit.penalties`, or an object with the methods `value` and `prox`
         Such an object is described by `proxfit.penalties.CustomPenalty`, and runs under "fista" or "pgd".
-    loss : {"squared", "logistic", "multinomial"}
-        (y − η)²; log(1 + exp(−yη)), where the larger of two labels counts as +1 and the other as −1; or
-        log Σₖ exp(ηₖ) − η_y, with the classes in sorted order.
+    loss : a loss from `proxfit.losses`, or its name in lower case
     solver : {"auto", "cd", "newton", "pgd", "fista", "cholesky", "cg", "gd"}
         "auto" is the fastest. "cd" is coordinate descent on working sets with an exact finish, which "newton"
         repeats on quadratic models of a classifier's loss. "pgd" is the textbook's proximal gradient descent, and
@@ -95,9 +97,8 @@ def solve(
     """
     check_row_order(X, y=y, sample_weight=sample_weight, offset=offset)
     check_target_order(y, offset=offset)
-    data = check_data(
-        X, y, loss=loss, fit_intercept=fit_intercept, sample_weight=sample_weight, offset=offset
-    )
+    data = read_rows(X, y, loss=loss, fit_intercept=fit_intercept, sample_weight=sample_weight, offset=offset)
+    data.joint = ties_targets(penalty)
     columns = check_columns(data, standardize=standardize, penalty_factor=penalty_factor, bounds=bounds)
     settings = check_settings(
         data,
@@ -109,7 +110,9 @@ def solve(
         history=history,
         n_jobs=n_jobs,
     )
-    return fit_one(data, check_penalty(penalty), columns, settings)
+    fits = run(data, check_penalty(penalty), _UNIT, columns, settings)
+    fits.warn(data.loss, settings)
+    return fits.result(data, steps_of(settings.plan.trace()))
 
 
 def lasso(X: ArrayLike, y: ArrayLike, lam: float, *, solver: str = "auto", **options: Any) -> Result:
@@ -159,7 +162,7 @@ def path(
     lams: int | ArrayLike = 100,
     *,
     penalty: Penalty = _UNIT_L1,
-    loss: str = "squared",
+    loss: str | Loss = "squared",
     depth: float | None = None,
     fit_intercept: bool = False,
     sample_weight: ArrayLike = None,
@@ -182,7 +185,7 @@ def path(
         the first coefficient is about to enter or, for ridge, where all are near zero.
     penalty
         As for `solve`, but not a constraint.
-    loss : {"squared", "logistic", "multinomial"}
+    loss : a loss from `proxfit.losses`, or its name in lower case
     depth : float, optional
         The last lam over the first, where `lams` is a count. By default 1e-3 if X has more rows than columns and
         1e-2 if not; for ridge it follows the columns' sizes.
@@ -202,9 +205,8 @@ def path(
     """
     check_row_order(X, y=y, sample_weight=sample_weight, offset=offset)
     check_target_order(y, offset=offset)
-    data = check_data(
-        X, y, loss=loss, fit_intercept=fit_intercept, sample_weight=sample_weight, offset=offset
-    )
+    data = read_rows(X, y, loss=loss, fit_intercept=fit_intercept, sample_weight=sample_weight, offset=offset)
+    data.joint = ties_targets(penalty)
     columns = check_columns(data, standardize=standardize, penalty_factor=penalty_factor, bounds=bounds)
     settings = check_settings(data, **options)
     if settings.history:
@@ -222,6 +224,6 @@ def path(
         grid = default_grid(data, penalty, check_count(lams, "lams", least=1), columns, settings, depth)
     else:
         grid = check_grid(lams, "lams")
-    with progress(len(grid) * data.y[0].size, "path", show=verbose) as settings.monitor:
+    with progress(len(grid) * math.prod(data.fit_shape), "path", show=verbose) as settings.monitor:
         fitted = fit_path(data, penalty, grid, columns, settings)
     return with_freedom(fitted, data, penalty, columns, settings) if df else fitted

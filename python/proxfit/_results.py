@@ -1,7 +1,8 @@
 """What the functions return."""
 
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -10,8 +11,35 @@ from proxfit._types import Array, Matrix
 _BY_STRENGTH = ("fixed_point", "backward_error", "duality_gap", "exhaustive")
 
 
-def weakest_certificate(names: list[str]) -> str:
+def weakest_certificate(names: Iterable[str]) -> str:
     return min(names, key=_BY_STRENGTH.index)
+
+
+class Step(NamedTuple):
+    """What one method did in a fit.
+
+    Attributes
+    ----------
+    method : str
+        Its name, as in the manual's page on algorithms.
+    runs : int
+    abandoned : int
+        How many of the runs left their work to another method.
+    size : int
+        The most coefficients that a run worked on.
+    """
+
+    method: str
+    runs: int
+    abandoned: int
+    size: int
+
+
+Step.__module__ = "proxfit"
+
+
+def steps_of(counts: Iterable[tuple[str, int, int, int]]) -> list[Step]:
+    return list(map(Step._make, counts))
 
 
 @dataclass(eq=False)
@@ -57,12 +85,14 @@ class Result:
     n_iter : int
         Sweeps and Newton steps together, gradient steps, or refinements of a direct solve.
     solver : str
-        The method that ran.
+        The kind of solver that ran, by its name as an option. `trace` has the detail.
     history : History or None
         Kept if ``history=True``.
     lam : float or None
         For ``LpBall(budget, p)`` with p ≥ 1, the lam at which ``Lp(lam, p)`` gives this fit; 0 if the budget is
         slack.
+    trace : list of Step
+        The methods that ran, in the order of the data's flow.
     local : bool
         Whether the fit is only known to be a local minimum, as under a penalty that need not be convex.
     """
@@ -79,6 +109,7 @@ class Result:
     solver: str
     history: Any = field(default=None, repr=False)
     lam: Any = None
+    trace: Sequence[Step] = field(default=(), repr=False)
     local: bool = field(init=False)
 
     def __post_init__(self) -> None:
@@ -107,6 +138,8 @@ class Path:
     df, df_exact : ndarray or None
         With ``df=True``, each fit's effective degrees of freedom without the intercept, and whether that value
         is exact.
+    trace : list of Step
+        The methods that ran along the whole path.
     """
 
     __module__ = "proxfit"
@@ -125,6 +158,7 @@ class Path:
     classes: Array | None = None
     df: Array | None = None
     df_exact: Array | None = None
+    trace: Sequence[Step] = ()
 
     def __len__(self) -> int:
         return len(self.lams)
@@ -149,6 +183,7 @@ class Path:
             bool(self.converged[index].all()),
             int(self.n_iters[index].max()),
             str(np.ravel(self.solvers[index])[0]),
+            trace=self.trace,
         )
 
     def at(self, lam: float) -> Result:

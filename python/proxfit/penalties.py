@@ -1,11 +1,13 @@
 """Penalties on the coefficients θ, for `proxfit.solve` and `proxfit.path`."""
 
+from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import Protocol
+from typing import ClassVar, Protocol
 
 import numpy as np
 
 from proxfit._inputs.arrays import as_numbers, check_finite
+from proxfit._inputs.options import Columns, Layout
 from proxfit._inputs.scalars import check_number
 from proxfit._native import core
 from proxfit._types import Array, ArrayLike
@@ -35,11 +37,44 @@ def soft_threshold(values: ArrayLike, threshold: ArrayLike) -> Array:
     return core.soft_threshold(values.ravel(), threshold.ravel()).reshape(values.shape)[()]
 
 
-class _Mixture:
+class Compiled(ABC):
+    """A penalty whose formulas are the core's. A subclass states its traits."""
+
+    # Otherwise it ties coefficients together, and with them the fits of several targets.
+    separable: ClassVar[bool] = True
+
+    @abstractmethod
+    def value(self, coef: ArrayLike) -> float: ...
+
+    @abstractmethod
+    def prox(self, values: ArrayLike, step: float) -> Array: ...
+
+    @abstractmethod
+    def native(self, layout: Layout, columns: Columns) -> core.Penalty:
+        """Return the core's form of it."""
+
+    @property
+    @abstractmethod
+    def selects(self) -> bool:
+        """Whether some multiple of it holds every coefficient at zero."""
+
+    @property
+    def convex(self) -> bool:
+        return True
+
+
+class _Mixture(Compiled):
     """l1 ‖θ‖₁ + l2 ‖θ‖₂²"""
 
     l1: float
     l2: float
+
+    def native(self, layout: Layout, columns: Columns) -> core.Penalty:
+        return core.elastic_net_penalty(self.l1, self.l2)
+
+    @property
+    def selects(self) -> bool:
+        return self.l1 > 0
 
     def value(self, coef: ArrayLike) -> float:
         """Return the penalty at the coefficients `coef`."""
@@ -110,7 +145,7 @@ def _power_sum(coef: ArrayLike, p: float) -> float:
 
 
 @dataclass(frozen=True)
-class Lp:
+class Lp(Compiled):
     """The penalty lam Σⱼ \\|θⱼ\\|ᵖ, where p = 0 counts the non-zeros.
 
     For p ≥ 1 it is convex, and a fit carries a duality gap. For p < 1 a fit is a local minimum, which under the
@@ -128,6 +163,17 @@ class Lp:
     def __post_init__(self) -> None:
         vars(self).update(lam=check_number(self.lam, "lam"), p=check_number(self.p, "p"))
 
+    def native(self, layout: Layout, columns: Columns) -> core.Penalty:
+        return core.power_penalty(self.lam, self.p)
+
+    @property
+    def selects(self) -> bool:
+        return self.p <= 1
+
+    @property
+    def convex(self) -> bool:
+        return self.p >= 1
+
     def value(self, coef: ArrayLike) -> float:
         """Return the penalty at the coefficients `coef`."""
         return self.lam and self.lam * _power_sum(coef, self.p)
@@ -137,7 +183,7 @@ class Lp:
         if not isinstance(same := simplest(self), Lp):
             return same.prox(values, step)
         values = check_finite(as_numbers(values, "values"), "values")
-        shrunk = core.power_prox(values.ravel(), self.lam * check_number(step, "step"), self.p)
+        shrunk = core.power_penalty(self.lam * check_number(step, "step"), self.p).prox(values.ravel(), 1, 1)
         return shrunk.reshape(values.shape)[()]
 
 
@@ -206,7 +252,7 @@ class CustomPenalty(Protocol):
 
 
 Mixture = L1 | L2 | ElasticNet
-type Penalty = Mixture | Lp | LpBall | CustomPenalty
+type Penalty = Compiled | LpBall | CustomPenalty
 
 
 def simplest(penalty: Penalty) -> Penalty:
@@ -222,6 +268,10 @@ def penalty_terms(penalty: Mixture | Lp, coefs: Array) -> Array:
     if isinstance(penalty, Lp):
         return np.where(sizes > 0, penalty.lam * sizes**penalty.p, 0)
     return np.asarray(sizes * (penalty.l1 + penalty.l2 * sizes))
+
+
+def ties_targets(penalty: Penalty) -> bool:
+    return isinstance(penalty, Compiled) and not penalty.separable
 
 
 def check_penalty(penalty: Penalty) -> Penalty:

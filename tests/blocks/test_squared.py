@@ -20,7 +20,8 @@ import proxfit
 from dask_helpers import UNEVEN, assert_as_in_memory, assert_same_fit, in_blocks, unreadable
 from helpers import make_problem
 from proxfit import ElasticNet, ElasticNetCV, Lasso, LassoCV, Ridge, RidgeCV
-from proxfit._inputs.data import check_data, zero_target
+from proxfit._inputs.frames import zero_target
+from proxfit._reading import read_rows
 
 X, y = make_problem(120, 6, density=0.7)
 NAMES = list("abcdef")
@@ -281,7 +282,7 @@ def test_predictions_stay_lazy(known):
 
 def test_questions_about_x_alone():
     for blocks in frame_of(X, 3), in_blocks(sparse.csr_array(X), known=False), da.from_array(X, (50, 4)):
-        assert_allclose(check_data(blocks, zero_target(blocks)).settled().digest.variances(), X.var(axis=0))
+        assert_allclose(read_rows(blocks, zero_target(blocks)).local().digest.variances(), X.var(axis=0))
 
 
 def test_dask_is_imported_only_for_its_collections():

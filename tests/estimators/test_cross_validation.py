@@ -22,6 +22,7 @@ from sklearn.preprocessing import StandardScaler
 from helpers import interrupted_after, make_problem
 from proxfit import ElasticNetCV, Lasso, LassoCV, LogisticRegression, LogisticRegressionCV, RidgeCV
 from proxfit._inputs.options import Settings
+from proxfit._inputs.routes import routed
 from proxfit._selection.threads import side_by_side
 
 ALPHAS = [1.0, 0.2, 0.01]
@@ -294,8 +295,8 @@ def test_routing_sends_other_weights_to_the_scorer(rng):
 
 
 @pytest.mark.parametrize("shape", [(40, 200), TALL])
-def test_threads_do_not_change_the_result(shape, monkeypatch):
-    monkeypatch.setattr("proxfit._selection.cross_validation._LEAST_SHARED", 0)
+@routed(least_threaded_folds=0)
+def test_threads_do_not_change_the_result(shape):
     X, y = make_problem(*shape)
     one, three = (LassoCV(alphas=20, n_jobs=n_jobs).fit(X, y) for n_jobs in (1, 3))
     np.testing.assert_array_equal(one.mse_path_, three.mse_path_)

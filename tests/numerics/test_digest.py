@@ -5,9 +5,9 @@ import pytest
 
 from exact_ridge import spoil
 from helpers import make_problem
-from proxfit._engine.digest import Digest
-from proxfit._inputs.data import check_data
 from proxfit._inputs.options import Settings
+from proxfit._rows.digest import Digest
+from proxfit._rows.memory import check_data
 
 
 def digest_of(X, y, weights=None):

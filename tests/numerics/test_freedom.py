@@ -7,8 +7,8 @@ from scipy import sparse
 import proxfit
 from helpers import dense, make_problem
 from proxfit._engine.freedom import degrees_of_freedom
-from proxfit._inputs.data import check_data
 from proxfit._inputs.options import Settings, check_columns
+from proxfit._rows.memory import check_data
 from proxfit.penalties import L1, L2, ElasticNet
 
 

@@ -11,7 +11,6 @@ from scipy import linalg, sparse, special
 
 import proxfit
 from exact_ridge import spoil
-from proxfit._native import core
 from proxfit.penalties import L1, ElasticNet
 
 KINDS = ["plain", "large mean", "scales", "outlier", "dependent columns", "tiny", "exact fit", "binary"]
@@ -72,11 +71,8 @@ def assert_lasso_optimum(X, y, weights, depth, digits):
 
 
 @pytest.mark.parametrize("kind", KINDS)
-def test_one_tall_lasso(kind, seed, monkeypatch):
-    found, fit = [], core.fit_tall_elastic_net
-    monkeypatch.setattr(core, "fit_tall_elastic_net", lambda *args: found.append(fit(*args)) or found[-1])
+def test_one_tall_lasso(kind, seed):
     assert_lasso_optimum(*draw(14_000, 150, kind, seed), depth=0.003, digits=9)
-    assert kind != "plain" or found[0] is not None
 
 
 @pytest.mark.parametrize("kind", KINDS)

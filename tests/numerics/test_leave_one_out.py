@@ -9,8 +9,9 @@ from scipy import sparse
 import proxfit
 from exact_ridge import ExactRidge, refit_by_svd, spoil
 from helpers import dense, make_problem, real_data
-from proxfit._inputs.data import check_data
 from proxfit._inputs.options import check_columns, check_settings
+from proxfit._inputs.routes import routed
+from proxfit._rows.memory import check_data
 from proxfit._selection import leave_one_out
 from proxfit._selection.leave_one_out import elastic_net_loo, ridge_loo
 from proxfit.penalties import L1, L2, ElasticNet
@@ -54,9 +55,10 @@ def no_refits(monkeypatch):
 
 
 @pytest.fixture
-def as_if_many_rows(monkeypatch):
+def as_if_many_rows():
     """Standardized wide data takes the method that otherwise needs hundreds of rows."""
-    monkeypatch.setattr(leave_one_out._Folds, "_is_cheaper_by_rows", lambda _: False)
+    with routed(forbid=["loo_by_rows"]):
+        yield
 
 
 def assert_exact(X, y, lams, rows=(0, 1, -1), rtol=1e-8, **options):

@@ -3,7 +3,10 @@
 PROXFIT_CASES=start:stop runs another range of seeds.
 """
 
+import lzma
 import os
+import pickle
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -13,18 +16,27 @@ from proxfit.penalties import ElasticNet
 from random_problems import Problem, disguise
 
 SEEDS = list(range(*map(int, os.environ.get("PROXFIT_CASES", "0:400").split(":"))))
-# Separation, saturated probabilities, exact dependence and nearly exact fits.
-HARD_SEEDS = [1378, 2986, 4196, 4239, 8612, 8827, 9560, 9936, 10476, 17740, 24764, 27818]
-HARD_SEEDS += [33577, 39056, 40470, 42936, 49734, 71103, 74275, 82597, 83899, 85317, 86228, 99607]
-# No penalty, on columns that depend on each other up to rounding in single precision or beside a large mean.
-HARD_SEEDS += [46043, 58704, 66054, 84277, 88946, 95989, 99915, 120768, 158485, 196213, 217331, 220729]
-HARD_SEEDS += [235067, 237292, 273309, 276710, 293895, 302261, 310547, 311390, 350414, 388301]
+# Separation, saturated probabilities, exact dependence and nearly exact fits; and no penalty, on columns that depend
+# on each other up to rounding. Each file holds a problem's arrays, and the state of the generator after it was drawn.
+HARD_PROBLEMS = sorted(Path(__file__).with_name("hard_problems").iterdir())
 
 
-@pytest.mark.parametrize("seed", SEEDS + HARD_SEEDS)
-def test_gap_bounds_the_excess_in_every_form(seed):
-    rng = np.random.default_rng(seed)
-    problem = Problem.draw(rng)
+def draw(case):
+    """A problem, and a generator for what else a test needs."""
+    if isinstance(case, int):
+        return Problem.draw(rng := np.random.default_rng(case)), rng
+    rng = np.random.default_rng()
+    fields, rng.bit_generator.state = pickle.loads(lzma.decompress(case.read_bytes()))
+    return Problem(**fields), rng
+
+
+def name(case):
+    return case if isinstance(case, int) else case.name.split(".")[0]
+
+
+@pytest.mark.parametrize("case", SEEDS + HARD_PROBLEMS, ids=name)
+def test_gap_bounds_the_excess_in_every_form(case):
+    problem, rng = draw(case)
     X = problem.X.copy()
     fit = problem.solve(X)
     assert np.array_equal(X, problem.X)
@@ -54,10 +66,9 @@ def test_gap_bounds_the_excess_in_every_form(seed):
         assert early.objective - best <= early.gap + slack + problem.rounding(early)
 
 
-@pytest.mark.parametrize("seed", SEEDS[::4] + HARD_SEEDS)
-def test_path_equals_separate_fits(seed):
-    rng = np.random.default_rng(seed)
-    problem = Problem.draw(rng)
+@pytest.mark.parametrize("case", SEEDS[::4] + HARD_PROBLEMS, ids=name)
+def test_path_equals_separate_fits(case):
+    problem, rng = draw(case)
     if problem.solve(problem.X) is None:
         return
     lams = rng.permutation(np.geomspace(100, 1, rng.choice([3, 40])))

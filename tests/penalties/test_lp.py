@@ -12,10 +12,11 @@ import helpers
 import proxfit
 from helpers import make_problem, real_data
 from proxfit import reference, solve
-from proxfit._engine.digest import Digest
 from proxfit._engine.run import run
-from proxfit._inputs.data import check_data
 from proxfit._inputs.options import Columns, Settings
+from proxfit._rows.compressed import Compressed
+from proxfit._rows.digest import Digest
+from proxfit._rows.memory import check_data
 from proxfit.penalties import L1, Lp, LpBall
 
 EVERY_KIND = [Lp(8, 0), Lp(8, 0.5), Lp(8, 1.5), Lp(8, 3), *(LpBall(3, p) for p in (0, 0.5, 1, 1.5, 2))]
@@ -277,7 +278,7 @@ class TestEveryKind:
     def test_a_digest_stands_for_its_rows(self, penalty):
         X, y = make_problem(50, 9)
         data = check_data(X, y, fit_intercept=True)
-        digested = Digest.of(data, Settings()).as_data(data)
+        digested = Compressed.of(Digest.of(data, Settings()), data)
         fits, direct = (
             run(rows, penalty, np.ones(1), Columns(True), Settings()) for rows in (digested, data)
         )

@@ -4,7 +4,7 @@
 #include <map>
 #include <mutex>
 
-#include "linalg/types.hpp"
+#include "runtime/types.hpp"
 
 namespace proxfit {
 

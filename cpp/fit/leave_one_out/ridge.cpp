@@ -5,6 +5,7 @@
 
 #include <cmath>
 
+#include "fit/fit.hpp"
 #include "linalg/product.hpp"
 #include "linalg/skeleton.hpp"
 
@@ -33,10 +34,12 @@ struct Resolvents {
   std::vector<ShiftedFactor> factors;
   Matrix null_components, solved;  // the columns of `solved` are by target, and then by node
 
-  Resolvents(const Banded& t, const Matrix& components, const Vector& lams, Index rows, Team& team)
-      : skeleton(t, lams, rows),
+  Resolvents(const Banded& t, const Matrix& components, const Vector& lams, const RidgeData& data)
+      : skeleton(t, lams, data.planner.interpolates(count(lams), data.design.rows(), t.size())),
         factors(skeleton.nodes.size()),
         solved(t.size(), components.cols() * count(factors)) {
+    Team& team = data.team();
+    if (skeleton.weights.size() > 0) data.planner.trace.note("rational_interpolation", t.size());
     const Banded regular = t.without_null_space();
     for (Index k = 0; k < t.size(); ++k) {
       if (regular.diagonal[k] == kInfinity) null.push_back(k);
@@ -96,8 +99,7 @@ class LeaveOneOut {
                              loadings);
       prepare_corrections(spectrum.t.diagonal, std::move(loadings), components);
     }
-    const Split split(spectrum.penalized(), Resolvents(spectrum.t, components, lams_, count(roots_), team_),
-                      team_);
+    const Split split(spectrum.penalized(), Resolvents(spectrum.t, components, lams_, data_), team_);
     const IndexList rows = first_indices(count(roots_));
     sink_(rows, held_out(rows, spectrum.penalized(), split, 1e-20));
     const Vector shrinkage = split.slack_rests.colwise().sum().transpose().cwiseProduct(lams_);
@@ -108,10 +110,9 @@ class LeaveOneOut {
 
   WholeFits tall() {
     const TallSpectrum tall(data_);
-    // Eigenvectors take the lams out of the cost of each row, which only many rows repay.
-    const auto size = work(data_.design.cols());
     const bool many =
-        own_ == nullptr && work(count(roots_), count(lams_) * 3 - 40) > 16 * size * (110 + size / 3);
+        own_ == nullptr && data_.planner.loo_by_eigenvectors(shape_of(data_.design, count(lams_)));
+    if (many) data_.planner.trace.note("loo_by_eigenvectors", data_.design.cols());
     // A nearly dependent column has large coefficients. Their rounding cancels only within one row, and only
     // in a basis of eigenvectors.
     const bool frail = tall.least_pivot() < 1e-5, diagonal = many || own_ != nullptr || frail;
@@ -123,8 +124,7 @@ class LeaveOneOut {
     Matrix correlations(data_.design.cols(), targets_.cols());
     data_.design.correlate(data_.design.all(), Matrix(data_.weights.asDiagonal() * targets_), correlations);
     components_ = product(to_basis_, correlations, team_);
-    const Resolvents shared(spectrum.t, components_.bottomRows(spectrum.t.size()), lams_, count(roots_),
-                            team_);
+    const Resolvents shared(spectrum.t, components_.bottomRows(spectrum.t.size()), lams_, data_);
     if (own_ != nullptr) {
       prepare_corrections(spectrum.t.diagonal,
                           product(tall.digest().factor.transpose(), spectrum.penalized(), team_),
@@ -325,6 +325,7 @@ class LeaveOneOut {
 
 WholeFits ridge_loo(const RidgeData& data, Matrix targets, const Vector& lams, const FoldPenalties* own,
                     const ResidualSink& sink) {
+  data.planner.trace.note("ridge_loo", data.design.cols());
   LeaveOneOut problem(data, std::move(targets), lams, own, sink);
   return is_tall(data) ? problem.tall() : problem.wide();
 }

@@ -172,7 +172,7 @@ Fit fit_nonconvex_ball(const Design& design, const Loss& loss, Power& penalty, d
   std::vector<Coefficients> starts;
   int outside = 0;
   double before = kInfinity;
-  follow_continuation(pool, penalty, [&] {
+  follow_continuation(pool, penalty, settings, [&] {
     if (starts.empty()) {
       starts.push_back(search.vertex());
     } else if (search.size(starts.back()) < budget / 2) {

@@ -10,9 +10,6 @@ namespace proxfit {
 namespace {
 
 constexpr Index kLargestPoolGram = 2048;
-// Above power 0, sweeps by columns beat a Gram matrix from about these sizes on.
-constexpr Index kSweptDenseGram = 400, kSweptSparseGram = 200;
-constexpr double kCheapLasso = 3e5;  // on fewer values of X, the Lasso is always tried as a start
 
 // Follows local minima down from the strength at which the first coefficient enters.
 class Continuation final : public LocalSearch {
@@ -168,7 +165,8 @@ class Continuation final : public LocalSearch {
     Quadratic& model = pool_.model();
     if (pool_.gram() == nullptr) {
       Budget budget{.limit = 200, .observe = {}};
-      descend(dynamic_cast<ColumnModel&>(model), penalty_, budget,
+      descend(dynamic_cast<ColumnModel&>(model), penalty_,
+              settings_.planner->descent(shape_of(pool_.design(), 1), count(pool_.columns())), budget,
               [&](double gain) { return gain <= enough; });
       if (!budget.left()) pool_.allow_gram(2 * kLargestPoolGram);  // correlation slows the sweeps
       return;
@@ -227,16 +225,17 @@ void fit_nonconvex_path(const Design& design, const Loss& loss, Power& penalty, 
     if (lassos.empty()) {
       lassos.resize(strengths.size());
       ElasticNet l1(penalty.unit_weight(), 0, penalty.terms());
-      fit_path(design, loss, l1, strengths, {.tol = 1e-6, .max_iter = 100000, .start = {}},
+      fit_path(design, loss, l1, strengths, settings.nested(1e-6, 100000),
                [&](Index at, Fit fit) { lassos[at] = std::move(fit); });
     }
     return std::move(lassos[place]);
   };
-  const bool insist = count(strengths) > 1 || design.entries(design.all()) < kCheapLasso;
+  const Planner& planner = *settings.planner;
+  const ProblemShape shape = shape_of(design, count(strengths));
+  const bool insist = planner.starts_from_lasso(shape);
   Pool pool(design, loss, penalty.terms(),
-            penalty.power() == 0 ? kLargestPoolGram
-            : design.sparse()    ? kSweptSparseGram
-                                 : kSweptDenseGram);
+            penalty.power() == 0 ? kLargestPoolGram : planner.swept_gram(shape));
+  planner.trace.note("local_search", design.cols());
   Continuation search(pool, penalty, settings);
   for (Index place = 0; place < count(strengths); ++place) {
     const double strength = strengths[place];
@@ -244,13 +243,15 @@ void fit_nonconvex_path(const Design& design, const Loss& loss, Power& penalty, 
   }
 }
 
-double nonconvex_entry_strength(const Design& design, const Loss& loss, Power& penalty) {
+double nonconvex_entry_strength(const Design& design, const Loss& loss, Power& penalty,
+                                const Settings& settings) {
   Pool pool(design, loss, penalty.terms(), kLargestPoolGram);
-  return Continuation(pool, penalty, {}).entry_strength() * (1 + 1e-12);
+  return Continuation(pool, penalty, settings).entry_strength() * (1 + 1e-12);
 }
 
-void follow_continuation(Pool& pool, Power& penalty, const std::function<bool()>& proceed) {
-  const Settings settings;
+void follow_continuation(Pool& pool, Power& penalty, const Settings& given,
+                         const std::function<bool()>& proceed) {
+  const Settings settings = given.nested(0, 0);
   Continuation continuation(pool, penalty, settings);
   for (int stages = 0; proceed() && stages < 200 && continuation.next_stop() > 0; ++stages)
     continuation.stage(continuation.next_stop());

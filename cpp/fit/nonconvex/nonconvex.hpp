@@ -12,10 +12,12 @@ void fit_nonconvex_path(const Design& design, const Loss& loss, Power& penalty, 
                         const Settings& settings, const Report& report);
 
 // The least strength at which no penalized coefficient gains by leaving zero alone.
-double nonconvex_entry_strength(const Design& design, const Loss& loss, Power& penalty);
+double nonconvex_entry_strength(const Design& design, const Loss& loss, Power& penalty,
+                                const Settings& settings);
 
 // Measures the pool at local minima of falling strengths, from the null fit on, while `proceed` allows.
-void follow_continuation(Pool& pool, Power& penalty, const std::function<bool()>& proceed);
+void follow_continuation(Pool& pool, Power& penalty, const Settings& given,
+                         const std::function<bool()>& proceed);
 
 // Subject to penalty <= budget, for 0 < p < 1. Bounds may only exclude columns.
 Fit fit_nonconvex_ball(const Design& design, const Loss& loss, Power& penalty, double budget,

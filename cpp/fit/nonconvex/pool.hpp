@@ -3,7 +3,7 @@
 
 #include <optional>
 
-#include "fit/certificate.hpp"
+#include "fit/fit.hpp"
 #include "penalty/elastic_net.hpp"
 #include "penalty/power.hpp"
 #include "solver/active_set.hpp"

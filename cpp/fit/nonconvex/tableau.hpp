@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "linalg/types.hpp"
+#include "runtime/types.hpp"
 
 namespace proxfit {
 

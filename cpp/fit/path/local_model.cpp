@@ -2,17 +2,12 @@
 
 #include <cmath>
 
+#include "plan/pace.hpp"
+#include "solver/block_newton.hpp"
 #include "solver/coordinate_descent.hpp"
 #include "solver/dual_newton.hpp"
-#include "solver/pace.hpp"
 
 namespace proxfit {
-namespace {
-
-constexpr Index kLargestModelGram = 8192;  // 512 MB
-constexpr Index kLargestRoughFactor = 600;
-
-}  // namespace
 
 LossValue value_after(const Point& from, const Vector& coef, const Vector& correlation) {
   const double fall = (from.correlation + correlation).dot(coef - from.coef) / 2;
@@ -20,85 +15,14 @@ LossValue value_after(const Point& from, const Vector& coef, const Vector& corre
           from.loss.curvature};
 }
 
-// These two and the cost of a Gram matrix are rough counts of cycles.
-double LocalModel::product_cost() const {
-  const Design& design = coordinates_->design();
-  const auto outputs = work(loss_->outputs());
-  return design.entries(coordinates_->distinct_columns()) * (design.sparse() ? 2 : 0.25) * (1 + outputs / 4) +
-         12 * work(design.rows()) * outputs + 3000;
+SetShape LocalModel::set() const {
+  const IndexList& columns = coordinates_.distinct_columns();
+  return {coordinates_.size(), count(columns), entries_, swept_, problem_.design.contiguous(columns)};
 }
 
-double LocalModel::factor_cost() const {
-  const auto size = work(coordinates_->size());
-  return size * size * size / 150 + 3 * square(size);
-}
-
-double LocalModel::gram_cost() const {
-  const Design& design = coordinates_->design();
-  const auto outputs = work(loss_->outputs());
-  const double entries = design.entries(coordinates_->distinct_columns());
-  const double pairs = square(entries) / work(design.rows()) * outputs * (outputs + 1) / 2;
-  const double gram =
-      design.sparse() ? pairs + 6 * entries * square(outputs) : pairs / 80 + entries * square(outputs) * 0.7;
-  return (gram + factor_cost()) / (product_cost() + (gram_ ? square(work(coordinates_->size())) : 0));
-}
-
-// Under a quadratic loss, each solve on a coarse matrix adds about three digits and needs a pass over X.
-bool LocalModel::prefers_coarse() const {
-  const Design& design = coordinates_->design();
-  const auto size = work(coordinates_->size());
-  const bool repays =
-      loss_->quadratic() ? single_ && !design.sparse() && size > 600 && square(size) > work(50, design.cols())
-                         : work(design.rows()) * square(size) > 3e6;
-  return repays && !precise_ && std::ranges::all_of(coordinates_->distinct_columns(), [&](Index j) {
-           const double norm = certifier_->norms()[j];
-           return norm < 1e12 && (norm > 1e-8 || norm == 0);  // the range of single precision
-         });
-}
-
-// Well-conditioned dense columns need only a few sweeps, however many they are.
-bool LocalModel::tries_sweeps() const {
-  const Design& design = coordinates_->design();
-  return single_ && !hard_ && !slow_by_columns_ && !gram_ && loss_->quadratic() && !design.sparse();
-}
-
-// A Gram model is exact and does not mind correlation, so it has the benefit of the doubt.
-bool LocalModel::prefers_gram(bool smooth, bool rough) const {
-  const Design& design = coordinates_->design();
-  const auto size = work(coordinates_->size());
-  if (size > kLargestModelGram || (!smooth && size > kLargestRoughFactor && tries_sweeps())) return false;
-  rough &= !needs_gram();
-  if (by_products()) return size <= 256 || slow_by_columns_ || gram_cost() < (smooth ? 150 : 80);
-  if (!smooth && size < work(2, design.rows()) && !design.contiguous(coordinates_->columns())) return true;
-  if (rough && size > 2500) return false;
-  if (slow_by_columns_) return true;
-  if (rough && !gram_ && loss_->quadratic() && !design.sparse() && gram_cost() > 8) return false;
-  if (size <= 256) return true;
-  if (single_ && design.sparse() && size > 900 && factor_cost() > 10 * product_cost()) return false;
-  if (smooth) return gram_cost() < 150;
-  const double entries = design.entries(coordinates_->columns());
-  return square(size) < entries * (design.sparse() ? (loss_->quadratic() ? 20 : 4) : 4);
-}
-
-// Under a ridge term the support can far outnumber the rows, and Newton steps are then cheaper in those.
-bool LocalModel::prefers_rows(const Penalty& penalty) const {
-  const Design& design = coordinates_->design();
-  return penalty.has_ridge() && !penalty.smooth() && !slow_by_columns_ && !tries_sweeps() &&
-         loss_->outputs() == 1 && !design.sparse() &&
-         coordinates_->size() > std::max<Index>(2 * design.rows(), 600);
-}
-
-bool LocalModel::prefers_gram(const Penalty& penalty, bool rough) const {
-  if (prefers_rows(penalty)) return false;
-  if (penalty.shape() != Shape::kCurved) return prefers_gram(penalty.smooth(), rough);
-  // Its Newton steps can solve in the rows instead.
-  const Index rows = coordinates_->design().rows() * loss_->outputs(), size = coordinates_->size();
-  return size <= (loss_->outputs() == 1 ? std::max<Index>(rows * 3 / 2, 32) : 2048) &&
-         prefers_gram(true, false);
-}
-
-bool LocalModel::finishes(bool rough) const {
-  return gram_ && !(rough && !hard_ && coordinates_->size() > kLargestRoughFactor);
+std::optional<double> LocalModel::freedom(const Penalty& penalty) {
+  if (!active_set_ || progress.low_precision || penalty.shape() != Shape::kPiecewiseQuadratic) return {};
+  return active_set_->freedom(static_cast<const SeparablePenalty&>(penalty));
 }
 
 void LocalModel::drop() {
@@ -106,21 +30,34 @@ void LocalModel::drop() {
   active_set_.reset();
   gram_.reset();
   columns_.reset();
+  progress.has_gram = progress.low_precision = false;
 }
 
-void LocalModel::build(const LossPoint& at, double damping, bool gram, bool coarse) {
+void LocalModel::build(const LossPoint& at, double damping, bool gram, bool may_round) {
   drop();
-  const Design& design = coordinates_->design();
-  if (!hessian_ || !loss_->quadratic()) hessian_.emplace(*loss_, at, design.team(), damping);
-  if (!gram) {
-    columns_.emplace(*coordinates_, *hessian_);
-    return;
-  }
-  gram_.emplace(*coordinates_, *hessian_, coarse);
-  active_set_.emplace(*gram_);
+  if (!hessian_ || !problem_.shape.quadratic)
+    hessian_.emplace(problem_.loss, at, problem_.design.team(), damping);
+  if (gram) return build_gram(may_round);
+  note("residual");
+  columns_.emplace(coordinates_, *hessian_);
+}
+
+void LocalModel::build_gram(bool may_round) {
+  progress.has_gram = true;
+  progress.low_precision = may_round && planner_.uses_low_precision(problem_.shape, set(), progress);
+  note(progress.low_precision ? Method("low_precision_gram") : Method("gram"));
+  active_set_.emplace(gram_.emplace(coordinates_, *hessian_, progress.low_precision));
 }
 
 void LocalModel::follow(const IndexList& kept) {
+  entries_ = problem_.design.entries(coordinates_.distinct_columns());
+  swept_ = coordinates_.outputs() == 1 ? entries_ : problem_.design.entries(coordinates_.columns());
+  progress.beyond_single = std::ranges::any_of(coordinates_.distinct_columns(), [&](Index j) {
+    const double norm = problem_.certifier.norms()[j];
+    return !(norm < 1e12 && (norm > 1e-8 || norm == 0));
+  });
+  const Index added = coordinates_.size() - count(kept);
+  if (!gram_ || !planner_.extends_gram(problem_.shape, set(), progress, count(kept), added)) return drop();
   // New columns would not agree with an updated Gram matrix.
   if (!secants_.empty()) active_set_.emplace(*gram_);
   for (const auto& [up, down] : std::exchange(secants_, {})) gram_->update(down, up);
@@ -132,103 +69,101 @@ double LocalModel::minimize(const Point& from, bool evaluated, const Penalty& pe
                             Budget& budget) {
   if (penalty.shape() == Shape::kCurved) {
     if (gram_ || evaluated) quadratic().anchor(from.coef, from.correlation, from.loss.residual);
-    return solve_dual(from, penalty, goal.tol, budget);
+    return solve_dual(from, static_cast<const SeparablePenalty&>(penalty), goal.tol, budget);
   }
   double decrease = 0;
   if (gram_ && penalty.smooth() && gram_->pin_output_sums()) active_set_.emplace(*gram_);
   if (columns_) {
     if (evaluated) columns_->anchor(from.coef, from.correlation, from.loss.residual);
-    decrease = prefers_rows(penalty) ? solve_in_rows(from, penalty, goal.tol, budget)
-                                     : descend_by_columns(from, penalty, goal, budget);
-    if (!goal.rough && needs_finish(from, penalty, decrease, goal.tol)) give_up_iterating();
-    if (!slow_by_columns_ || !prefers_gram(false, false)) return decrease;
+    const Iteration plan = planner_.iteration(problem_.shape, set(), shape_of(penalty), progress);
+    decrease = iterate(from, penalty, plan, goal, budget);
+    if (!progress.inexact && needs_finish(from, penalty, plan.method == "dual_newton", decrease, goal.tol))
+      progress.iteration_slow = true;
+    if (!progress.iteration_slow || work(coordinates_.size()) > planner_.tuning.largest_gram) return decrease;
+    planner_.trace.abandon("residual");
     const Vector reached = columns_->coef(), correlation = columns_->correlations();
     columns_.reset();
-    active_set_.emplace(gram_.emplace(*coordinates_, *hessian_, !loss_->quadratic() && prefers_coarse()));
+    build_gram(!problem_.shape.quadratic);
     if (penalty.smooth()) gram_->pin_output_sums();
     gram_->anchor(reached, correlation, {});
-  } else if (goal.forecast != nullptr && !loss_->quadratic()) {
+  } else if (goal.forecast != nullptr && !problem_.shape.quadratic) {
     // The model is made to agree with the loss near the minimum, and not where it starts.
     const Vector seen = goal.forecast->correlation + gram_->times(goal.forecast->coef - from.coef);
     gram_->anchor(from.coef, seen.array().isFinite().select(seen, from.correlation), {});
   } else {
     gram_->anchor(from.coef, from.correlation, {});
   }
-  const double length = std::sqrt(2 * from.loss.value) + certifier_->blur(coordinates_->columns(), from.coef);
-  if (!finishes(goal.rough)) return decrease + sweep_roughly(penalty, goal.share, budget);
-
-  const double gain = active_set_->minimize(penalty, 4 * kEpsilon * length, budget,
-                                            goal.forecast != nullptr ? &goal.forecast->correlation : nullptr);
-  return decrease + gain;
-}
-
-double LocalModel::solve_dual(const Point& from, const Penalty& penalty, double tol, Budget& budget) {
-  return minimize_by_dual(quadratic(), penalty, budget, [&](const Vector& coef, const Vector& correlation) {
-    return certify(from, penalty, coef, correlation, tol).holds;
-  });
-}
-
-double LocalModel::solve_in_rows(const Point& from, const Penalty& penalty, double tol, Budget& budget) {
-  const Certificate start = certify(from, penalty, from.coef, from.correlation, tol);
-  if (start.holds && start.proof == Proof::kDualityGap) {
-    budget.spend(from.coef);
-    return 0;
+  if (problem_.shape.blocks) {
+    Point anchor = from;
+    anchor.correlation = gram_->correlations() + gram_->times(gram_->coef() - from.coef);
+    const Iteration plan = planner_.iteration(problem_.shape, set(), shape_of(penalty), progress);
+    return decrease + iterate(anchor, penalty, plan, goal, budget);
   }
-  return solve_dual(from, penalty, tol, budget);
+  return decrease + solve_on_gram(from, static_cast<const SeparablePenalty&>(penalty), goal, budget);
 }
 
-// Near an exact fit, backward error hides more than the exact finish would leave.
-bool LocalModel::needs_finish(const Point& from, const Penalty& penalty, double fall, double tol) {
-  const bool in_rows = prefers_rows(penalty);
-  if (!loss_->quadratic() || coordinates_->size() > (in_rows ? kLargestModelGram : 2500)) return false;
-  const double objective = from.loss.value + penalty.total(coordinates_->columns(), from.coef) - fall;
-  return certifier_->near_interpolation(in_rows ? 1e-4 * objective : objective) &&
-         certify(from, penalty, columns_->coef(), columns_->correlations(), tol).proof != Proof::kDualityGap;
-}
-
-double LocalModel::sweep_roughly(const Penalty& penalty, double share, Budget& budget) {
-  const IndexList all = first_indices(coordinates_->size());
+double LocalModel::solve_on_gram(const Point& from, const SeparablePenalty& penalty, Goal goal,
+                                 Budget& budget) {
+  if (planner_.finishes_exactly(coordinates_.size(), progress)) {
+    note("active_set");
+    const double blur = problem_.certifier.blur(coordinates_.columns(), from.coef);
+    return active_set_->minimize(penalty, 4 * kEpsilon * (std::sqrt(2 * from.loss.value) + blur), budget,
+                                 goal.forecast != nullptr ? &goal.forecast->correlation : nullptr);
+  }
+  note("gram_sweeps");
+  const IndexList all = first_indices(coordinates_.size());
   double total = 0;
   for (int round = 0; round < 30 && budget.left(); ++round) {
     const double gain = sweep(*gram_, penalty, all).decrease;
     budget.spend(gram_->coef());
     total += gain;
-    if (gain <= share / 12 * total) break;
+    if (gain <= goal.share / 12 * total) break;
   }
   return total;
 }
 
-Certificate LocalModel::certify(const Point& from, const Penalty& penalty, const Vector& coef,
-                                const Vector& correlation, double tol) const {
-  return certifier_->certify(penalty, coordinates_->columns(), coef, correlation,
-                             value_after(from, coef, correlation), tol);
+double LocalModel::solve_dual(const Point& from, const SeparablePenalty& penalty, double tol,
+                              Budget& budget) {
+  note("dual_newton");
+  return minimize_by_dual(quadratic(), penalty, planner_.row_factoring(problem_.shape, set()), budget,
+                          [&](const Vector& coef, const Vector& correlation) {
+                            return certify(from, penalty, coef, correlation, tol).holds;
+                          });
 }
 
-double LocalModel::descend_by_columns(const Point& from, const Penalty& penalty, Goal goal, Budget& budget) {
-  ColumnModel& model = *columns_;
-  // Iterating gives way to a Gram matrix once it has cost more than one would.
-  // Gradient steps that start slowly stay slow, so they get less time.
-  const double patience = coordinates_->size() > kLargestModelGram ? kInfinity
-                          : by_products() && !penalty.smooth()     ? 32 + gram_cost() / 12
-                                                                   : 60 + 2 * gram_cost();
+// Near an exact fit, backward error hides more than the exact finish would leave.
+bool LocalModel::needs_finish(const Point& from, const Penalty& penalty, bool in_rows, double fall,
+                              double tol) {
+  const double largest = in_rows ? planner_.tuning.largest_gram : planner_.tuning.huge_set;
+  if (!problem_.shape.quadratic || work(coordinates_.size()) > largest) return false;
+  const double objective = from.loss.value + penalty.total(coordinates_.columns(), from.coef) - fall;
+  return problem_.certifier.near_interpolation(in_rows ? 1e-4 * objective : objective) &&
+         certify(from, penalty, columns_->coef(), columns_->correlations(), tol).proof != Proof::kDualityGap;
+}
+
+Certificate LocalModel::certify(const Point& from, const Penalty& penalty, const Vector& coef,
+                                const Vector& correlation, double tol) const {
+  return problem_.certifier.certify(penalty, coordinates_.columns(), coef, correlation,
+                                    value_after(from, coef, correlation), tol);
+}
+
+// Runs an iterative solver, and tells it when to stop.
+double LocalModel::iterate(const Point& from, const Penalty& penalty, const Iteration& plan, Goal goal,
+                           Budget& budget) {
+  const bool by_sweeps = plan.method == "coordinate_descent", trial = plan.trial_steps < kInfinity;
   // A cycle of sweeps leaves only a few thousandths of its gain, which a Newton step can do without.
-  if (!penalty.smooth() && !by_products() && !loss_->quadratic()) goal.share *= 300;
+  if (by_sweeps && !problem_.shape.quadratic) goal.share *= 300;
   const Index first = budget.used;
   double total = 0, check_below = kInfinity;
-  // A trial ends once its pace shows that a Gram matrix would be quicker. Without a ridge term, the gap is
-  // only the root of the gain.
-  const Design& design = coordinates_->design();
-  const bool strided = tries_sweeps() && !design.contiguous(coordinates_->columns());
-  const bool trial = tries_sweeps() && !penalty.smooth() && (strided || !goal.rough || !wide());
-  const double rival = std::min(0.7 * gram_cost(), work(design.rows()) / 8);  // the second solves in the rows
-  const double affordable = rival * (strided ? work(coordinates_->size()) / work(design.cols()) : 1);
+  // Without a ridge term, the gap is only the root of the gain.
   Pace pace{(penalty.has_ridge() ? 1e-9 : 1e-13) * from.loss.value, first};
   const auto done = [&](double gain, const LazyVector& coef, const LazyVector& correlation) {
     total += gain;
-    slow_by_columns_ = work(budget.used - first) > patience;
-    hard_ |= trial && pace.steps_left(gain, budget.used) > affordable;
-    if (trial && hard_) return true;
-    if (slow_by_columns_ || gain <= goal.share * total) return true;
+    if (columns_) progress.iteration_slow = work(budget.used - first) > plan.patience;
+    progress.sweeps_failed |= trial && pace.steps_left(gain, budget.used) > plan.trial_steps;
+    if ((trial && progress.sweeps_failed) || (columns_ && progress.iteration_slow) ||
+        gain <= goal.share * total)
+      return true;
     // The gap falls no faster than the gains do, and those are far cheaper to watch.
     if (gain > check_below) return false;
     const Certificate certificate = certify(from, penalty, coef(), correlation(), goal.tol);
@@ -236,15 +171,35 @@ double LocalModel::descend_by_columns(const Point& from, const Penalty& penalty,
     return certificate.holds;
   };
   const auto cycle_done = [&](double gain) {
-    return done(gain, [&] { return model.coef(); }, [&] { return model.correlations(); });
+    return done(gain, [&] { return quadratic().coef(); }, [&] { return quadratic().correlations(); });
   };
-  const bool eager = trial || (tries_sweeps() && penalty.has_ridge());
-  if (penalty.smooth()) {
-    descend_smoothly(model, penalty, budget, 1e-6 * from.loss.value, done);
-  } else if (by_products() || strided) {
-    descend_together(model, penalty, budget, cycle_done);
-  } else if (!(eager && sweep_while_fast(model, penalty, budget, cycle_done)) && !(trial && hard_)) {
-    descend(model, penalty, budget, cycle_done);
+  if (plan.method == "block_newton") {
+    note(plan.method);
+    descend_by_blocks(quadratic(), static_cast<const BlockPenalty&>(penalty), budget, cycle_done);
+    return total;
+  }
+  const auto& separable = static_cast<const SeparablePenalty&>(penalty);
+  if (plan.method == "dual_newton") {
+    const Certificate start = certify(from, penalty, from.coef, from.correlation, goal.tol);
+    if (!start.holds || start.proof != Proof::kDualityGap)
+      return solve_dual(from, separable, goal.tol, budget);
+    budget.spend(from.coef);
+    return 0;
+  }
+  if (by_sweeps && plan.sweeps_first) {
+    note("plain_sweeps");
+    const bool finished = sweep_while_fast(*columns_, separable, budget, cycle_done);
+    if (!finished || (trial && progress.sweeps_failed)) planner_.trace.abandon("plain_sweeps");
+    if (finished || (trial && progress.sweeps_failed)) return total;
+  }
+  note(plan.method);
+  if (by_sweeps) {
+    if (plan.descent.focus) note("focused_sweeps");
+    descend(*columns_, separable, plan.descent, budget, cycle_done);
+  } else if (plan.method == "gradient_steps") {
+    descend_together(*columns_, separable, plan.descent, budget, cycle_done);
+  } else {
+    descend_smoothly(*columns_, separable, plan.descent, budget, 1e-6 * from.loss.value, done);
   }
   return total;
 }
@@ -256,6 +211,7 @@ void LocalModel::learn(const Point& before, const Point& after) {
   if (!(seen_energy > 0.1 * expected_energy && expected_energy > 1e-20 * after.loss.value)) return;
   const auto& [up, down] =
       secants_.emplace_back(seen / std::sqrt(seen_energy), expected / std::sqrt(expected_energy));
+  note("bfgs");
   gram_->update(up, down);
   active_set_->update(up, down);
 }

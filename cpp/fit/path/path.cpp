@@ -1,5 +1,6 @@
 // Each round solves a batch of strengths on the working set, and then checks them all against the whole of X
-// in one pass. Points that fail are solved again, from where they were, on a larger working set.
+// in one pass. Points that fail are solved again, from where they were, on a larger working set. Working sets
+// are those of Johnson and Guestrin (2015), and Massias, Gramfort and Salmon (2018).
 #include "fit/path/path.hpp"
 
 #include <cmath>
@@ -12,33 +13,37 @@ namespace {
 
 class PathSolver {
  public:
-  // `fits` counts the strengths to come, and is zero for the null model.
-  PathSolver(const Design& design, const Loss& loss, Penalty& penalty, const Settings& settings, Index fits)
+  // `fits` counts the strengths to come, and is zero for the null model. `bounded` is as for proximal Newton.
+  PathSolver(const Design& design, const Loss& loss, Penalty& penalty, const Settings& settings, Index fits,
+             bool bounded = false)
       : design_(design),
         loss_(loss),
         penalty_(penalty),
         settings_(settings),
-        outputs_(loss.outputs()),
-        single_(fits <= 1) {
+        planner_(*settings.planner),
+        shape_(shape_of(design, fits, loss, penalty, settings)),
+        outputs_(loss.outputs()) {
     const Coefficients start = choose_start();
     penalty.set_strength(1);
-    read_columns(start, repays_sketch(fits) ? design.sketch(loss.weights()) : nullptr);
-    subproblem_.emplace(design, loss, *certifier_, single_);
-    working_set_.emplace(*subproblem_, *screen_, start.ids, takes_everything());
-    checked_.coefs = start.values;
+    const bool everything = planner_.takes_all_columns(shape_, shape_of(penalty), settings.tol);
+    read_columns(start, !everything && planner_.quantizes(shape_) ? design.sketch(loss.weights()) : nullptr);
+    subproblem_ = shape_.quadratic ? make_least_squares(*problem_) : make_proximal_newton(*problem_, bounded);
+    IndexList ids = start.ids;
+    penalty.complete(ids, outputs_);
+    working_set_.emplace(*problem_, penalty, *subproblem_, *screen_, ids, everything);
+    checked_.coefs.setZero(count(ids), 1);
+    for (Index i = 0; i < count(start.ids); ++i)
+      checked_.coefs(working_set_->place(start.ids[i]), 0) = start.values[i];
   }
 
   void run(const Vector& strengths, const Report& report) {
-    plan(strengths);
+    queue(strengths);
     while (!tasks_.empty()) {
       const auto end = tasks_.begin() + batch_size();
       std::vector<Task> batch(std::make_move_iterator(tasks_.begin()), std::make_move_iterator(end));
       tasks_.erase(tasks_.begin(), end);
       working_set_->advance(checked_, batch);
-      // The last Gram matrix of a single fit needs the sketch's memory, and few passes are left to save.
-      if (single_ && !(batch[0].rough && loss_.quadratic()) &&
-          work(working().size(), working().size(), 64) > design_.entries(design_.all()))
-        screen_->drop_sketch();
+      if (!planner_.keeps_quantized(shape_, working().size(), batch[0].rough)) screen_->drop_sketch();
       solve(batch);
       evaluate(batch);
       checked_.failed.clear();
@@ -61,8 +66,6 @@ class PathSolver {
         [&](Index /*place*/, const Fit& fit) { status = fit.status; });
     return status;
   }
-
-  void trust_unpenalized_columns() { subproblem_->trust_unpenalized_columns(); }
 
   // For the last point that was checked.
   double entry_strength() const {
@@ -116,24 +119,12 @@ class PathSolver {
       correlation.col(0) = moments.correlation;
       if (outputs_ > 1) design_.correlate(design_.all(), residual, correlation);
     }
-    screen_.emplace(design_, loss_, penalty_, certifier_->norms(), std::move(sketch));
+    screen_.emplace(problem_.emplace(design_, loss_, *certifier_, planner_, shape_), penalty_,
+                    std::move(sketch));
     screen_->assume(correlation, estimated);
   }
 
-  // Whether a working set of everything is needed, or too cheap to be worth choosing from.
-  bool takes_everything() const {
-    const Index size = design_.cols() * outputs_;
-    if (size <= 16 || settings_.tol == 0 || penalty_.smooth()) return true;
-    if (penalty_.has_ridge() && !penalty_.has_kink()) return true;  // only bounds keep a coefficient at zero
-    if (design_.sparse() || size > 512 || size > design_.rows()) return false;
-    return (!single_ && loss_.quadratic()) || work(design_.rows(), size, size) < 4e6;
-  }
-
-  // Near interpolation, a long jump in strength costs more than a few stepping stones on the way.
-  void plan(const Vector& strengths) {
-    const bool wide = loss_.quadratic() && design_.cols() > design_.rows() && settings_.start.size() == 0 &&
-                      !settings_.history;
-    double reached = wide ? entry_strength() : 0;
+  void queue(const Vector& strengths) {
     const auto add = [&](Index place, double strength) {
       Task& task = tasks_.emplace_back();
       task.place = place;
@@ -141,49 +132,34 @@ class PathSolver {
       task.budget.limit = settings_.max_iter;
       task.rough = place < 0;
     };
+    double reached = entry_strength();
     for (Index place = 0; place < count(strengths); ++place) {
-      const double jump = strengths[place] / reached;
-      for (int stone = 0; stone < 12 && jump > 0 && jump < 0.008 && jump < 0.03 * std::pow(0.25, stone);
-           ++stone) {
-        add(-1, reached * 0.03 * std::pow(0.25, stone));
+      for (const double stop : planner_.continuation(shape_, strengths[place] / reached)) {
+        planner_.trace.note("continuation", design_.cols() * outputs_);
+        add(-1, reached * stop);
       }
       add(place, strengths[place]);
       reached = std::min(reached, strengths[place]);
     }
   }
 
-  // A sketch costs about two passes from memory, or many from cache. Its error grows with the root of the
-  // number of rows.
-  bool repays_sketch(Index fits) const {
-    const bool wide = design_.cols() >= std::max<Index>(2 * design_.rows(), 1000) && design_.rows() <= 20000;
-    const bool large = design_.entries(design_.all()) > 4e6 && settings_.start.size() == 0;
-    return wide && !design_.sparse() && fits > (large ? 0 : 16) && !takes_everything();
-  }
-
-  // Neighbouring strengths share a working set, and a pass over X costs little more for many than for one.
   Index batch_size() const {
-    const double room = std::max(design_.entries(design_.all()) / 12, 4e6) /
-                        work(2 * design_.rows() + design_.cols(), outputs_);
     const bool complete = working_set_->complete();
-    const Index limit =
-        std::clamp<Index>(static_cast<Index>(room), 1, complete && !design_.sparse() ? 16 : 8);
+    const Index limit = std::min(planner_.batch_limit(shape_, complete), count(tasks_));
     const auto joins = [&](Index next) {
-      return !tasks_[next - 1].rough && (complete || tasks_[next].strength > 0.5 * tasks_[0].strength);
+      return !tasks_[next - 1].rough &&
+             (complete || tasks_[next].strength > planner_.tuning.batch_span * tasks_[0].strength);
     };
     Index size = 1;
-    while (size < std::min(limit, count(tasks_)) && joins(size)) ++size;
+    while (size < limit && joins(size)) ++size;
+    if (size > 1) planner_.trace.note("batched_check", design_.cols() * outputs_);
     return std::max(size, count(checked_.failed));
   }
 
   double inner_tol(const Task& task) const {
-    // The last digits of a long iteration are wasted on a set that may still grow.
-    const bool growing = single_ && checked_.outside > 0 && task.idle_rounds == 0 && !task.in_last_round();
-    if (growing && working().size() > 2500 && !subproblem_->keeps_model())
-      return std::max(settings_.tol, 1e-3);
-    // Where iterations are cheap, they go on well past the tolerance.
-    const double cost = single_ ? design_.entries(working().columns()) : 50 * design_.entries(design_.all());
-    const bool cheap = cost < (working().size() <= 256 ? 1e6 : 1e5);
-    return settings_.tol * (cheap ? 1e-10 : 0.5) * std::pow(0.1, task.idle_rounds);
+    const bool growing =
+        checked_.outside > 0 && task.idle_rounds == 0 && !task.in_last_round() && !subproblem_->keeps_model();
+    return planner_.inner_tol(shape_, subproblem_->shape(), settings_.tol, growing, task.idle_rounds);
   }
 
   void solve(std::vector<Task>& batch) {
@@ -216,7 +192,7 @@ class PathSolver {
   void evaluate(const std::vector<Task>& batch) {
     auto table = residuals_.table(design_.rows(), count(batch) * outputs_);
     working().multiply(checked_.coefs, table);
-    design_.team().run(count(batch), work(table.size(), loss_.quadratic() ? 2 : 10), [&](Index b) {
+    design_.team().run(count(batch), work(table.size(), shape_.quadratic ? 2 : 10), [&](Index b) {
       loss_.evaluate(table.middleCols(b * outputs_, outputs_), checked_.losses[b]);
       table.middleCols(b * outputs_, outputs_) = checked_.losses[b].residual;
     });
@@ -238,7 +214,7 @@ class PathSolver {
     const bool was_rough = task.rough && !task.outcome.exact,
                last_round = task.in_last_round() || is_only_rounding(b);
     checked_.outside = std::ranges::count_if(violators, outside);
-    task.rough = incomplete && checked_.outside * 20 > count(coef.ids) + 20;
+    task.rough = incomplete && planner_.solves_inexactly(checked_.outside, count(coef.ids));
     if (task.place < 0) return !task.rough || last_round;
     // An exact solution is not left inexact for want of a few columns, even within the tolerance.
     const bool wanting = incomplete && (task.rough || task.outcome.exact || !screen_->conclusive());
@@ -247,7 +223,7 @@ class PathSolver {
     Certificate certificate = certify(task, b, coef, violators, last_round);
 
     // An exact fit has no relative gap, so it goes on while its objective collapses.
-    const bool collapsing = loss_.quadratic() && certifier_->nearly_exact(certificate.objective) &&
+    const bool collapsing = shape_.quadratic && certifier_->nearly_exact(certificate.objective) &&
                             certificate.objective < task.least_objective / 100;
     if (!last_round && (!certificate.holds || collapsing)) {
       task.idle_rounds +=
@@ -259,7 +235,7 @@ class PathSolver {
     // that leaves next to nothing.
     const bool near_zero = task.outcome.exact ? certifier_->nearly_exact(certificate.objective)
                                               : certifier_->near_interpolation(certificate.objective);
-    if (certificate.proof == Proof::kBackwardError && loss_.quadratic() && near_zero)
+    if (certificate.proof == Proof::kBackwardError && shape_.quadratic && near_zero)
       certificate.gap = certificate.objective;
     report(task.place, finish(task, b, std::move(coef), certificate));
     return true;
@@ -267,7 +243,7 @@ class PathSolver {
 
   // Whether a fit is exact, and so has nothing left but to chase the rounding in its residual.
   bool is_only_rounding(Index b) const {
-    if (!loss_.quadratic() || !certifier_->nearly_exact(checked_.losses[b].value) || !screen_->conclusive())
+    if (!shape_.quadratic || !certifier_->nearly_exact(checked_.losses[b].value) || !screen_->conclusive())
       return false;
     const Vector coef = checked_.coefs.col(b);
     return certifier_->only_rounding(checked_.losses[b].value + penalty_.total(working().columns(), coef),
@@ -281,8 +257,11 @@ class PathSolver {
       const Index place = working_set_->place(id);
       return place < 0 || checked_.coefs(place, b) == 0;
     });
-    Vector values = Vector::Zero(count(ids));
-    values.head(count(coef.ids)) = coef.values;
+    penalty_.complete(ids, outputs_);
+    const Vector values = Vector::NullaryExpr(count(ids), [&](Index i) {
+      const Index place = working_set_->place(ids[i]);
+      return place < 0 ? 0 : checked_.coefs(place, b);
+    });
     const Vector correlation = screen_->correlations(ids, b);
     for (Index& id : ids) id = outputs_ == 1 ? id : id / outputs_;
     // Under bad conditioning a tiny gradient can hide a large gain, which only a settled solver rules out.
@@ -291,23 +270,20 @@ class PathSolver {
     const bool wanders = gain > 0 && gain < 0.1 * settings_.tol * checked_.losses[b].value;
     const Leeway leeway{task.outcome.settled || wanders,
                         last ? certifier_->coarseness(design_, loss_.weights().sum(), ids) : 0,
-                        last && loss_.quadratic()};
-    Certificate found =
-        certifier_->certify(penalty_, ids, values, correlation, checked_.losses[b], settings_.tol, leeway);
-    if (wanders && found.proof == Proof::kBackwardError) found.gap += gain;
-    return found;
+                        last && shape_.quadratic, wanders ? gain : 0};
+    return certifier_->certify(penalty_, ids, values, correlation, checked_.losses[b], settings_.tol, leeway);
   }
 
   Fit finish(Task& task, Index b, Coefficients coef, const Certificate& certificate) {
     Fit fit;
     attach(certificate, task.budget.left() ? Status::kStalled : Status::kOutOfIterations, fit);
     if (task.outcome.separable) fit.status = Status::kSeparable;
-    fit.intercept = unshift(design_, coef, checked_.losses[b].intercept);
-    fit.coef = outputs_ == 1 ? std::move(coef) : centre_classes(coef);
+    fit.intercept = unshift(design_, coef, checked_.losses[b].intercept, loss_.traits());
+    fit.coef = loss_.traits().shift_invariant ? centre_classes(coef) : std::move(coef);
     fit.iterations = task.budget.used;
-    fit.solver = loss_.quadratic() && penalty_.shape() != Shape::kCurved ? "cd" : "newton";
+    fit.solver = shape_.quadratic && penalty_.shape() == Shape::kPiecewiseQuadratic ? "cd" : "newton";
     fit.history = std::move(task.history);
-    if (settings_.freedom && single_) {
+    if (settings_.freedom && shape_.single()) {
       if (const auto freedom = subproblem_->freedom(penalty_)) fit.freedom = {*freedom, true};
     }
     return fit;
@@ -329,20 +305,23 @@ class PathSolver {
 
   // A copy of an active column sits on its threshold, and rounding alone can put it past.
   bool beyond_rounding(Index id, Index b) const {
-    const double correlation = screen_->correlation(id, b);
-    return std::abs(correlation - penalty_.slopes(id / outputs_, 0).clamp(correlation)) >
-           1e-13 * std::abs(correlation);
+    const double statistic = screen_->statistic(id, b);
+    return std::abs(statistic - penalty_.thresholds(id / outputs_).clamp(statistic)) >
+           1e-13 * std::abs(statistic);
   }
 
   const Design& design_;
   const Loss& loss_;
   Penalty& penalty_;
   const Settings& settings_;
+  const Planner& planner_;
+  ProblemShape shape_;
   Index outputs_;
-  bool single_, measure_all_ = false;
+  bool measure_all_ = false;
   std::optional<Certifier> certifier_;
+  std::optional<PathProblem> problem_;
   std::optional<Screen> screen_;
-  std::optional<Subproblem> subproblem_;
+  std::unique_ptr<Subproblem> subproblem_;
   std::optional<WorkingSet> working_set_;
   std::deque<Task> tasks_;
   Batch checked_;
@@ -356,16 +335,15 @@ bool has_unpenalized_columns(const Penalty& penalty) { return (penalty.terms().f
 void fit_path(const Design& design, const Loss& loss, Penalty& penalty, const Vector& strengths,
               const Settings& settings, const Report& report) {
   std::optional<Status> null_model;
-  if (!loss.quadratic() && has_unpenalized_columns(penalty)) {
+  if (!loss.traits().quadratic && has_unpenalized_columns(penalty)) {
     // Separation is clearest while no penalized coefficient moves.
-    const Settings cold{.tol = 1e-6, .max_iter = 200, .start = {}};
+    const Settings cold = settings.nested(1e-6, 200);
     null_model = PathSolver(design, loss, penalty, cold, 0).fit_null_model();
   }
   const bool separable = null_model == Status::kSeparable;
   Settings limited = settings;
   if (separable) limited.max_iter = std::min<Index>(settings.max_iter, 50);
-  PathSolver solver(design, loss, penalty, limited, count(strengths));
-  if (null_model == Status::kConverged) solver.trust_unpenalized_columns();
+  PathSolver solver(design, loss, penalty, limited, count(strengths), null_model == Status::kConverged);
   solver.run(strengths, [&](Index place, Fit fit) {
     if (separable) fit.status = Status::kSeparable;
     report(place, std::move(fit));

@@ -11,26 +11,29 @@ double inverse_strength(double strength) { return std::min(1 / strength, kUnpena
 
 }  // namespace
 
-Screen::Screen(const Design& design, const Loss& loss, const Penalty& penalty, const Vector& norms,
-               std::unique_ptr<Sketch> sketch)
-    : design_(&design),
-      weights_(&loss.weights()),
-      outputs_(loss.outputs()),
-      norms_(&norms),
-      all_up_(design.cols()),
-      all_down_(design.cols()),
-      row_of_(design.cols()),
+Screen::Screen(const PathProblem& problem, const Penalty& penalty, std::unique_ptr<Sketch> sketch)
+    : problem_(problem),
+      penalty_(penalty),
+      design_(&problem.design),
+      weights_(&problem.loss.weights()),
+      outputs_(problem.loss.outputs()),
+      norms_(&problem.certifier.norms()),
+      all_up_(design_->cols()),
+      all_down_(design_->cols()),
+      row_of_(design_->cols()),
       sketch_(std::move(sketch)) {
+  const Design& design = problem.design;
   const Index distinct = penalty.terms().uniform() ? 1 : design.cols();
   for (Index j = 0; j < distinct; ++j) {
-    const Interval thresholds = penalty.slopes(j, 0);
+    const Interval thresholds = penalty.thresholds(j);
     all_up_[j] = std::min(1 / std::abs(thresholds.high), kUnpenalized);
     all_down_[j] = -std::min(1 / std::abs(thresholds.low), kUnpenalized);
   }
   all_up_.tail(design.cols() - distinct) = all_up_[0];
   all_down_.tail(design.cols() - distinct) = all_down_[0];
   // By Cauchy-Schwarz on the stored rows, |z' r| <= norm * sqrt(entries) * max |r| / sqrt(w).
-  if (design.sparse()) reach_ = design.column_entries().sqrt() * norms.array() * all_up_.max(-all_down_);
+  if (problem.planner.screens_short_columns(problem.shape))
+    reach_ = design.column_entries().sqrt() * norms_->array() * all_up_.max(-all_down_);
 }
 
 void Screen::choose(IndexList columns) {
@@ -44,6 +47,7 @@ void Screen::assume(const Matrix& correlation, bool estimated) {
   choose(first_indices(design_->cols()));
   table_.table(correlation.rows(), correlation.cols()) = correlation;
   sketched_ = estimated;
+  find_statistics(1);
 }
 
 void Screen::measure(const Coordinates& working, MatrixView residuals, const Vector& strengths,
@@ -51,10 +55,13 @@ void Screen::measure(const Coordinates& working, MatrixView residuals, const Vec
   conclusive_ = true;
   suspects_.reset();
   sketched_ = sketch_ && !complete && measure_by_sketch(working, residuals, strengths);
+  if (sketch_ && !complete) problem_.planner.trace.note("quantized_check", design_->cols() * outputs_);
   if (sketched_) return;
+  if (sketch_ && !complete) problem_.planner.trace.abandon("quantized_check");
   // The margin keeps in view the columns that the next batch may need.
   if (reach_.size() > 0) skip_short_columns(working, residuals, complete ? 0 : 0.8 * strengths.minCoeff());
   design_->correlate(columns_, residuals, table_.table(count(columns_), residuals.cols()));
+  find_statistics(count(strengths));
 }
 
 void Screen::skip_short_columns(const Coordinates& working, const MatrixView& residuals, double weakest) {
@@ -73,6 +80,7 @@ void Screen::skip_short_columns(const Coordinates& working, const MatrixView& re
     chosen += needed[j] | static_cast<int>(!(reach_[j] <= least));
   }
   columns.resize(chosen);
+  if (chosen < design_->cols()) problem_.planner.trace.note("short_column_screening", chosen * outputs_);
   choose(std::move(columns));
 }
 
@@ -84,6 +92,7 @@ bool Screen::measure_by_sketch(const Coordinates& working, const MatrixView& res
     return false;
   auto table = table_.table(size, residuals.cols());
   sketch_->correlate(residuals, table);
+  find_statistics(count(strengths));
   Eigen::ArrayXd spread = sketch_->errors() * inverse_up_.max(-inverse_down_);
   if (!std::isfinite(spread.sum())) return false;
 
@@ -121,13 +130,22 @@ bool Screen::measure_by_sketch(const Coordinates& working, const MatrixView& res
   return true;
 }
 
-double Screen::correlation(Index id, Index point) const {
-  return outputs_ == 1 ? measured(point, 0)[row_of_[id]]
-                       : measured(point, id % outputs_)[row_of_[id / outputs_]];
+void Screen::find_statistics(Index points) {
+  statistics_ = table_.data();
+  if (!problem_.shape.blocks) return;
+  auto table = block_table_.table(count(columns_), points * outputs_);
+  table = table_.table(table.rows(), table.cols());
+  for (Index b = 0; b < points; ++b) penalty_.to_entry_statistics(table.middleCols(b * outputs_, outputs_));
+  statistics_ = table.data();
+}
+
+double Screen::entry(const double* table, Index id, Index point) const {
+  return outputs_ == 1 ? table[point * count(columns_) + row_of_[id]]
+                       : table[(point * outputs_ + id % outputs_) * count(columns_) + row_of_[id / outputs_]];
 }
 
 Vector Screen::correlations(const IndexList& ids, Index point) const {
-  return Vector::NullaryExpr(count(ids), [&](Index i) { return correlation(ids[i], point); });
+  return Vector::NullaryExpr(count(ids), [&](Index i) { return entry(table_.data(), ids[i], point); });
 }
 
 IndexList Screen::violators(Index point, double strength) const {
@@ -196,7 +214,7 @@ IndexList Screen::best(const Coordinates& working, double margin, Index limit) c
       // The distance past the threshold, in units of the column's norm, tells how much entering would gain.
       const double score =
           inverse == kUnpenalized ? std::abs(measured(0, k)[row]) : (outside(row, k) - 1) / inverse;
-      ranked.emplace_back(-score / (*norms_)[j], j * outputs_ + k);
+      ranked.emplace_back(-score / (problem_.shape.blocks ? 1 : (*norms_)[j]), j * outputs_ + k);
     }
   }
   if (count(ranked) > limit) {

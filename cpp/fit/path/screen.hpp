@@ -4,9 +4,8 @@
 
 #include <optional>
 
-#include "fit/certificate.hpp"
+#include "fit/path/local_model.hpp"
 #include "runtime/buffer.hpp"
-#include "solver/coordinates.hpp"
 
 namespace proxfit {
 
@@ -14,8 +13,7 @@ class Screen {
  public:
   // `penalty` has unit strength; entry thresholds are proportional to the strength.
   // Passes go over the sketch of X, unless that is null.
-  Screen(const Design& design, const Loss& loss, const Penalty& penalty, const Vector& norms,
-         std::unique_ptr<Sketch> sketch);
+  Screen(const PathProblem& problem, const Penalty& penalty, std::unique_ptr<Sketch> sketch);
 
   // Those that are not all zero.
   IndexList columns_in_use() const { return nonzeros(design_->all(), *norms_).ids; }
@@ -32,14 +30,15 @@ class Screen {
   // Takes the correlations of one point with all columns.
   void assume(const Matrix& correlation, bool estimated);
 
-  double correlation(Index id, Index point) const;
+  // What is compared with the entry thresholds. Under a separable penalty it is the correlation.
+  double statistic(Index id, Index point) const { return entry(statistics_, id, point); }
   Vector correlations(const IndexList& ids, Index point) const;
-  // The ids whose correlation at a point is past their threshold times `strength`.
+  // The ids whose statistic at a point is past their threshold times `strength`.
   IndexList violators(Index point, double strength) const;
   // The least strength that keeps at zero each penalized coefficient but those in `nonzero`.
   double entry_strength(Index point, const IndexList& nonzero) const;
 
-  // Scores every measured coefficient by its correlation over its threshold: 1 is the verge of entry.
+  // Scores every measured coefficient by its statistic over its threshold: 1 is the verge of entry.
   void clear_scores();
   void score(Index point, double strength);
   // The same, for the correlations to be expected at `target` from their trend between two points.
@@ -54,13 +53,17 @@ class Screen {
     return (c * inverse_up_).max(c * inverse_down_);
   }
   auto measured(Index point, Index output) const {
-    return Eigen::Map<const Eigen::ArrayXd>(table_.data() + (point * outputs_ + output) * count(columns_),
+    return Eigen::Map<const Eigen::ArrayXd>(statistics_ + (point * outputs_ + output) * count(columns_),
                                             count(columns_));
   }
+  double entry(const double* table, Index id, Index point) const;
+  void find_statistics(Index points);
   void choose(IndexList columns);
   void skip_short_columns(const Coordinates& working, const MatrixView& residuals, double weakest);
   bool measure_by_sketch(const Coordinates& working, const MatrixView& residuals, const Vector& strengths);
 
+  const PathProblem& problem_;
+  const Penalty& penalty_;
   const Design* design_;
   const Vector* weights_;
   Index outputs_;
@@ -72,7 +75,8 @@ class Screen {
   std::unique_ptr<Sketch> sketch_;
   std::optional<IndexList> suspects_;  // set if the sketch has cleared all other columns
   bool sketched_ = false, conclusive_ = true;
-  Buffer<double> table_;
+  Buffer<double> table_, block_table_;
+  const double* statistics_ = nullptr;  // one of those two
   Eigen::ArrayXXd scores_;
 };
 

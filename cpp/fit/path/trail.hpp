@@ -3,7 +3,7 @@
 
 #include <optional>
 
-#include "linalg/types.hpp"
+#include "runtime/types.hpp"
 
 namespace proxfit {
 

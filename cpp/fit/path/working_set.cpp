@@ -3,15 +3,12 @@
 #include <cmath>
 
 namespace proxfit {
-namespace {
 
-// The shares of its threshold at which a coordinate joins the set, and at which an idle one leaves.
-constexpr double kJoinAt = 0.95, kLeaveAt = 0.9, kLeaveLateAt = 0.96;
-
-}  // namespace
-
-WorkingSet::WorkingSet(Subproblem& subproblem, Screen& screen, const IndexList& ids, bool everything)
-    : subproblem_(&subproblem),
+WorkingSet::WorkingSet(const PathProblem& problem, const Penalty& penalty, Subproblem& subproblem,
+                       Screen& screen, const IndexList& ids, bool everything)
+    : problem_(problem),
+      penalty_(penalty),
+      subproblem_(&subproblem),
       screen_(&screen),
       everything_(everything),
       place_of_(coordinates().design().cols() * coordinates().outputs(), -1) {
@@ -45,9 +42,12 @@ void WorkingSet::advance(Batch& checked, std::span<Task> next) {
         if (place(id) < 0) added.push_back(id);
       }
     }
+    penalty_.complete(added, coordinates().outputs());
     complete_ = true;
   }
   select(kept, added, next[0].rough);
+  problem_.planner.trace.note(everything_ ? Method("all_columns") : Method("working_set"),
+                              coordinates().size());
 
   const Coordinates newcomers(coordinates().design(), coordinates().outputs(), added);
   for (Index k = 0; k < count(sources); ++k) {
@@ -69,6 +69,7 @@ void WorkingSet::score(const Batch& checked, double target, bool moves_on) {
   if (!moves_on) return;
   if (strengths.size() == 0) return screen_->score(last, target);
   if (strengths[earlier] > strengths[last] && strengths[last] < 3 * target) {
+    // The strong rule (Tibshirani et al. 2012), with the slope that each correlation has shown.
     screen_->score(last, strengths[last]);
     screen_->score_trend(earlier, strengths[earlier], last, strengths[last], target);
   } else {
@@ -77,47 +78,44 @@ void WorkingSet::score(const Batch& checked, double target, bool moves_on) {
   }
 }
 
-// How many more coordinates the support will take, if each goes on to satisfy as many violators as those so
-// far. Far from one apiece, the columns are too correlated to tell.
-Index WorkingSet::foresee(Index violators, Index used) const {
-  const double each = work(first_violators_ - violators) / work(std::max<Index>(used, 1));
-  if (each < 0.7 || each > 3.3) return 0;
-  return std::min(static_cast<Index>(work(violators) / std::max(each, 1.0)),
-                  coordinates().design().rows() - used);
-}
-
 // Returns the ids to add, and takes the idle places out of `kept`. `support` is non-zero where a start is.
 IndexList WorkingSet::choose(const Batch& checked, const Vector& support, std::span<Task> next,
                              IndexList& kept) const {
-  const Design& design = coordinates().design();
-  const Index outputs = coordinates().outputs();
-  // The set at most doubles, but may grow by as much as makes its Gram matrix cost about a pass over X.
-  // Where it is read by whole rows, a small set saves no passes either.
-  const Index cheap = design.contiguous(coordinates().distinct_columns()) ? 4 : 64;
-  const auto affordable =
-      std::min(static_cast<Index>(std::sqrt(work(cheap, design.cols(), outputs))), 16 + design.rows() / 2);
+  const Planner& planner = problem_.planner;
   const Index used = (support.array() != 0).count();
   const bool retry = count(next) == 1 && count(checked.failed) == 1 && checked.last() == 0;
-  const bool easy =
-      subproblem_->quadratic() && next[0].budget.used <= Index{8} * next[0].rounds;  // by its sweeps so far
-  const Index limit =
-      std::max({used, outputs * affordable, retry && easy ? foresee(checked.outside, used) : 0});
-  IndexList added =
-      screen_->best(coordinates(), kJoinAt,
-                    retry ? std::min(limit, checked.outside > 0 ? 3 * checked.outside + 8 : 0) : limit);
-  const bool leaps = checked.strengths.size() > 0 && next[0].strength < checked.strengths.minCoeff() / 2;
-  if (count(next) == 1 && (count(added) >= limit || (leaps && count(kept) > 1200))) next[0].rough = true;
+  const Index usual = planner.growth(problem_.shape, subproblem_->shape(), used);
+  const Index predicted =
+      retry ? planner.predicted_growth(problem_.shape, used, first_violators_ - checked.outside,
+                                       checked.outside, work(next[0].budget.used) / next[0].rounds)
+            : 0;
+  const Index limit = std::max(usual, predicted);
+  if (predicted > usual) planner.trace.note("support_prediction", limit);
+  const auto needed = static_cast<Index>(planner.tuning.added_per_violator * work(checked.outside)) + 8;
+  IndexList added = screen_->best(coordinates(), planner.tuning.join_at,
+                                  retry ? std::min(limit, checked.outside > 0 ? needed : 0) : limit);
+  penalty_.complete(added, coordinates().outputs());
+  const double ratio = checked.strengths.size() > 0 ? next[0].strength / checked.strengths.minCoeff() : 1;
+  if (count(next) == 1 && planner.starts_inexactly(count(added) >= limit, count(kept), ratio))
+    next[0].rough = true;
 
   // Near the end of a single fit the correlations hardly move, and a Gram matrix is about to be built.
   const bool nearly_done = retry && !next[0].rough && !subproblem_->keeps_model();
-  const auto idle = [&](Index i) {
-    return support[i] == 0 &&
-           screen_->score_of(coordinates().ids()[i]) < (nearly_done ? kLeaveLateAt : kLeaveAt);
-  };
+  const double leave_at = nearly_done ? planner.tuning.leave_late_at : planner.tuning.leave_at;
+  IndexList busy;
+  for (const Index i : kept) {
+    if (support[i] != 0 || !(screen_->score_of(coordinates().ids()[i]) < leave_at))
+      busy.push_back(coordinates().ids()[i]);
+  }
+  penalty_.complete(busy, coordinates().outputs());
   // Without new coordinates the model can stay as it is, unless it is mostly idle and cheap to make anew.
   const Index worth_dropping = subproblem_->keeps_model() ? (added.empty() ? count(kept) : count(kept) / 5)
                                                           : (added.empty() ? count(kept) / 2 : 0);
-  if (std::ranges::count_if(kept, idle) > worth_dropping) std::erase_if(kept, idle);
+  if (count(kept) - count(busy) > worth_dropping) {
+    kept.clear();
+    for (const Index id : busy) kept.push_back(place(id));
+    std::ranges::sort(kept);
+  }
   return added;
 }
 

@@ -1,4 +1,4 @@
-// Chooses the coordinates that the next batch is solved on.
+// Chooses the coordinates that the next batch is solved on. They always make up whole blocks.
 #pragma once
 
 #include "fit/path/batch.hpp"
@@ -9,7 +9,8 @@ namespace proxfit {
 class WorkingSet {
  public:
   // Takes `ids` as the first set. With `everything`, the next is all coordinates.
-  WorkingSet(Subproblem& subproblem, Screen& screen, const IndexList& ids, bool everything);
+  WorkingSet(const PathProblem& problem, const Penalty& penalty, Subproblem& subproblem, Screen& screen,
+             const IndexList& ids, bool everything);
 
   const Coordinates& coordinates() const { return subproblem_->coordinates(); }
   bool complete() const { return complete_ || coordinates().size() == count(place_of_); }
@@ -21,10 +22,11 @@ class WorkingSet {
 
  private:
   void score(const Batch& checked, double target, bool moves_on);
-  Index foresee(Index violators, Index used) const;
   IndexList choose(const Batch& checked, const Vector& support, std::span<Task> next, IndexList& kept) const;
   void select(const IndexList& kept, const IndexList& added, bool rough);
 
+  const PathProblem& problem_;
+  const Penalty& penalty_;
   Subproblem* subproblem_;
   Screen* screen_;
   bool everything_, complete_ = false;

@@ -2,7 +2,7 @@
 // inverse only decides how fast the fits converge, and never what their certificates say.
 #pragma once
 
-#include "fit/certificate.hpp"
+#include "fit/fit.hpp"
 #include "fit/least_squares.hpp"
 #include "fit/ridge/system.hpp"
 #include "penalty/elastic_net.hpp"

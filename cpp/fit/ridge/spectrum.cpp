@@ -18,7 +18,6 @@ using Eigen::placeholders::all;
 constexpr double kDoubtful = 1e-6;
 // What is left of a column after projection counts as nothing below this share of it.
 constexpr double kVanished = 1e-12;
-constexpr Index kSmallestBanded = 300;
 
 void copy_lower(const MatrixView& from, MatrixSlot to, Team& team) {
   const Index size = from.rows();
@@ -36,6 +35,7 @@ class PenalizedRows {
         q_(unpenalized_columns(), kVanished, data.team()) {}
 
   Team& team() const { return data_->team(); }
+  const Planner& planner() const { return data_->planner; }
   Index unpenalized() const { return q_.rank(); }
   Index size() const { return count(roots_) - unpenalized(); }
 
@@ -129,7 +129,7 @@ void recompute_small(const PenalizedRows& rows, double limit, double weakest, co
   const auto design =
       make_design(DenseMatrix<double>{rest.data(), rest.cols(), rest.rows(), rest.rows(), 1}, nullptr, team);
   const Vector ones = Vector::Ones(rest.cols());
-  const RidgeData data{*design, ones, false, Vector::Ones(rest.rows())};
+  const RidgeData data{*design, ones, false, Vector::Ones(rest.rows()), rows.planner()};
   const RowSpectrum inner = decompose(PenalizedRows(data), weakest, Detail::kEigenvectors, &noise, level + 1);
   vectors(all, small) = product(doubted, inner.basis, team);
   values(small) = inner.t.diagonal;
@@ -153,10 +153,12 @@ RowSpectrum decompose(const PenalizedRows& rows, double weakest, Detail detail, 
     return ShiftedFactor(spectrum.t, weakest - limit).positive();
   };
   bool accurate = false;
-  if (detail == Detail::kBanded && size > kSmallestBanded) {
+  if (detail == Detail::kBanded && rows.planner().uses_wide_band(size)) {
+    rows.planner().trace.note("wide_band", size);
     // Only a tridiagonal T leads on to eigenvectors, so a copy waits in the room for the basis.
     copy_lower(penalized, spectrum.basis, team);
     accurate = reduce_accurately(BandReduction::kWide);
+    if (!accurate) rows.planner().trace.abandon("wide_band");
     if (!accurate) copy_lower(spectrum.basis.topLeftCorner(size, size), penalized, team);
   }
   accurate = accurate || reduce_accurately(1);
@@ -210,7 +212,7 @@ RowSpectrum TallSpectrum::of_rows(double weakest, Detail detail) const {
   const auto design =
       make_design(DenseMatrix<double>{r.data(), r.rows(), r.cols(), 1, r.rows()}, nullptr, data_->team());
   const Vector ones = Vector::Ones(r.rows()), none = Vector::Zero(r.cols());  // the rows are independent
-  const RidgeData rows{*design, ones, false, data_->penalties};
+  const RidgeData rows{*design, ones, false, data_->penalties, data_->planner};
   return decompose(PenalizedRows(rows), weakest, detail, &none, 0);
 }
 

@@ -9,6 +9,7 @@
 
 #include "design/digest.hpp"
 #include "linalg/banded.hpp"
+#include "plan/planner.hpp"
 
 namespace proxfit {
 
@@ -17,6 +18,7 @@ struct RidgeData {
   const Vector& weights;
   bool centre;
   Vector penalties;  // F; a zero leaves its column unpenalized
+  const Planner& planner;
 
   Team& team() const { return design.team(); }
   // inverse(sqrt(F)), which gives the columns equal penalties; zero for an unpenalized one.

@@ -70,9 +70,9 @@ void RidgeSystem::centre(VectorSlot values) const {
   if (data_.centre) values -= (roots_.dot(values) / total_weight_) * roots_;
 }
 
-// The time saved on the Gram matrix must pay for a pass or two more.
 Rounding RidgeSystem::rounding() const {
-  return std::min(data_.design.rows(), data_.design.cols()) >= 300 ? Rounding::kShort : Rounding::kNone;
+  return shape_of(data_.design, 1).shorter() >= data_.planner.tuning.least_integer_side ? Rounding::kShort
+                                                                                        : Rounding::kNone;
 }
 
 template <class S>
@@ -207,8 +207,7 @@ const TallSpectrum& RidgeSystem::tall() { return tall_ ? *tall_ : tall_.emplace(
 RidgeInverse RidgeSystem::spectral(double weakest, double strongest) {
   Team& team = data_.team();
   moments();
-  // The primal form copes better with columns of unlike scales, so it also takes data that is nearly square.
-  if (4 * data_.design.cols() > 5 * data_.design.rows()) {
+  if (work(data_.design.cols()) > data_.planner.tuning.row_spectrum_ratio * work(data_.design.rows())) {
     const RowSpectrum spectrum = row_spectrum(data_, weakest, Detail::kBanded);
     return {through_spectrum(spectrum.penalized(), spectrum.t.without_null_space(), false, team), "svd",
             true};

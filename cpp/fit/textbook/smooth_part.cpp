@@ -4,7 +4,7 @@
 
 namespace proxfit {
 
-SmoothPart::SmoothPart(const Design& design, const Loss& loss, Index iterations)
+SmoothPart::SmoothPart(const Design& design, const Loss& loss, bool on_gram)
     : loss_(&loss), all_(design, loss.outputs(), first_indices(design.cols() * loss.outputs())) {
   loss.evaluate(Matrix::Zero(design.rows(), loss.outputs()), zero_);
   ColumnMoments moments(design, zero_.residual.col(0), loss.weights());
@@ -12,15 +12,11 @@ SmoothPart::SmoothPart(const Design& design, const Loss& loss, Index iterations)
   spreads_ = moments.spreads(loss.weights(), loss.fit_intercept());
   regression_.emplace(design, loss.weights(), loss.fit_intercept(), std::move(moments.sums));
   certifier_.emplace(loss, moments.squares.cwiseSqrt());
-  if (!loss.quadratic()) return;
+  if (!loss.traits().quadratic) return;
   const auto w = loss.weights().array();
   target_ = (w > 0).select(zero_.residual.col(0).array() / (2 * w), 0);
   hessian_.emplace(loss, zero_, design.team());
-  const double entries = design.entries(design.all()), size = work(design.cols());
-  constexpr double kOverhead = 1e4;  // of two passes over a small X, in entries
-  const double passes_to_build = design.sparse() ? entries / work(design.rows()) : size / 32;
-  const double saving = 1 - square(size) / (entries * (design.sparse() ? 4 : 1) + kOverhead);
-  if (saving * work(iterations) > passes_to_build) gram_.emplace(all_, *hessian_);
+  if (on_gram) gram_.emplace(all_, *hessian_);
 }
 
 // The weighted sum of squares of target - Z coef about its mean, and the correlation of that residual. `pull`
@@ -48,7 +44,7 @@ double SmoothPart::evaluate(const Vector& coef, Vector* gradient, bool rough) {
   // One pass by rows beats two, unless columns serve better.
   const bool by_columns = planned ? pass_->by_columns() : (coef.array() != 0).count() * 16 <= count(coef);
   double value = 0;
-  if (gradient != nullptr && loss_->quadratic() && !by_columns) {
+  if (gradient != nullptr && loss_->traits().quadratic && loss_->outputs() == 1 && !by_columns) {
     value = regress(coef, target_, *gradient, point_.residual);
     *gradient *= -2;
   } else {
@@ -65,9 +61,12 @@ double SmoothPart::evaluate(const Vector& coef, Vector* gradient, bool rough) {
 }
 
 void SmoothPart::foresee(const Penalty& penalty, double step) {
-  const Design& design = all_.design();
-  if (!gram_ && loss_->outputs() == 1 && design.entries(design.all()) > 2e4)
-    pass_.emplace(design, loss_->weights(), certifier_->norms(), penalty, step);
+  pass_.emplace(all_.design(), loss_->weights(), certifier_->norms(), penalty, step);
+}
+
+double SmoothPart::curvature() const {
+  const double bound = loss_->traits().max_curvature;
+  return std::isinf(bound) ? (point_.residual.size() > 0 ? point_ : zero_).curvature : bound;
 }
 
 Vector SmoothPart::evaluate_exactly(const Vector& coef, LossPoint& point) const {
@@ -85,7 +84,7 @@ double SmoothPart::lipschitz(const Vector& scales) const {
     Vector correlation;
     Matrix pull;
     regress(inverse.cwiseProduct(v), nothing, correlation, pull);
-    return -loss_->max_curvature() * inverse.cwiseProduct(correlation);
+    return -curvature() * inverse.cwiseProduct(correlation);
   };
   return largest_eigenvalue(times, design.cols());
 }

@@ -3,17 +3,16 @@
 
 #include <optional>
 
-#include "fit/certificate.hpp"
+#include "fit/fit.hpp"
 #include "fit/least_squares.hpp"
 #include "fit/textbook/step_pass.hpp"
-#include "solver/quadratic.hpp"
+#include "model/quadratic.hpp"
 
 namespace proxfit {
 
 class SmoothPart {
  public:
-  // `iterations` is about how many gradients will be asked for.
-  SmoothPart(const Design& design, const Loss& loss, Index iterations);
+  SmoothPart(const Design& design, const Loss& loss, bool on_gram);
   SmoothPart(const SmoothPart&) = delete;
   SmoothPart& operator=(const SmoothPart&) = delete;
 
@@ -30,6 +29,8 @@ class SmoothPart {
   double evaluate(const Vector& coef, Vector* gradient, bool rough = false);
   // The same from the data itself, free of a Gram matrix's rounding. Returns Z' residual.
   Vector evaluate_exactly(const Vector& coef, LossPoint& point) const;
+  // Bounds the rows' curvature; only near the last point, if the loss has no bound of its own.
+  double curvature() const;
   // The gradient's Lipschitz constant in the coefficients times `scales` (empty for ones).
   double lipschitz(const Vector& scales) const;
 

@@ -21,7 +21,7 @@ StepPass::StepPass(const Design& design, const Vector& weights, const Vector& no
       high_(design.cols()),
       steps_(design.cols()) {
   for (Index j = 0; j < design.cols(); ++j) {
-    const Interval thresholds = penalty.slopes(j, 0);
+    const Interval thresholds = penalty.thresholds(j);
     low_[j] = thresholds.low;
     high_[j] = thresholds.high;
     steps_[j] = step / square(penalty.terms().scale(j));

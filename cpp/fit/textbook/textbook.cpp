@@ -21,13 +21,17 @@ class Textbook {
       : design_(design),
         loss_(loss),
         penalty_(penalty),
-        separable_(dynamic_cast<Penalty*>(&penalty)),
-        convex_(separable_ != nullptr && separable_->shape() != Shape::kNonconvex),
+        known_(dynamic_cast<Penalty*>(&penalty)),
+        separable_(dynamic_cast<SeparablePenalty*>(&penalty)),
+        convex_(known_ != nullptr && known_->shape() != Shape::kNonconvex),
         strength_(strength),
         settings_(settings),
-        smooth_(design, loss, settings.tol > 0 ? std::min<Index>(settings.max_iter, 200) : settings.max_iter),
+        shape_(shape_of(design, 1, loss, penalty, settings)),
+        on_gram_(settings.planner->steps_on_gram(shape_, settings.tol, settings.max_iter)),
+        smooth_(design, loss, on_gram_),
         columns_(smooth_.coordinates().columns()) {
     penalty.set_strength(strength);
+    if (on_gram_) settings.planner->trace.note("gram", count(columns_));
   }
 
   Fit run(Recurrence recurrence) {
@@ -40,9 +44,11 @@ class Textbook {
     }
     const bool decay = decay_ = recurrence == Recurrence::kWeightDecay;
     step_ = settings_.step > 0 ? settings_.step : default_step(settings_.backtrack);
-    if (convex_ && !decay)
-      smooth_.foresee(*separable_,
+    if (convex_ && !decay && !on_gram_ && settings_.planner->screens_steps(shape_)) {
+      settings_.planner->trace.note("step_screening", count(columns_));
+      smooth_.foresee(*known_,
                       recurrence == Recurrence::kProximalGradient && !settings_.backtrack ? step_ : 0);
+    }
     ProximalGradient descent(composite(decay), start, recurrence == Recurrence::kFista, settings_.backtrack);
     return iterate(descent.x(), [&] { step_ = descent.advance(step_); });
   }
@@ -53,7 +59,7 @@ class Textbook {
     const Vector& spreads = smooth_.spreads();
     double steepest = 0, decay_rate = 0;
     for (Index j = 0; j < design_.cols(); ++j) {
-      steepest = std::max(steepest, loss_.max_curvature() * spreads[j] / square(terms.scale(j)));
+      steepest = std::max(steepest, smooth_.curvature() * spreads[j] / square(terms.scale(j)));
       if (decay_) decay_rate = std::max(decay_rate, separable_->curvature(j, 0) / square(terms.scale(j)));
     }
     // Backtracking starts from a step that is too long, if anything.
@@ -105,10 +111,10 @@ class Textbook {
   // The residual of an iterate is no dual point while unpenalized coefficients are off their optimum. The
   // default solver then supplies the lower bound.
   void bound_by_another_solver(Fit& fit) {
-    const auto unpenalized = [&](Index j) { return separable_->free_on_a_side(j); };
+    const auto unpenalized = [&](Index j) { return known_->free_on_a_side(j); };
     if (std::ranges::none_of(design_.all(), unpenalized)) return;
-    const Settings exact{.tol = std::min(settings_.tol, 1e-6) / 100, .max_iter = 100000, .start = {}};
-    fit_path(design_, loss_, *separable_, Vector::Constant(1, strength_), exact,
+    const Settings exact = settings_.nested(std::min(settings_.tol, 1e-6) / 100, 100000);
+    fit_path(design_, loss_, *known_, Vector::Constant(1, strength_), exact,
              [&](Index /*place*/, const Fit& best) {
                lower_bound_ = best.objective - best.gap;
                bounded_ = true;
@@ -117,37 +123,19 @@ class Textbook {
     penalty_.set_strength(strength_);
   }
 
-  // The gap that a linear model of the objective gives, if the optimum is no further off than zero is.
-  Certificate certify_fixed_point(const Vector& coef, const Vector& correlation, double loss) const {
-    const Vector& by_column = penalty_.terms().scales;
-    const Vector scales = by_column.size() > 0 ? Vector(by_column(columns_)) : Vector::Ones(count(coef));
-    Vector next = coef + step_ * correlation.cwiseQuotient(scales.cwiseAbs2());
-    penalty_.prox_all(columns_, next, step_);
-    const double moved = (next - coef).cwiseProduct(scales).norm();
-    const double size = std::max(next.cwiseProduct(scales).norm(), coef.cwiseProduct(scales).norm());
-    const double penalty = penalty_.total(columns_, coef), gap = moved * size / step_;
-    const bool holds = gap <= settings_.tol * (loss + std::abs(penalty)) || moved <= 4 * kEpsilon * size;
-    return {loss + penalty, gap, Proof::kFixedPoint, holds && std::isfinite(penalty)};
-  }
-
   Certificate certify(const Vector& coef, const Vector& correlation, const LossValue& loss) const {
-    if (!convex_) return certify_fixed_point(coef, correlation, loss.value);
-    Certificate certificate =
-        smooth_.certifier().certify(*separable_, columns_, coef, correlation, loss, settings_.tol);
-    // A first-order method can pass for converged by backward error while it is still well above the optimum.
-    if (certificate.proof == Proof::kBackwardError && bounded_)
-      certificate.gap = std::max(certificate.gap, certificate.objective - lower_bound_);
-    if (certificate.holds) return certificate;
-    certificate.gap = std::clamp(certificate.objective - lower_bound_, 0.0, certificate.gap);
-    certificate.holds = certificate.gap <= settings_.tol * certificate.objective;
-    return certificate;
+    if (!convex_)
+      return certify_fixed_point(penalty_, columns_, coef, correlation, loss.value, step_, settings_.tol);
+    return with_lower_bound(
+        smooth_.certifier().certify(*known_, columns_, coef, correlation, loss, settings_.tol), lower_bound_,
+        bounded_, settings_.tol);
   }
 
   bool seems_converged(const Vector& coef, double initial) {
     Vector gradient;
     const double value = smooth_.evaluate(coef, &gradient);
     if (settings_.step > 0 && !(value <= 1e12 * initial)) diverged();
-    return certify(coef, -gradient, {value, loss_.quadratic() ? value : 0}).holds;
+    return certify(coef, -gradient, {value, shape_.quadratic ? value : 0, smooth_.curvature()}).holds;
   }
 
   bool conclude(const Vector& coef, Fit& fit) const {
@@ -158,7 +146,7 @@ class Textbook {
     attach(certificate, Status::kOutOfIterations, fit);
     if (separable) fit.status = Status::kSeparable;
     fit.coef = nonzeros(smooth_.coordinates().ids(), coef);
-    fit.intercept = unshift(design_, fit.coef, point.intercept);
+    fit.intercept = unshift(design_, fit.coef, point.intercept, loss_.traits());
     return certificate.holds;
   }
 
@@ -172,10 +160,13 @@ class Textbook {
   const Design& design_;
   const Loss& loss_;
   ProximalPenalty& penalty_;
-  Penalty* separable_;  // the same, or null
+  Penalty* known_;  // these two are the same, or null
+  SeparablePenalty* separable_;
   bool convex_;
   double strength_;
   const Settings& settings_;
+  ProblemShape shape_;
+  bool on_gram_;
   SmoothPart smooth_;
   const IndexList& columns_;
   double step_ = 0, lower_bound_ = 0;
@@ -188,6 +179,8 @@ class Textbook {
 Fit fit_textbook(const Design& design, const Loss& loss, ProximalPenalty& penalty, double strength,
                  Recurrence recurrence, const Settings& settings) {
   constexpr std::array kNames{"pgd", "fista", "gd", "cd"};
+  constexpr std::array<Method, 4> kTraced{"pgd", "fista", "gd", "cyclic_sweeps"};
+  settings.planner->trace.note(kTraced[static_cast<std::size_t>(recurrence)], design.cols() * loss.outputs());
   Fit fit = Textbook(design, loss, penalty, strength, settings).run(recurrence);
   fit.solver = kNames[static_cast<std::size_t>(recurrence)];
   return fit;

@@ -13,7 +13,7 @@ enum class Recurrence : std::uint8_t {
   kCoordinateDescent,
 };
 
-// Weight decay and coordinate descent need a Penalty. So does a duality gap, and a convex one.
+// Weight decay and coordinate descent need a SeparablePenalty, and a duality gap needs a convex Penalty.
 Fit fit_textbook(const Design& design, const Loss& loss, ProximalPenalty& penalty, double strength,
                  Recurrence recurrence, const Settings& settings);
 

@@ -1,6 +1,7 @@
 """The arguments of a fit, lined up in blocks of rows, and passes over those. Dask does all the scheduling."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from itertools import accumulate, pairwise
 from typing import Any, NamedTuple
 from uuid import uuid4
@@ -11,11 +12,12 @@ from dask.highlevelgraph import HighLevelGraph
 from dask.task_spec import List, Task, TaskRef
 
 from proxfit._dask.inputs import open_inputs
-from proxfit._inputs.data import Data, Source, check_total_weight
 from proxfit._inputs.frames import check_row_order, column_names, has_single
 from proxfit._inputs.options import Settings
+from proxfit._inputs.per_row import check_total_weight
 from proxfit._inputs.rounding import DOUBLE_NOISE, SINGLE_NOISE
 from proxfit._inputs.scalars import check_flag
+from proxfit._rows.rows import Rows
 from proxfit._types import ArrayLike
 
 IN_TASK = Settings(threads=1)  # Dask already runs a task on each core
@@ -69,17 +71,6 @@ class Blocks:
     def row_shape(self, name: str) -> tuple[int, ...] | None:
         """None for an argument that is one number."""
         return self.inputs[name].row_shape if name in self.inputs else None
-
-    def placeholder(self, source: Source, target_shape: tuple[int, ...], fit_intercept: bool) -> Data:
-        """Data that is shaped like these rows, and leaves them to `source`."""
-        return Data(
-            np.full((1, self.n_columns), np.nan, self.dtype),
-            np.full((1, *target_shape), np.nan),
-            fit_intercept=check_flag(fit_intercept, "fit_intercept"),
-            names=self.names,
-            source=source,
-            resolution=SINGLE_NOISE if has_single(self.inputs["X"].given) else DOUBLE_NOISE,
-        )
 
     @property
     def measured(self) -> bool:
@@ -172,6 +163,29 @@ class Blocks:
                 )
         if totals and totals[0][1] == 0:
             check_total_weight(None)
+
+
+@dataclass(kw_only=True)
+class DaskRows(Rows):
+    """Rows in blocks. They make their first pass when they are first asked something."""
+
+    blocks: Blocks
+
+    def __post_init__(self) -> None:
+        self.fit_intercept, self.names = check_flag(self.fit_intercept, "fit_intercept"), self.blocks.names
+        self.resolution = SINGLE_NOISE if has_single(self.blocks.inputs["X"].given) else DOUBLE_NOISE
+
+    @property
+    def n_columns(self) -> int:
+        return self.blocks.n_columns
+
+    @property
+    def target_shape(self) -> tuple[int, ...]:
+        return self.blocks.inputs["y"].row_shape
+
+    @property
+    def dtype(self) -> Any:
+        return self.blocks.dtype
 
 
 def _is_number(value: ArrayLike) -> bool:

@@ -1,29 +1,25 @@
 """A classifier's rows: a look at y finds the classes, and Newton's method then asks for passes."""
 
 from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass, field, replace
-from functools import partial
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from proxfit._dask.blocks import Block, Blocks
+from proxfit._dask.blocks import IN_TASK, Block, Blocks, DaskRows
 from proxfit._dask.expansion import Expansion, Point, Probe, expand, merge_expansions
-from proxfit._dask.newton import Newton
+from proxfit._dask.newton import NewtonRows
 from proxfit._dask.squared import Assign, fan_in
-from proxfit._engine.digest import Digest, check_room
-from proxfit._engine.fits import Fits
-from proxfit._inputs.data import (
-    Data,
-    check_data,
-    check_per_row,
-    check_total_weight,
-    check_weights,
-)
-from proxfit._inputs.labels import check_classes, class_numbers
-from proxfit._inputs.options import Columns, Settings
-from proxfit._selection.folds import take_rows
+from proxfit._inputs.labels import class_numbers
+from proxfit._inputs.options import Settings
+from proxfit._inputs.per_row import check_per_row, check_total_weight, check_weights
+from proxfit._rows.compressed import Compressed
+from proxfit._rows.digest import Digest, check_room
+from proxfit._rows.memory import Data, check_data
+from proxfit._rows.rows import Rows
 from proxfit._types import Array, ArrayLike
+from proxfit.losses import LOGISTIC, MULTINOMIAL, LogLoss, Loss
 
 _MOST_CLASSES = 200  # each pair of them needs a digest
 
@@ -39,12 +35,12 @@ class Tally(NamedTuple):
 def read_classes(
     X: ArrayLike,
     y: ArrayLike,
-    loss: str | None,
+    loss: LogLoss | None,
     fit_intercept: bool,
     sample_weight: ArrayLike,
     offset: ArrayLike,
     muted: Collection[Any] = (),
-) -> Data:
+) -> Rows:
     """Without a `loss`, read as the estimators do: drop classes that are muted or weightless, and count the rest."""
     blocks = Blocks(X, y, sample_weight, offset)
     if y is None or blocks.inputs["y"].row_shape:
@@ -53,39 +49,32 @@ def read_classes(
     tallies = blocks.reduce(partial(_tally, whole_numbers=loss is None), _join, without=("X", "offset")) or []
     check_total_weight(sum(tally.weights.sum() for tally in tallies) if tallies else None)
     found = np.concatenate([tally.labels for tally in tallies])
-    numbers, labels = class_numbers(found, len(found), loss or "multinomial")
+    numbers, labels = class_numbers(found, len(found))
     _check_count(len(labels))
     totals = np.bincount(numbers.astype(np.intp), np.concatenate([tally.weights for tally in tallies]))
     totals[[label in muted for label in labels]] = 0
     kept = totals > 0
     if loss is not None or kept.sum() < 2:
-        check_classes(np.arange(len(labels)), labels, totals)
+        (loss or MULTINOMIAL).check_classes(np.arange(len(labels)), labels, totals)
     n_classes = int(kept.sum())
-    reader = Reader(labels, kept.astype(float), loss or ("logistic" if n_classes == 2 else "multinomial"))
+    reader = Reader(labels, kept.astype(float), loss or (LOGISTIC if n_classes == 2 else MULTINOMIAL))
     if offset is not None:
-        shapes = [()] * (reader.loss == "logistic") + [labels.shape] * (loss != "logistic")
+        shapes = [()] * (not reader.loss.per_class) + [labels.shape] * (loss is None or loss.per_class)
         if blocks.row_shape("offset") not in shapes:
             raise ValueError(f"offset must have rows of the shape {' or '.join(map(str, shapes))}.")
-    source = ClassSource(blocks, reader, totals[kept], tallies, fit_intercept)
-    check_room(
-        source.pairs * (blocks.n_columns + 1), source.outputs * blocks.n_columns, f" of {n_classes} classes"
+    rows = ClassRows(
+        blocks=blocks,
+        reader=reader,
+        totals=totals[kept],
+        tallies=tallies,
+        fit_intercept=fit_intercept,
+        loss=reader.loss,
+        classes=labels[kept],
     )
-    return replace(blocks.placeholder(source, (), fit_intercept), loss=reader.loss, classes=labels[kept])
-
-
-def class_totals(data: Data) -> Array:
-    assert isinstance(data.source, ClassSource)
-    return data.source.totals
-
-
-def weigh_classes(data: Data, shares: Array) -> Data:
-    """The data with each class's weights multiplied by its share."""
-    source = data.source
-    assert isinstance(source, ClassSource)
-    by_label = source.reader.shares.copy()
-    by_label[by_label > 0] *= shares
-    reader = source.reader._replace(shares=by_label)
-    return replace(data, source=replace(source, reader=reader, totals=source.totals * shares))
+    check_room(
+        rows.pairs * (blocks.n_columns + 1), rows.n_outputs * blocks.n_columns, f" of {n_classes} classes"
+    )
+    return rows
 
 
 class Reader(NamedTuple):
@@ -93,7 +82,7 @@ class Reader(NamedTuple):
 
     labels: Array  # all that y holds
     shares: Array  # multiply the weights of each label's rows; those with 0 are no class of the model
-    loss: str
+    loss: Loss
     parts: Array | None = None  # the numbers of the parts to read, if not all
 
     def weigh(self, block: Block) -> tuple[Array, Array]:
@@ -118,37 +107,43 @@ class Reader(NamedTuple):
         data = check_data(block.X, (np.cumsum(kept) - 1).clip(0)[numbers], sample_weight=weights, part=True)
         offset = None if block.offset is None else check_per_row(block.offset, "offset", rows)
         if offset is not None and offset.ndim == 2:
-            offset = np.diff(offset[:, kept])[:, 0] if self.loss == "logistic" else offset[:, kept]
+            offset = offset[:, kept] if self.loss.per_class else np.diff(offset[:, kept])[:, 0]
         data = replace(data, offset=offset, loss=self.loss, classes=self.labels[kept])
         used = np.flatnonzero(weights)
-        return None if len(used) == 0 else take_rows(data, used) if 2 * len(used) < rows else data
+        return None if len(used) == 0 else data.of_rows(used) if 2 * len(used) < rows else data
 
 
-@dataclass
-class ClassSource:
-    blocks: Blocks
+@dataclass(kw_only=True)
+class ClassRows(DaskRows, NewtonRows):
     reader: Reader
     totals: Array  # the weight of each class in all the rows
     tallies: list[Tally]  # of the blocks that have rows
-    fit_intercept: bool
     assigns: Sequence[Assign] | None = None
-    _null: Expansion | None = field(default=None, init=False)
-    _even: Digest | None = field(default=None, init=False)
 
-    @property
-    def outputs(self) -> int:
-        return 1 if self.reader.loss == "logistic" else len(self.totals)
+    def class_totals(self) -> Array:
+        return self.totals
+
+    def weigh_classes(self, shares: Array) -> ClassRows:
+        by_label = self.reader.shares.copy()
+        by_label[by_label > 0] *= shares
+        return replace(self, reader=self.reader._replace(shares=by_label), totals=self.totals * shares)
 
     @property
     def pairs(self) -> int:
         return len(self.totals) * (len(self.totals) - 1) // 2
 
-    def only(self, parts: Sequence[int], assigns: Sequence[Assign], classes: Array) -> ClassSource:
+    def only(self, parts: Sequence[int], assigns: Sequence[Assign], classes: Array) -> ClassRows:
         """The rows of some parts, and of the classes in a mask."""
         shares = self.reader.shares.copy()
         shares[shares > 0] *= classes
         reader = self.reader._replace(parts=np.array(parts), shares=shares)
-        return replace(self, reader=reader, totals=self.totals[classes], assigns=assigns)
+        return replace(
+            self,
+            reader=reader,
+            totals=self.totals[classes],
+            classes=reader.labels[shares > 0],
+            assigns=assigns,
+        )
 
     def part_totals(self, assigns: Sequence[Assign], n_parts: int) -> Array:
         """The weight of each class in each part, from a pass that does not read X."""
@@ -168,38 +163,32 @@ class ClassSource:
         total, weight = self._present(self.blocks.reduce(job, _add_up, notes=self.assigns))
         return np.asarray(total / weight)
 
+    def mean_losses(self, used: Array, coefs: Array, intercepts: Array, settings: Settings) -> Array:
+        return self.average(
+            partial(Data.mean_losses, used=used, coefs=coefs, intercepts=intercepts, settings=IN_TASK)
+        )
+
+    @cached_property
     def null(self) -> Expansion:
-        """At zero coefficients, and the intercepts that suit the classes' totals."""
-        if self._null is None:
-            levels = np.log(self.totals / self.totals[0])[-self.outputs :] * bool(self.fit_intercept)
-            self._null = self.expand(Probe(Point(np.zeros((self.blocks.n_columns, self.outputs)), levels)))
-        return self._null
+        levels = np.log(self.totals / self.totals[0])[-self.n_outputs :] * self.fit_intercept
+        return self.expand(Probe(Point(np.zeros((self.n_columns, self.n_outputs)), levels)))
+
+    @cached_property
+    def _even(self) -> Digest:
+        """Without an offset, the null model gives all rows the same curvature."""
+        offset = "offset" in self.blocks.inputs
+        return (self.expand(Probe(self.null.point), without=["offset"]) if offset else self.null).digests[0]
+
+    def local(self) -> Compressed:
+        return Compressed.of(self._even, self)
 
     @property
     def n_rows(self) -> int:
-        return self.null().digests[0].count
+        return self.null.digests[0].count
 
     @property
     def total_weight(self) -> float:
-        return float(self.null().totals.sum())
-
-    def settle(self, data: Data) -> Data:
-        return data
-
-    def spread(self, data: Data) -> Data:
-        if self._even is None:
-            # Without an offset, the null model gives all rows the same curvature.
-            null = self.null()
-            if "offset" in self.blocks.inputs:
-                null = self.expand(Probe(null.point), without=["offset"])
-            self._even = null.digests[0]
-        return self._even.as_data(data)
-
-    def lam_max(self, data: Data, penalty: Any, columns: Columns, settings: Settings) -> float:
-        return Newton(self, data, penalty, columns, settings).lam_max()
-
-    def run(self, data: Data, penalty: Any, lams: Array, columns: Columns, settings: Settings) -> Fits:
-        return Newton(self, data, penalty, columns, settings).path(lams)
+        return float(self.null.totals.sum())
 
     def _present[Answer](self, answer: Answer | None) -> Answer:
         if answer is None:
@@ -232,7 +221,7 @@ def _add_up(answers: list[Any]) -> Any:
 
 def _tally(block: Block, *, whole_numbers: bool) -> list[Tally]:
     rows = len(block.y)
-    numbers, labels = class_numbers(block.y, rows, "multinomial")
+    numbers, labels = class_numbers(block.y, rows)
     if whole_numbers and labels.dtype.kind == "f" and (labels % 1).any():
         raise ValueError("Unknown label type: continuous. A classifier needs discrete classes in y.")
     _check_count(len(labels))

@@ -7,21 +7,19 @@ With probabilities p and a change Δ of the linear predictor, the model is a sum
 So each pair is a weighted least-squares problem, and the binary loss is just one.
 """
 
-from dataclasses import replace
 from itertools import combinations
 from typing import NamedTuple
 
 import numpy as np
 
 from proxfit._dask.blocks import IN_TASK
-from proxfit._engine.digest import Digest
-from proxfit._inputs.data import Data
-from proxfit._native import core
+from proxfit._rows.digest import Digest
+from proxfit._rows.memory import Data
 from proxfit._types import Array
 
 # The model takes a row's own class as at least this probable. That bounds t, and leaves the gradient exact.
 LEAST_OWN = 1e-6
-_LEAST_LOG = -100.0  # of any probability, so that no weight underflows
+_LEAST_SHARE = 1e-43  # of any probability, so that no weight underflows
 
 
 class Point(NamedTuple):
@@ -56,7 +54,13 @@ def expand(data: Data, probe: Probe) -> Expansion:
     assert data.classes is not None
     weights, own, rows = data.weights, data.y.astype(np.intp), np.arange(len(data.y))
     linear, *moves = _predictors(data, probe)
-    loss, shares, right = _softmax(data, linear)
+    losses, state = data.evaluate_loss(linear, IN_TASK)
+    if data.loss.per_class:
+        shares = state.T.clip(_LEAST_SHARE)
+        right = shares[own, rows]
+    else:  # the state is the probability of the wrong class, and the first class's predictor stays at zero
+        shares, right = np.tile(state.T.clip(_LEAST_SHARE), (2, 1)), 1 - state[:, 0]
+        moves = [np.vstack([np.zeros_like(move), move]) for move in moves]
     floored = bool(((right < LEAST_OWN) & (weights > 0)).any())
     shares[own, rows] = right = right.clip(LEAST_OWN)
     digests = []
@@ -73,14 +77,16 @@ def expand(data: Data, probe: Probe) -> Expansion:
             np.max(gap, where=weights > 0, initial=0) for gap in (mine - least, most - mine, most - least)
         ]
     return Expansion(
-        probe.point, loss, np.bincount(own, weights, len(data.classes)), digests, floored, *extremes
+        probe.point, losses.item(), np.bincount(own, weights, len(data.classes)), digests, floored, *extremes
     )
 
 
 def losses_along(data: Data, probe: Probe, lengths: Array) -> Array:
     """The mean loss at the point plus each multiple of the one direction."""
     (linear, move), weight = _predictors(data, probe), data.total_weight
-    return np.array([_softmax(data, linear + length * move)[0] / weight for length in lengths])
+    return np.array(
+        [data.evaluate_loss(linear + length * move, IN_TASK)[0].item() / weight for length in lengths]
+    )
 
 
 def merge_expansions(parts: list[Expansion]) -> Expansion:
@@ -91,23 +97,8 @@ def merge_expansions(parts: list[Expansion]) -> Expansion:
     )
 
 
-def _softmax(data: Data, linear: Array) -> tuple[float, Array, Array]:
-    """The loss, the probabilities of the wrong classes with 0 for the right one, and that of the right one."""
-    assert data.weights is not None
-    own = data.y.astype(np.intp), np.arange(len(data.y))
-    if data.offset is not None:
-        linear[int(data.loss == "logistic") :] += data.offset.T
-    linear -= linear.max(axis=0)
-    shares = np.exp(linear.clip(_LEAST_LOG))
-    # The wrong classes are summed apart, so that a probability near 1 loses no digits.
-    right, shares[own] = shares[own], 0
-    wrong = shares.sum(axis=0)
-    loss = np.einsum("i,i", data.weights, np.log1p((right - 1) + wrong) - linear[own])
-    return float(loss), shares / (right + wrong), right / (right + wrong)
-
-
 def _predictors(data: Data, probe: Probe) -> Array:
-    """For the point and then each direction, a row per class. The first of two classes stays at zero."""
+    """For the point and then each direction, a row per output."""
     points = probe.point, *probe.directions
     coefs, levels = (np.concatenate(field, axis=-1) for field in zip(*points, strict=True))
     linear: Array = np.zeros((len(levels), len(data.y)))
@@ -118,8 +109,6 @@ def _predictors(data: Data, probe: Probe) -> Array:
         coefs = np.where(probe.far[:, None], 0, coefs)
         levels = levels - np.einsum("j,jo", probe.origin, coefs)
     if coefs.any():
-        plain = replace(data, loss="squared", fit_intercept=False)
-        linear += core.multiply(plain, IN_TASK, np.arange(data.n_columns), coefs).T
+        linear += data.product(np.arange(data.n_columns), coefs.T, IN_TASK)
     linear += levels[:, None]
-    linear = linear.reshape(len(points), -1, len(data.y))
-    return np.concatenate([np.zeros_like(linear), linear], axis=1) if data.loss == "logistic" else linear
+    return linear.reshape(len(points), -1, len(data.y))

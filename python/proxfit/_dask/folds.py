@@ -11,11 +11,13 @@ import numpy as np
 from sklearn import model_selection as splitters
 
 from proxfit._dask.blocks import Blocks
-from proxfit._dask.classes import ClassSource
-from proxfit._dask.squared import Assign, SquaredSource
-from proxfit._engine.digest import Digest, check_room
-from proxfit._inputs.data import Data, is_dask
+from proxfit._dask.classes import ClassRows
+from proxfit._dask.squared import Assign, SquaredRows
+from proxfit._inputs.frames import is_dask
 from proxfit._inputs.options import Settings
+from proxfit._rows.compressed import Compressed
+from proxfit._rows.digest import Digest, check_room
+from proxfit._rows.rows import Rows
 from proxfit._selection.folds import (
     NO_SPLITS,
     DigestFolds,
@@ -57,11 +59,11 @@ class _Plan(NamedTuple):
     def n_parts(self) -> int:
         return self.n_folds + 1 if self.sides is None else self.sides[-1][1].stop
 
-    def folds(self, data: Data, judged: Data, settings: Settings, without: Sequence[str] = ()) -> Folds:
+    def folds(self, data: Any, judged: Any, settings: Settings, without: Sequence[str] = ()) -> Folds:
         """`judged` has the test rows' weights. `without` names arguments to leave out."""
-        if not isinstance(data.source, SquaredSource):
+        if isinstance(data, ClassRows):
             return _ClassFolds(data, judged, self)
-        parts = data.source.digests(self.assigns, self.parts_in_a_block, without)
+        parts = data.digests(self.assigns, self.parts_in_a_block, without)
         usable = self.usable(np.isin(np.arange(self.n_parts), list(parts))[:, None], None)
         if self.sides is None:
             return DigestFolds(data, list(parts.values()), len(usable), settings)
@@ -69,51 +71,46 @@ class _Plan(NamedTuple):
         return _MergedFolds(data, parts, plan, settings)
 
 
-def plan_folds(data: Data, cv: Any, split_params: dict[str, Any]) -> _Plan:
+def plan_folds(data: Rows, cv: Any, split_params: dict[str, Any]) -> _Plan:
     """The folds that `cv` would give in memory."""
-    source = data.source
-    assert isinstance(source, SquaredSource | ClassSource)
+    assert isinstance(data, SquaredRows | ClassRows)
     if cv is None or isinstance(cv, Integral):
         cv = (splitters.KFold if data.classes is None else splitters.StratifiedKFold)(5 if cv is None else cv)
     # One pass may cut the rows anywhere, but not as the caller numbers them.
-    if isinstance(source, ClassSource) or type(cv) is not splitters.KFold:
-        source.blocks.require_order("so the folds would not hold the rows that cv names")
-    return _plan(source, cv, split_params)
+    if isinstance(data, ClassRows) or type(cv) is not splitters.KFold:
+        data.blocks.require_order("so the folds would not hold the rows that cv names")
+    return _plan(data, cv, split_params)
 
 
 class _MergedFolds:
     """Each side of each fold is merged from its own parts."""
 
-    def __init__(self, like: Data, parts: dict[int, Digest], plan: _Plan, settings: Settings) -> None:
+    def __init__(self, like: Rows, parts: dict[int, Digest], plan: _Plan, settings: Settings) -> None:
         self._like, self._parts, self._plan = like, parts, plan
-        self.whole = self._merge(parts, settings).as_data(like)
+        self.whole = Compressed.of(self._merge(parts, settings), like)
 
     def __len__(self) -> int:
         return self._plan.n_folds
 
-    def train(self, k: int, settings: Settings) -> Data:
-        return self._merge(self._plan.fold(k)[0], settings).as_data(self._like)
+    def train(self, k: int, settings: Settings) -> Rows:
+        return Compressed.of(self._merge(self._plan.fold(k)[0], settings), self._like)
 
-    def test(self, k: int) -> Data:
-        return self._merge(self._plan.fold(k)[1], Settings()).as_data(replace(self._like, fit_intercept=True))
+    def test(self, k: int) -> Rows:
+        return Compressed.of(
+            self._merge(self._plan.fold(k)[1], Settings()), replace(self._like, fit_intercept=True)
+        )
 
     def _merge(self, numbers: Iterable[int], settings: Settings) -> Digest:
         return Digest.merge([self._parts[part] for part in numbers if part in self._parts], settings)
 
 
 class _ClassFolds:
-    def __init__(self, whole: Data, judged: Data, plan: _Plan) -> None:
-        assert isinstance(whole.source, ClassSource)
-        totals = whole.source.part_totals(plan.assigns, plan.n_parts)
+    def __init__(self, whole: ClassRows, judged: ClassRows, plan: _Plan) -> None:
+        totals = whole.part_totals(plan.assigns, plan.n_parts)
 
-        def side(data: Data, k: int, which: int) -> Data:
-            assert isinstance(data.source, ClassSource)
-            assert data.classes is not None
+        def side(rows: ClassRows, k: int, which: int) -> Rows:
             parts = plan.fold(k)
-            kept = totals[parts[0]].any(axis=0)
-            return replace(
-                data, source=data.source.only(parts[which], plan.assigns, kept), classes=data.classes[kept]
-            )
+            return rows.only(parts[which], plan.assigns, totals[parts[0]].any(axis=0))
 
         self.whole, usable = whole, plan.usable(totals, whole.classes)
         self._trains = [side(whole, k, 0) for k in usable]
@@ -122,14 +119,14 @@ class _ClassFolds:
     def __len__(self) -> int:
         return len(self._trains)
 
-    def train(self, k: int, settings: Settings) -> Data:
+    def train(self, k: int, settings: Settings) -> Rows:
         return self._trains[k]
 
-    def test(self, k: int) -> Data:
+    def test(self, k: int) -> Rows:
         return self._tests[k]
 
 
-def _plan(source: SquaredSource | ClassSource, cv: Any, split_params: dict[str, Any]) -> _Plan:
+def _plan(source: SquaredRows | ClassRows, cv: Any, split_params: dict[str, Any]) -> _Plan:
     """Refuse what cannot work before anything is computed."""
     blocks, kind, y = source.blocks, type(cv), source.blocks.inputs["y"].given
     if hasattr(cv, "split") and kind not in (*_BY_NUMBER, *_BY_LABEL, splitters.TimeSeriesSplit):
@@ -139,7 +136,7 @@ def _plan(source: SquaredSource | ClassSource, cv: Any, split_params: dict[str, 
             raise ValueError(
                 f"The splitter needs all of {name} at once. Pass {name}.compute(), if that fits."
             )
-    stratified = kind is splitters.StratifiedKFold and not cv.shuffle and isinstance(source, ClassSource)
+    stratified = kind is splitters.StratifiedKFold and not cv.shuffle and isinstance(source, ClassRows)
     if kind in _BY_LABEL and is_dask(y) and not stratified:
         raise ValueError(
             f"cv={cv!r} needs all of y at once. Pass y.compute(), if that fits, or give cv a count."
@@ -148,7 +145,7 @@ def _plan(source: SquaredSource | ClassSource, cv: Any, split_params: dict[str, 
     n_folds = cv.get_n_splits(**split_params) if given is cv else len(given)
     if n_folds > _MOST_FOLDS:
         raise ValueError(f"A fit by blocks takes up to {_MOST_FOLDS} folds, but cv has {n_folds}.")
-    if isinstance(source, SquaredSource):
+    if isinstance(source, SquaredRows):
         check_room(n_folds * source.width, source.width, f" in {n_folds} folds")
     n = blocks.starts()[-1]
     if n_folds > n:
@@ -160,7 +157,7 @@ def _plan(source: SquaredSource | ClassSource, cv: Any, split_params: dict[str, 
         return _Plan(_by_position(blocks, np.append(0, np.cumsum(sizes))), n_folds)
     if kind is splitters.TimeSeriesSplit:
         return _in_time(blocks, cv, n)
-    if stratified and isinstance(source, ClassSource):
+    if stratified and isinstance(source, ClassRows):
         return _Plan(_by_class(source, n_folds), n_folds)
     if given is cv:
         given = cv.split(np.empty((n, 0)), y if kind in _BY_LABEL else None, **split_params)
@@ -189,7 +186,7 @@ def _in_time(blocks: Blocks, cv: Any, n: int) -> _Plan:
     return _Plan(_by_position(blocks, cuts), cv.n_splits, sides)
 
 
-def _by_class(source: ClassSource, n_folds: int) -> list[Assign]:
+def _by_class(source: ClassRows, n_folds: int) -> list[Assign]:
     """Stratified folds, from each block's count of each label.
 
     With the rows sorted by class, in the order in which classes first appear, they are dealt to the folds in turn.
@@ -227,10 +224,10 @@ def _by_number(blocks: Blocks, splits: Iterable[Any], n_folds: int) -> list[Assi
         raise ValueError(NO_SPLITS)
     starts = blocks.starts()
     n = starts[-1]
-    parts, shape = np.full(n, n_folds, np.min_scalar_type(n_folds)), Data(None, np.empty((n, 0)))
+    parts = np.full(n, n_folds, np.min_scalar_type(n_folds))
     for k, (train, test) in enumerate(splits):
-        train = check_rows(train, shape, f"The training set of fold {k}")
-        test = check_rows(test, shape, f"The test set of fold {k}")
+        train = check_rows(train, n, f"The training set of fold {k}")
+        test = check_rows(test, n, f"The test set of fold {k}")
         if not trains_on_the_rest(train, test, n) or (parts[test] != n_folds).any():
             raise ValueError(
                 f"cv cannot work by blocks of a Dask collection: fold {k} tests rows that another does, or does not "

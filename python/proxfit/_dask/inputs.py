@@ -14,8 +14,7 @@ from narwhals.dependencies import is_pandas_like_series
 from scipy import sparse
 
 from proxfit._inputs.arrays import as_numbers, is_sparse
-from proxfit._inputs.data import is_dask
-from proxfit._inputs.frames import as_frame, is_xarray
+from proxfit._inputs.frames import as_frame, is_dask, is_xarray
 from proxfit._types import ArrayLike
 
 _UNORDERED = re.compile("zpartd-|shuffle-transfer-|hash-join-transfer-")  # shuffles on disk and peer to peer

@@ -7,31 +7,49 @@ Kullback–Leibler divergence, is at most the χ² distance, which is twice its 
     duality gap ≤ 2 (the decrease that the model promises + the model's own gap).
 """
 
-from functools import partial
+from abc import abstractmethod
+from collections.abc import Callable
+from functools import cached_property, partial
 from itertools import combinations
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import linalg
 
 from proxfit._dask.expansion import LEAST_OWN, Expansion, Point, Probe, losses_along
-from proxfit._engine.fits import CONVERGED, OUT_OF_ITERATIONS, PROOFS, SEPARABLE, STALLED, Fits
-from proxfit._engine.grid import lam_max
-from proxfit._engine.moments import column_scales, column_variances
-from proxfit._engine.run import run
-from proxfit._inputs.data import Data
+from proxfit._engine.run import FitsByPasses, lam_max, run
+from proxfit._fits import CONVERGED, OUT_OF_ITERATIONS, SEPARABLE, STALLED, Fits
 from proxfit._inputs.options import Columns, Settings
+from proxfit._rows.memory import Data
 from proxfit._types import Array
 from proxfit.penalties import L2, Lp, Mixture
-
-if TYPE_CHECKING:
-    from proxfit._dask.classes import ClassSource
 
 _SHORT = 0.5  # the reach up to which a step surely descends, and the bound above holds
 _ROUNDING = 1e-14  # of the objective
 _MOST_STEPS = 200
 _LENGTHS = 16  # that one pass of a line search tries
-_BACKWARD_ERROR = PROOFS.index("backward_error")
+_GAP, _BACKWARD_ERROR = "duality_gap", "backward_error"
+
+
+class NewtonRows(FitsByPasses):
+    """The passes that the loop asks for."""
+
+    @cached_property
+    @abstractmethod
+    def null(self) -> Expansion:
+        """At zero coefficients, and the intercepts that suit the classes' totals."""
+
+    @abstractmethod
+    def expand(self, probe: Probe) -> Expansion: ...
+
+    @abstractmethod
+    def average(self, measure: Callable[[Data], Array]) -> Array: ...
+
+    def run(self, penalty: Any, lams: Array, columns: Columns, settings: Settings) -> Fits:
+        return Newton(self, penalty, columns, settings).path(lams)
+
+    def lam_max(self, penalty: Any, columns: Columns, settings: Settings) -> float:
+        return Newton(self, penalty, columns, settings).lam_max()
 
 
 class _Model:
@@ -82,7 +100,7 @@ class _Proposal(NamedTuple):
     step: Point
     decrease: float  # of the objective, by the model
     bound: float  # on the gap, if the step proves short
-    proof: int
+    proof: str
 
 
 class _Outcome(NamedTuple):
@@ -90,19 +108,17 @@ class _Outcome(NamedTuple):
     objective: float
     gap: float
     steps: int
-    proof: int
+    proof: str
     status: int
 
 
 class Newton:
-    def __init__(
-        self, source: ClassSource, data: Data, penalty: Any, columns: Columns, settings: Settings
-    ) -> None:
+    def __init__(self, data: NewtonRows, penalty: Any, columns: Columns, settings: Settings) -> None:
         _check_penalty(penalty)
         check_newton(settings)
-        self._source, self._data, self._penalty, self._settings = source, data, penalty, settings
-        d, outputs = data.n_columns, source.outputs
-        scales = column_scales(data, columns, settings)
+        self._data, self._penalty, self._settings = data, penalty, settings
+        d, outputs = data.n_columns, data.n_outputs
+        scales = data.local().scales(columns, settings)
         self._scales, self._factors, self._lower, self._upper = (
             np.broadcast_to(default if given is None else given[:, None], (d, outputs))
             for given, default in (
@@ -113,8 +129,8 @@ class Newton:
             )
         )
         self._finished = 0
-        self._constant = (column_variances(data, settings) == 0)[:, None] & data.fit_intercept
-        first = source.null().digests[0]
+        self._constant = (data.local().moments(settings)[1] == 0)[:, None] & data.fit_intercept
+        first = data.null.digests[0]
         self._origin = first.means[:d] if data.fit_intercept else np.zeros(d)
         self._far = np.abs(self._origin) > 1e3 * np.sqrt(first.variances())
 
@@ -147,46 +163,47 @@ class Newton:
         model = _Model(
             at,
             self._origin,
-            self._constant.repeat(self._source.outputs),
+            self._constant.repeat(self._data.n_outputs),
             fit_intercept=self._data.fit_intercept,
         )
-        plain = Settings(threads=self._settings.threads)
+        plain = self._settings.nested()
         return lam_max(model.as_data(self._scales.ravel()), self._penalty, columns, plain) / 2
 
     def _start(self, lam: float, start: Array | None) -> Expansion:
         """The better of the caller's start and the null model, within the bounds."""
-        null = self._source.null()
+        null = self._data.null
         options = []
         for coef in [null.point.coef] + ([] if start is None else [start.reshape(null.point.coef.shape)]):
             point = Point(coef.clip(self._lower, self._upper), null.point.levels)
             options.append(
-                self._source.expand(Probe(point, self._origin, self._far)) if point.coef.any() else null
+                self._data.expand(Probe(point, self._origin, self._far)) if point.coef.any() else null
             )
         return min(options, key=lambda at: self._objective(at, lam))
 
     def _solve(self, at: Expansion, lam: float, aim: float, *, keep_model: bool) -> _Outcome:
         tol, objective = max(self._settings.tol, _ROUNDING), self._objective(at, lam)
-        gap, proof, steps, last_bound = objective, 0, 0, np.inf
+        gap, proof, steps, last_bound = objective, _GAP, 0, np.inf
         idle = 0  # long steps in a row that promised nothing beyond rounding
         suspect = False  # whether a long step since the last short one nearly separated the classes
         while steps < min(self._settings.max_iter, _MOST_STEPS) and idle < 3:
             if not at.digests:
-                at = self._source.expand(Probe(at.point, self._origin, self._far))
+                at = self._data.expand(Probe(at.point, self._origin, self._far))
             target, step, decrease, bound, proof = self._propose(at, lam, objective, aim)
             if not step.coef.any() and np.abs(step.levels).max() < 1e-9:
                 gap, suspect = bound, False
                 break
             steps += 1
+            self._settings.plan.note("dask_pass", step.coef.size)
             if self._settings.monitor is not None:
                 self._settings.monitor(self._finished)  # which stops this fold if another has failed
             last = bound <= max(aim, _ROUNDING) * objective
             directions = step, *self._unpenalized(lam, target, step)
-            there = self._source.expand(
+            there = self._data.expand(
                 Probe(target, self._origin, self._far, directions, keep_model or not last)
             )
             reached, reach = self._objective(there, lam), there.reaches[0]
             if (there.losses[1:] < 1e-13 * there.gains[1:]).any():
-                return _Outcome(there, reached, reached, steps, 0, SEPARABLE)
+                return _Outcome(there, reached, reached, steps, _GAP, SEPARABLE)
             if reach <= _SHORT:
                 # A floor on a probability can turn it negative in the dual point, which then has to shrink a little.
                 gap = bound + at.floored * 8 * LEAST_OWN * reach * objective
@@ -211,24 +228,23 @@ class Newton:
             at, objective, idle, last_bound = better, self._objective(better, lam), 0, np.inf
             gap = objective
         if suspect and steps < self._settings.max_iter:
-            return _Outcome(at, objective, objective, steps, 0, SEPARABLE)
+            return _Outcome(at, objective, objective, steps, _GAP, SEPARABLE)
         if gap > tol * objective:
             status = OUT_OF_ITERATIONS if steps == self._settings.max_iter else STALLED
-            return _Outcome(at, objective, min(gap, objective), steps, 0, status)
+            return _Outcome(at, objective, min(gap, objective), steps, _GAP, status)
         gap += _ROUNDING * objective
         proof = proof if gap <= self._settings.tol * objective else _BACKWARD_ERROR
         return _Outcome(at, objective, gap, steps, proof, CONVERGED)
 
     def _propose(self, at: Expansion, lam: float, objective: float, aim: float) -> _Proposal:
         # Rounding would send the coefficients far along a direction that changes nothing, so the first class stays.
-        pinned = self._shiftable(lam) & (np.arange(self._source.outputs) == 0)
+        pinned = self._shiftable(lam) & (np.arange(self._data.n_outputs) == 0)
         model = _Model(at, self._origin, pinned | self._constant, fit_intercept=self._data.fit_intercept)
         coef, scales = at.point.coef, self._scales
         own_objective = np.square(model.residual).sum() + 2 * (objective - at.loss)
-        settings = Settings(
+        settings = self._settings.nested(
             tol=max(aim / 10 * objective / max(own_objective, objective), 1e-14),
             start=(coef * scales).ravel(),
-            threads=self._settings.threads,
         )
         penalty = self._penalty if lam else L2(0)
         fits = run(
@@ -250,9 +266,7 @@ class Newton:
         probe = Probe(at.point, self._origin, self._far, (step,))
         lengths = np.append(0, np.geomspace(_SHORT / reach, 1, _LENGTHS))
         for _ in range(3):
-            losses = (
-                self._source.average(partial(losses_along, probe=probe, lengths=lengths)) * at.totals.sum()
-            )
+            losses = self._data.average(partial(losses_along, probe=probe, lengths=lengths)) * at.totals.sum()
             best = int(np.argmin(losses + [lam * self._size(at.point.coef + t * step.coef) for t in lengths]))
             length, low, high = lengths[[best, max(best - 1, 0), min(best + 1, _LENGTHS)]]
             if (high - low) * reach < 8:
@@ -261,7 +275,7 @@ class Newton:
         if length == 0:
             return None
         point = Point(at.point.coef + length * step.coef, at.point.levels + length * step.levels)
-        return self._source.expand(Probe(point, self._origin, self._far))
+        return self._data.expand(Probe(point, self._origin, self._far))
 
     def _unpenalized(self, lam: float, *directions: Point) -> list[Point]:
         """The parts of these directions along which neither the penalty nor a bound stops the coefficients."""
@@ -277,7 +291,7 @@ class Newton:
     def _shiftable(self, lam: float) -> Array:
         """Marks the coefficients that matter only through their differences between classes."""
         unbounded = np.isinf(self._lower) & np.isinf(self._upper)
-        return np.asarray(self._costless(lam) & unbounded & (self._source.outputs > 1))
+        return np.asarray(self._costless(lam) & unbounded & (self._data.n_outputs > 1))
 
     def _columns(self) -> Columns:
         """Those of the model, whose coefficients are the standardized ones."""

@@ -12,9 +12,10 @@ from dask.task_spec import Task
 from sklearn.metrics import accuracy_score
 
 from proxfit._dask.blocks import IN_TASK, Block, Blocks
-from proxfit._engine.digest import Digest
-from proxfit._inputs.data import Data, check_per_row, check_total_weight, check_weights
-from proxfit._selection.losses import mean_r2
+from proxfit._inputs.per_row import check_per_row, check_total_weight, check_weights
+from proxfit._rows.digest import Digest
+from proxfit._rows.memory import Data
+from proxfit._selection.scores import mean_r2
 from proxfit._types import Array, ArrayLike
 
 _NEEDED = ("coef_", "intercept_", "classes_", "n_features_in_")
@@ -73,7 +74,7 @@ def _predictor(
     light.__dict__ = {
         name: copy(value)
         for name, value in vars(model).items()
-        if name in _NEEDED or not (name.endswith("_") or name in ("cv", "_seen", "_fitted_with"))
+        if name in _NEEDED or not (name.endswith("_") or name in ("cv", "_seen", "_fitted_with", "_trace"))
     }
     if blocks.block_names is not None:
         light.feature_names_in_ = blocks.names  # any warning about them has been given

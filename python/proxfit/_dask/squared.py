@@ -1,18 +1,17 @@
 """The squared loss: one pass digests the rows, and the engine fits the digest."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from typing import Any
+from functools import cached_property
 
 import numpy as np
 
-from proxfit._dask.blocks import IN_TASK, Block, Blocks
-from proxfit._engine.digest import Digest, check_room
-from proxfit._engine.fits import Fits
-from proxfit._engine.grid import lam_max
-from proxfit._engine.run import run
-from proxfit._inputs.data import Data, check_data, check_total_weight
-from proxfit._inputs.options import Columns, Settings
+from proxfit._dask.blocks import IN_TASK, Block, Blocks, DaskRows
+from proxfit._inputs.options import Settings
+from proxfit._inputs.per_row import check_total_weight
+from proxfit._rows.compressed import Compressed
+from proxfit._rows.digest import Digest, check_room
+from proxfit._rows.memory import check_data
+from proxfit._rows.rows import Rows
 from proxfit._types import Array, ArrayLike
 
 # Gives the number of the part that each row of one block belongs to, from the block's checked y.
@@ -21,7 +20,7 @@ Assign = Callable[[Array], Array]
 
 def read_targets(
     X: ArrayLike, y: ArrayLike, fit_intercept: bool, sample_weight: ArrayLike, offset: ArrayLike
-) -> Data:
+) -> Rows:
     """Check all that can be checked without computing anything."""
     if y is None:
         raise TypeError("y must be an array of numbers, but it is None.")
@@ -29,18 +28,15 @@ def read_targets(
     target_shape = blocks.inputs["y"].row_shape
     if offset is not None and blocks.row_shape("offset") not in (None, (), target_shape):
         raise ValueError("offset must be a 1D array, or have the shape of y.")
-    source = SquaredSource(blocks, blocks.n_columns + int(np.prod(target_shape)))
-    check_room(source.width, source.width)
-    return blocks.placeholder(source, target_shape, fit_intercept)
+    rows = SquaredRows(blocks=blocks, fit_intercept=fit_intercept)
+    check_room(rows.width, rows.width)
+    return rows
 
 
-@dataclass
-class SquaredSource:
-    """Makes its pass when it is first asked something, by which time the options have been checked."""
-
-    blocks: Blocks
-    width: int  # of X and y together
-    _whole: Digest | None = None
+class SquaredRows(DaskRows):
+    @property
+    def width(self) -> int:
+        return self.n_columns + self.n_targets
 
     def digests(
         self, assigns: Sequence[Assign] | None = None, parts_in_a_block: int = 1, without: Sequence[str] = ()
@@ -51,29 +47,23 @@ class SquaredSource:
         check_total_weight(None if parts is None else sum(part.weight for part in parts.values()))
         return parts or {}
 
-    def whole(self) -> Digest:
-        if self._whole is None:
-            self._whole = self.digests()[0]
-        return self._whole
+    @cached_property
+    def _whole(self) -> Digest:
+        return self.digests()[0]
+
+    def local(self) -> Compressed:
+        return Compressed.of(self._whole, self)
 
     @property
     def n_rows(self) -> int:
-        return self.whole().count
+        return self._whole.count
 
     @property
     def total_weight(self) -> float:
-        return self.whole().weight
+        return self._whole.weight
 
-    def settle(self, data: Data) -> Data:
-        return self.whole().as_data(data)
-
-    spread = settle
-
-    def lam_max(self, data: Data, penalty: Any, columns: Columns, settings: Settings) -> float:
-        return lam_max(self.settle(data), penalty, columns, settings)
-
-    def run(self, data: Data, penalty: Any, lams: Array, columns: Columns, settings: Settings) -> Fits:
-        return run(self.settle(data), penalty, lams, columns, settings)
+    def mean_losses(self, used: Array, coefs: Array, intercepts: Array, settings: Settings) -> Array:
+        return self.local().mean_losses(used, coefs, intercepts, settings)
 
 
 def fan_in(values: int) -> int:

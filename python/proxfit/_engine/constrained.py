@@ -1,49 +1,26 @@
 """Fits under Σⱼ |θⱼ|ᵖ ≤ budget. For p ≥ 1 that is a search for the lam whose penalized fit spends the budget."""
 
 import math
-from collections.abc import Callable
 from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
-from proxfit._engine.fits import CONVERGED, OUT_OF_ITERATIONS, PROOFS, SEPARABLE, STALLED, Fits
-from proxfit._engine.join import join_fits
-from proxfit._inputs.data import Data
-from proxfit._inputs.options import TOL, Columns, Settings
-from proxfit._native import core
+from proxfit._engine.drivers import Job
+from proxfit._fits import CONVERGED, OUT_OF_ITERATIONS, SEPARABLE, STALLED, Fits, join_fits
+from proxfit._inputs.options import TOL, Columns
 from proxfit._types import Array
-from proxfit.penalties import L1, L2, Lp, LpBall, Penalty
+from proxfit.penalties import L1, L2, Lp, LpBall
 
-# One fit to the rows as they are, with the given scales.
-Solve = Callable[[Data, Penalty, Columns, Array | None, Settings], Fits]
 _LOG_RANGE = 650.0  # of lam, within float64
 
 
-def check_ball(data: Data, ball: LpBall, columns: Columns, settings: Settings) -> None:
-    if settings.solver != "auto" or settings.history:
-        name = "history" if settings.history else f"solver={settings.solver!r}"
-        raise ValueError(
-            f"{name} does not apply to an LpBall. For projected steps, use proxfit.proximal_gradient."
-        )
-    if ball.p < 1 and data.loss != "squared":
-        raise ValueError(f"An LpBall with p < 1 needs the squared loss, but loss is {data.loss!r}.")
-    if columns.lower is None or columns.upper is None:
-        return
-    if columns.lower.max() > 0 or columns.upper.min() < 0:
-        raise ValueError("bounds must allow 0 under a budget, which could otherwise be out of reach.")
-    free, excluded = np.isinf(columns.lower) & np.isinf(columns.upper), columns.lower == columns.upper
-    if ball.p < 1 and not (free | excluded).all():
-        raise ValueError("bounds do not apply under a budget with p < 1.")
-
-
-def fit_ball(
-    data: Data, ball: LpBall, columns: Columns, scales: Array | None, settings: Settings, solve: Solve
-) -> Fits:
+def fit_ball(job: Job, ball: LpBall) -> Fits:
+    data, columns, scales, settings = job
     targets = data.y.reshape(len(data.y), -1).T
     starts = [None] * len(targets) if settings.start is None else np.split(settings.start, len(targets))
     parts = [
-        _Ball(replace(data, y=y), ball, columns, scales, replace(settings, start=start), solve).fit()
+        _Ball(Job(replace(data, y=y), columns, scales, replace(settings, start=start)), ball).fit()
         for y, start in zip(targets, starts, strict=True)
     ]
     return join_fits([part if ball.p >= 1 else part._replace(multipliers=None) for part in parts])
@@ -58,17 +35,15 @@ class _Trial(NamedTuple):
 class _Ball:
     """The constrained fit of one target."""
 
-    def __init__(
-        self,
-        data: Data,
-        ball: LpBall,
-        columns: Columns,
-        scales: Array | None,
-        settings: Settings,
-        solve: Solve,
-    ) -> None:
-        self.data, self.budget, self.p, self.columns, self.scales = data, ball.budget, ball.p, columns, scales
-        self.settings, self.solve = settings, solve
+    def __init__(self, job: Job, ball: LpBall) -> None:
+        data, columns, self.scales, settings = self.job = job
+        self.data, self.columns, self.settings, self.budget, self.p = (
+            data,
+            columns,
+            settings,
+            ball.budget,
+            ball.p,
+        )
         # The objective of a penalized fit is larger than the loss, and its size has to be sharp.
         self.inner = replace(settings, tol=1e-4 * min(settings.tol or TOL, TOL))
         self.factors = np.ones(data.n_columns) if columns.factors is None else columns.factors
@@ -89,12 +64,7 @@ class _Ball:
             return slack
         if self.p >= 1:
             return self.search(tried_unconstrained=worth_trying)
-        budgets = np.array([self.budget])
-        return Fits(
-            *core.fit_power(
-                self.data, self.columns, self.scales, self.settings, 1, self.p, budgets, "ball", True
-            )
-        )
+        return self.job.drive("ball", Lp(1, self.p), np.array([self.budget]))
 
     def size(self, coef: Array) -> float:
         sizes = np.abs(coef.reshape(self.data.n_columns, -1).T * (1 if self.scales is None else self.scales))
@@ -102,25 +72,25 @@ class _Ball:
             return float(np.sum(self.factors * sizes**self.p, where=(sizes > 0) & (self.factors > 0)))
 
     def entry(self) -> float:
-        return core.l1_entry(self.data, self.columns, self.scales, self.settings)
+        return self.job.lam_max(L1(1))
 
     def without_budget(self) -> Fits:
         lower, upper = (
             np.where(self.factors > 0, 0, default if side is None else side)
             for side, default in ((self.columns.lower, -np.inf), (self.columns.upper, np.inf))
         )
-        fits = self.solve(self.data, L2(0), Columns(False, None, lower, upper), None, self.inner)
+        fits = Job(self.data, Columns(False, None, lower, upper), None, self.inner).solve(L2(0))
         return fits._replace(multipliers=np.array([self.entry() if self.p == 1 else math.inf]))
 
     def unconstrained(self, near: Array | None = None) -> Fits | None:
         """A minimum of the loss, of least norm or close to the coefficients `near`, if it is within the budget."""
         data, columns = self.data, replace(self.columns, factors=None)
         settings = replace(self.settings, tol=self.settings.tol or TOL, start=near)
-        if near is None or data.loss != "squared" or columns.lower is not None:
-            fits = self.solve(data, L2(0), columns, self.scales, settings)
+        if near is None or not data.loss.quadratic or columns.lower is not None:
+            fits = Job(data, columns, self.scales, settings).solve(L2(0))
         else:
             rest = replace(data, y=data.y - data.X @ near)
-            fits = self.solve(rest, L2(0), columns, self.scales, replace(settings, start=None))
+            fits = Job(rest, columns, self.scales, replace(settings, start=None)).solve(L2(0))
             fits.coefs[0] += near
         inside = fits.statuses[0] == CONVERGED and self.size(fits.coefs) <= self.budget
         return fits._replace(multipliers=np.zeros(1)) if inside else None
@@ -134,7 +104,7 @@ class _Ball:
                 if nearest is None
                 else replace(self.inner, start=self.trials[nearest].fits.coefs[0])
             )
-            fits = self.solve(self.data, Lp(math.exp(log_lam), self.p), self.columns, self.scales, settings)
+            fits = Job(self.data, self.columns, self.scales, settings).solve(Lp(math.exp(log_lam), self.p))
             self.trials[log_lam] = _Trial(math.exp(log_lam), self.size(fits.coefs), fits)
         lam, size, fits = self.trials[log_lam]
         miss = abs(size - self.budget)
@@ -147,6 +117,7 @@ class _Ball:
     def search(self, *, tried_unconstrained: bool) -> Fits:
         from scipy.optimize import brentq
 
+        self.settings.plan.note("budget_search", self.data.n_columns)
         # One coefficient that takes the whole budget has the slope lam p budget^(1 − 1/p).
         guess = math.log((self.entry() or 1) / self.p) - (1 - 1 / self.p) * math.log(self.budget)
         now = min(max(guess - 0.5, -_LOG_RANGE), _LOG_RANGE)
@@ -177,7 +148,7 @@ class _Ball:
             margin = 2 * margin + 1e-16
         # No steps from `coef` give its loss and its intercept.
         at_rest = replace(self.settings, solver="pgd", step="backtracking", tol=0, max_iter=0, start=coef)
-        fits = self.solve(self.data, L1(0), self.columns, None, at_rest)
+        fits = Job(self.data, self.columns, None, at_rest).solve(L1(0))
         loss, penalized, tol = fits.objectives[0], best.fits.objectives[0], self.settings.tol
         # By weak duality, a penalized minimum less lam * budget lies below the constrained one.
         excess = loss + best.lam * self.budget - penalized
@@ -186,7 +157,7 @@ class _Ball:
         if fits.gaps[0] <= tol * loss and status != SEPARABLE:
             status = CONVERGED
         elif status == CONVERGED and fits.gaps[0] <= 1e-12 * self.p * penalized + 2 * best.fits.gaps[0]:
-            proof = PROOFS.index("backward_error")  # the loss is near 0, and a change in the budget hides it
+            proof = "backward_error"  # the loss is near 0, and a change in the budget hides it
         else:
             status = status or STALLED
         n_iter = sum(trial.fits.n_iters[0] for trial in self.trials.values())

@@ -4,28 +4,28 @@ from dataclasses import replace
 
 import numpy as np
 
-from proxfit._engine.fits import Fits
 from proxfit._engine.freedom import degrees_of_freedom, is_exact
+from proxfit._fits import Fits
 from proxfit._inputs.arrays import is_sparse
-from proxfit._inputs.data import Data
 from proxfit._inputs.options import Columns, Settings
 from proxfit._results import Path
+from proxfit._rows.rows import Rows
 from proxfit._types import Array, Matrix
 from proxfit.penalties import L1, L2, ElasticNet, Penalty
 
 _AFFORDABLE = 2e6  # multiplications, which take about a millisecond with their eigenvalues
 
 
-def has_freedom(data: Data, penalty: Penalty) -> bool:
-    return data.loss == "squared" and isinstance(penalty, L1 | L2 | ElasticNet)
+def has_freedom(data: Rows, penalty: Penalty) -> bool:
+    return data.loss.quadratic and isinstance(penalty, L1 | L2 | ElasticNet)
 
 
 def along_path(
-    data: Data, penalty: Penalty, lams: Array, coefs: Matrix, columns: Columns, settings: Settings
+    data: Rows, penalty: Penalty, lams: Array, coefs: Matrix, columns: Columns, settings: Settings
 ) -> tuple[Array, Array]:
     """The values and their exactness, for `coefs` with a row per lam."""
     assert isinstance(penalty, L1 | L2 | ElasticNet)
-    data = data.settled()
+    data = data.local()
     counts = np.diff(coefs.indptr) if is_sparse(coefs) else np.count_nonzero(coefs, axis=1)
     if columns.factors is not None:
         counts = counts + np.count_nonzero(columns.factors == 0)
@@ -34,7 +34,7 @@ def along_path(
     return degrees_of_freedom(data, penalty, lams, coefs, columns, settings), exact
 
 
-def with_freedom(path: Path, data: Data, penalty: Penalty, columns: Columns, settings: Settings) -> Path:
+def with_freedom(path: Path, data: Rows, penalty: Penalty, columns: Columns, settings: Settings) -> Path:
     coefs = path.coefs.reshape(path.gaps.size, -1)
     lams, quiet = path.lams.repeat(path.gaps[0].size), replace(settings, monitor=None)
     values, exact = along_path(
@@ -44,7 +44,7 @@ def with_freedom(path: Path, data: Data, penalty: Penalty, columns: Columns, set
 
 
 def complete(
-    fits: Fits, data: Data, penalty: Penalty, lam: float, columns: Columns, settings: Settings
+    fits: Fits, data: Rows, penalty: Penalty, lam: float, columns: Columns, settings: Settings
 ) -> None:
     """Fill in what the solver had no factor for: exactly if that is cheap, else by the Lasso's count, or NaN."""
     assert isinstance(penalty, L1 | L2 | ElasticNet)
@@ -53,7 +53,7 @@ def complete(
     missing = [t for t, known in enumerate(fits.freedoms) if known is None]
     if not missing:
         return
-    data = data.settled()
+    data = data.local()
     rows, coefs = len(data.y), fits.coefs[missing]
     counts = np.count_nonzero(coefs, axis=1)
     sizes = counts if lam * penalty.l1 > 0 else np.array([data.n_columns])  # ridge's targets share one trace

@@ -4,13 +4,14 @@ from dataclasses import replace
 
 import numpy as np
 
-from proxfit._engine.digest import Digest
-from proxfit._engine.moments import column_scales, mending
 from proxfit._engine.run import run
 from proxfit._inputs.arrays import is_sparse
-from proxfit._inputs.data import Data
 from proxfit._inputs.options import Columns, Settings
 from proxfit._native import core
+from proxfit._rows.compressed import Compressed
+from proxfit._rows.digest import Digest
+from proxfit._rows.memory import Data
+from proxfit._rows.mending import mending
 from proxfit._types import Array, Matrix
 from proxfit.penalties import L1, L2, ElasticNet
 
@@ -47,8 +48,12 @@ def degrees_of_freedom(
     if len(used) == 0:
         return freedom
     data = data.of_columns(used)
-    if len(groups) > 1 and data.digest is None and len(used) < min(len(data.y) / 2, _LARGEST_EXACT):
-        data = Digest.of(data, settings).as_data(data)
+    if (
+        len(groups) > 1
+        and not isinstance(data, Compressed)
+        and len(used) < min(len(data.y) / 2, _LARGEST_EXACT)
+    ):
+        data = Compressed.of(Digest.of(data, settings), data)
     for support, places in zip(supports, groups.values(), strict=True):
         if len(support) > 0:
             part = data.of_columns(np.searchsorted(used, support))
@@ -64,7 +69,7 @@ def is_exact(data: Data, n_free: int) -> bool:
 def ridge_diagonal(data: Data, columns: Columns, settings: Settings) -> Array:
     """What multiplies each squared coefficient in a ridge penalty of unit strength."""
     diagonal = np.ones(data.n_columns) if columns.factors is None else columns.factors
-    scales = column_scales(data, columns, settings)
+    scales = data.scales(columns, settings)
     return diagonal if scales is None else diagonal * scales**2
 
 
@@ -82,7 +87,7 @@ def _traces(data: Data, diagonal: Array, l2: Array, settings: Settings) -> Array
     if data.fit_intercept:
         totals -= np.einsum("i,it->t", weights, probes.y) ** 2 / weights.sum()
     if (positive := l2 > 0).any():
-        plain = Settings(threads=settings.threads, monitor=settings.monitor)
+        plain = settings.nested(monitor=settings.monitor)
         fits = run(probes, L2(1), l2[positive], Columns(factors=diagonal), plain, dense=False)
         # The least objective is vᵀ(I − H)v.
         traces[positive] = (totals - fits.objectives.reshape(-1, _PROBES)).mean(axis=1)

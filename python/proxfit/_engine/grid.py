@@ -5,14 +5,12 @@ from dataclasses import replace
 import numpy as np
 
 from proxfit._engine.custom import FlatPenalty
-from proxfit._engine.moments import column_moments, column_scales, mending
-from proxfit._engine.run import run
+from proxfit._engine.run import lam_max, run
 from proxfit._inputs.arrays import as_numbers, check_finite
-from proxfit._inputs.data import Data
 from proxfit._inputs.options import Columns, Settings
-from proxfit._native import core
+from proxfit._rows.rows import Rows
 from proxfit._types import Array, ArrayLike
-from proxfit.penalties import L1, Lp, Mixture, Penalty, simplest
+from proxfit.penalties import L1, Compiled, Lp, Penalty, simplest
 
 _WIDEST_UNITS = 1e24  # a column that is smaller than another by more has merely underflowed
 
@@ -29,19 +27,8 @@ def check_grid(values: ArrayLike, name: str, single: str = "a count") -> Array:
     return grid
 
 
-@mending
-def lam_max(data: Data, penalty: Mixture | Lp, columns: Columns, settings: Settings) -> float:
-    """The least multiple of a penalty with an L1 part, or with p < 1, at which no penalized coefficient enters."""
-    if data.source is not None:
-        return data.source.lam_max(data, penalty, columns, settings)
-    problem = data, columns, column_scales(data, columns, settings), settings
-    if isinstance(penalty, Lp):
-        return core.power_entry(*problem, penalty.p) / penalty.lam
-    return core.l1_entry(*problem) / penalty.l1
-
-
 def default_grid(
-    data: Data,
+    data: Rows,
     penalty: Penalty,
     count: int,
     columns: Columns,
@@ -57,17 +44,18 @@ def default_grid(
     tall = data.n_rows > data.n_columns
     if isinstance(penalty, Lp) and penalty.p > 1:
         top, usual = _curved_range(data, penalty, columns, settings)
-    elif isinstance(penalty, Lp) and data.loss == "squared":
+    elif isinstance(penalty, Lp) and data.loss.quadratic:
         # Entry thresholds go as lam^(1 / (2 − p)).
         top, usual = lam_max(data, penalty, columns, settings), (1e-3 if tall else 3e-2) ** (2 - penalty.p)
-    elif not isinstance(penalty, Mixture):
+    elif not isinstance(penalty, Compiled) or not penalty.convex:
         top, usual = _shrinking_multiple(data, penalty, columns, settings), 1e-4 if tall else 1e-3
-    elif penalty.l1 > 0:
+    elif penalty.selects:
         top, usual = lam_max(data, penalty, columns, settings), 1e-3 if tall else 1e-2
-    elif penalty.l2 > 0:
+    elif l2 := getattr(penalty, "l2", 0):
         # From far above the largest eigenvalue of XᵀX to far below the weakest column's own.
         sizes, spreads = _sizes(data, columns, settings, moments)
-        top = (100 if data.loss == "squared" else 10) * sizes.sum() / penalty.l2
+        local = data.local()
+        top = 50 * data.loss.typical_curvature(local.y, local.weights) * sizes.sum() / l2
         usual = max(1e-5 * spreads.min() / sizes.sum(), 1e-300) if top > 0 else 1e-3
     else:
         raise ValueError("The penalty is zero, so it has no path. Give it a positive weight, as in L1(1).")
@@ -75,7 +63,7 @@ def default_grid(
     return (top or 1.0) * np.geomspace(1, depth or usual, count)
 
 
-def usable_spreads(data: Data, columns: Columns, means: Array, variances: Array) -> Array:
+def usable_spreads(data: Rows, columns: Columns, means: Array, variances: Array) -> Array:
     """Two rows: each column's mean square as the penalty sees it, and the part that varies; 0 if it is of no use.
 
     They differ without an intercept, where the means set the strongest direction but not the weakest.
@@ -91,17 +79,17 @@ def usable_spreads(data: Data, columns: Columns, means: Array, variances: Array)
 
 
 def _sizes(
-    data: Data, columns: Columns, settings: Settings, moments: tuple[Array, Array] | None = None
+    data: Rows, columns: Columns, settings: Settings, moments: tuple[Array, Array] | None = None
 ) -> tuple[Array, Array]:
     """The same as sums, over the penalty factor, for the penalized columns that the fit can use."""
-    table = usable_spreads(data, columns, *(moments or column_moments(data, settings)))
+    table = usable_spreads(data, columns, *(moments or data.local().moments(settings)))
     if columns.factors is not None:
         table /= np.where(columns.factors > 0, columns.factors, np.inf)
     sizes, spreads = data.total_weight * table[:, table[1] > 0]
     return sizes, spreads
 
 
-def _curved_range(data: Data, penalty: Lp, columns: Columns, settings: Settings) -> tuple[float, float]:
+def _curved_range(data: Rows, penalty: Lp, columns: Columns, settings: Settings) -> tuple[float, float]:
     """The top and the depth for p > 1. A coefficient t balances a correlation of lam p t^(p − 1)."""
     pull, (sizes, spreads) = lam_max(data, L1(1), columns, settings), _sizes(data, columns, settings)
     if pull == 0 or len(sizes) == 0:
@@ -116,9 +104,9 @@ def _curved_range(data: Data, penalty: Lp, columns: Columns, settings: Settings)
     return np.exp(log_top) / penalty.lam, np.exp(log_bottom - log_top)
 
 
-def _shrinking_multiple(data: Data, penalty: Penalty, columns: Columns, settings: Settings) -> float:
+def _shrinking_multiple(data: Rows, penalty: Penalty, columns: Columns, settings: Settings) -> float:
     """About the least multiple of a penalty whose prox takes 99% off the first gradient step."""
-    scales = column_scales(data, columns, settings)
+    scales = data.local().scales(columns, settings)
     sizes, _ = _sizes(data, Columns(columns.standardize), settings)  # unpenalized columns limit the step too
     step = 1 / (2 * sizes.sum() or 1)
     first = replace(settings, solver="pgd", step=step, tol=0, max_iter=1, start=None)

@@ -7,15 +7,16 @@ from typing import Any
 
 import numpy as np
 
-from proxfit._estimators.base import Problem, Regressor, one_column
+from proxfit._engine.problem import Problem
+from proxfit._engine.scales import Scale
+from proxfit._estimators.base import Regressor, one_column
 from proxfit._estimators.elastic_net import alpha_grid, check_alphas
 from proxfit._estimators.scoring import Request
 from proxfit._estimators.search import Search
-from proxfit._inputs.data import Data
+from proxfit._rows.rows import Rows
 from proxfit._selection.cross_validation import CrossValidation, LeaveOneOut
 from proxfit._selection.exploration import explore
 from proxfit._selection.reach import Reach
-from proxfit._selection.scales import Scale
 from proxfit._types import ArrayLike
 
 
@@ -26,11 +27,11 @@ class AlphaSearch(Regressor, Search):
     eps: float = 1e-3
     alphas: Any = 100
 
-    def _read(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike, offset: ArrayLike) -> Data:
+    def _read(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike, offset: ArrayLike) -> Rows:
         data = super()._read(X, one_column(y), sample_weight, offset)
-        if data.y.ndim > 1:
+        if data.target_shape:
             raise ValueError(
-                f"{type(self).__name__} takes one target, but y has {data.y.shape[1]}. Fit each alone."
+                f"{type(self).__name__} takes one target, but y has {data.n_targets}. Fit each alone."
             )
         return data
 
@@ -48,7 +49,7 @@ class AlphaSearch(Regressor, Search):
                 )
             pooled = self._pooled_judge(problem, request)
             evaluate = LeaveOneOut(
-                problem.data, *shared, pooled, self.cv == "alo", verbose=bool(self.verbose)
+                problem.data.local(), *shared, pooled, self.cv == "alo", verbose=bool(self.verbose)
             )
         else:
             folds, judge = self._folds(problem, request)

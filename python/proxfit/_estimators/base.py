@@ -2,10 +2,10 @@
 
 import warnings
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import wraps
 from itertools import zip_longest
-from typing import Any, NamedTuple, cast
+from typing import Any, cast
 
 import numpy as np
 from scipy import sparse
@@ -14,11 +14,9 @@ from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.metrics import r2_score
 from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
 
-from proxfit._engine.fit_freedom import complete, has_freedom
-from proxfit._engine.fits import Fits
-from proxfit._engine.products import plain_product, sparse_product
-from proxfit._engine.run import run
-from proxfit._estimators.precision import bound_as, round_to_single, stored_type
+from proxfit._engine.precision import bound_as, stored_type
+from proxfit._engine.problem import Problem
+from proxfit._fits import Fits
 from proxfit._inputs.arrays import (
     as_design,
     as_numbers,
@@ -27,60 +25,23 @@ from proxfit._inputs.arrays import (
     explain_values,
     is_sparse,
 )
-from proxfit._inputs.data import Data, check_data, is_dask
-from proxfit._inputs.frames import check_row_order, check_target_order, column_names
+from proxfit._inputs.frames import check_row_order, check_target_order, column_names, is_dask
 from proxfit._inputs.offsets import BOTH_OFFSETS, offset_place, only_column, without_column
 from proxfit._inputs.options import (
     MAX_ITER,
     TOL,
     Columns,
-    Settings,
     check_columns,
     check_settings,
     check_start,
 )
 from proxfit._inputs.scalars import check_flag
-from proxfit._selection.scales import Scale
+from proxfit._reading import read_rows
+from proxfit._results import Step, steps_of
+from proxfit._rows.products import plain_product, sparse_product
+from proxfit._rows.rows import Rows
 from proxfit._summary import Summary
 from proxfit._types import Array, ArrayLike, Matrix
-from proxfit.penalties import L2, Penalty
-
-_NO_PENALTY = L2(0)
-
-
-class Problem(NamedTuple):
-    """An estimator's checked input."""
-
-    data: Data
-    columns: Columns
-    settings: Settings
-    dtype: type[np.floating[Any]]  # of the fitted attributes
-
-    def run(self, penalty: Penalty, lams: Array) -> Fits:
-        """Fit each lam in the precision that will be stored, and warn if any does not converge."""
-        fits = run(self.data, penalty, lams, self.columns, self.settings)
-        fits.warn(self.settings)
-        if self.dtype is np.float32:
-            round_to_single(fits, self.data, penalty, lams, self.columns, self.settings)
-        return fits
-
-    def round_blend(self, blend: Fits) -> None:
-        """Round a mixture of fits, which has no gap, as `run` would: unless its loss moves by tol of `objectives`."""
-        if self.dtype is np.float32:
-            scratch = blend._replace(objectives=blend.objectives.copy(), gaps=np.zeros(len(blend.coefs)))
-            round_to_single(scratch, self.data, _NO_PENALTY, np.ones(1), self.columns, self.settings)
-
-    def solve(self, scale: Scale, strength: float, freedom: float | None = None) -> Fits:
-        """Fit one strength. `freedom` gives its degrees of freedom, if known."""
-        lams = scale.lams(np.array([strength]), self.data.total_weight)
-        penalty = scale.penalty if strength else _NO_PENALTY
-        settings = replace(self.settings, freedom=freedom is None and has_freedom(self.data, scale.penalty))
-        fits = self._replace(settings=settings).run(penalty, lams)
-        if settings.freedom:
-            complete(fits, self.data, penalty, lams[0], self.columns, self.settings)
-        elif freedom is not None:
-            fits.freedoms[:] = [(freedom, True)] * len(fits.freedoms)
-        return fits
 
 
 def all_or_nothing[Method: Callable[..., Any]](fit: Method) -> Method:
@@ -130,6 +91,13 @@ class LinearModel(BaseEstimator):
     _offset_place = None  # type: int | None
     _needs_offset = False
     _other_names = None  # type: list[Any] | None
+    _trace = ()  # type: Any
+
+    @property
+    def trace_(self) -> list[Step]:
+        """The methods that ran in the last fit, its search included."""
+        check_is_fitted(self, "coef_")
+        return steps_of(self._trace)
 
     def _begin_fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike, offset: ArrayLike) -> Problem:
         """Check the input and the shared parameters, forget the last fit, and note the columns of X."""
@@ -143,8 +111,8 @@ class LinearModel(BaseEstimator):
         y: ArrayLike,
         sample_weight: ArrayLike,
         offset: ArrayLike,
-        read: Callable[..., Data],
-    ) -> tuple[Data, type[np.floating[Any]]]:
+        read: Callable[..., Rows],
+    ) -> tuple[Rows, type[np.floating[Any]]]:
         """The checked data without any offset column, and the type that its fit should be stored in."""
         if y is None:
             raise ValueError(f"{type(self).__name__} requires y to be passed, but the target y is None.")
@@ -157,10 +125,10 @@ class LinearModel(BaseEstimator):
             X, offset = without_column(X, place), only_column(X, place)
         data = read(X, y, sample_weight, offset)
         data.offset_place = place
-        single = data.X.dtype == np.float32 or (is_sparse(given) and given.dtype == np.float32)
+        single = data.dtype == np.float32 or (is_sparse(given) and given.dtype == np.float32)
         return data, np.float32 if single else np.float64
 
-    def _pose(self, data: Data, dtype: type[np.floating[Any]], names: list[Any] | None) -> Problem:
+    def _pose(self, data: Rows, dtype: type[np.floating[Any]], names: list[Any] | None) -> Problem:
         """`names` are those of all the given columns."""
         columns = check_columns(
             data, standardize=self.standardize, penalty_factor=self.penalty_factor, bounds=self.bounds
@@ -194,8 +162,8 @@ class LinearModel(BaseEstimator):
         }
         return Problem(data, columns, settings, dtype)
 
-    def _read(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike, offset: ArrayLike) -> Data:
-        return check_data(X, y, fit_intercept=self.fit_intercept, sample_weight=sample_weight, offset=offset)
+    def _read(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike, offset: ArrayLike) -> Rows:
+        return read_rows(X, y, fit_intercept=self.fit_intercept, sample_weight=sample_weight, offset=offset)
 
     def _solver(self) -> str:
         return "auto"
@@ -212,11 +180,12 @@ class LinearModel(BaseEstimator):
         self.n_iter_: Any = fits.n_iters[which]
         if fits.freedoms[0] is not None:
             self.df_, self.df_exact_ = (np.array(field)[which] for field in zip(*fits.freedoms, strict=True))
+        self._trace = problem.settings.plan.trace()
         self._keep_coefs(problem, fits.coefs, fits.intercepts)
 
     def _keep_coefs(self, problem: Problem, coefs: Array, intercepts: Array) -> None:
         self.coef_: Any = (coefs[0] if len(coefs) == 1 else coefs).astype(problem.dtype, copy=False)
-        levels = intercepts[0, 0] if problem.data.y.ndim == 1 else intercepts[:, 0]
+        levels = intercepts[0, 0] if not problem.data.target_shape else intercepts[:, 0]
         self.intercept_: Any = problem.dtype(levels) if problem.data.fit_intercept else 0.0
 
     def summary(
@@ -386,7 +355,7 @@ def _are_text(names: list[Any]) -> bool:
     return set(map(type, names)) == {str}
 
 
-def _warm_start(previous: Any, data: Data) -> Array | None:
+def _warm_start(previous: Any, data: Rows) -> Array | None:
     """The last fit's coefficients, unless there are none or they have another shape."""
     coef = np.asarray(previous.toarray() if is_sparse(previous) else previous)
     if coef.shape[-1:] != (data.n_columns,) or coef.size != np.prod(data.coef_shape):

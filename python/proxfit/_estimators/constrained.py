@@ -5,12 +5,12 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from proxfit._engine.fits import Fits
-from proxfit._estimators.base import Problem
+from proxfit._engine.problem import Problem
+from proxfit._engine.scales import lp_strengths
 from proxfit._estimators.docs import documented
 from proxfit._estimators.single import SingleFit
+from proxfit._fits import Fits
 from proxfit._inputs.scalars import check_count
-from proxfit._selection.scales import lp_strengths
 from proxfit.penalties import LpBall
 
 

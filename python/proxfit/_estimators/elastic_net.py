@@ -8,16 +8,17 @@ import numpy as np
 from sklearn.utils.metadata_routing import UNUSED
 
 from proxfit._engine.grid import check_grid, default_grid
+from proxfit._engine.precision import stored_type
+from proxfit._engine.problem import Problem
 from proxfit._engine.progress import progress
-from proxfit._estimators.base import Problem, Regressor, as_csr
+from proxfit._engine.scales import Scale, check_share, elastic_net_scale
+from proxfit._estimators.base import Regressor, as_csr
 from proxfit._estimators.docs import documented
-from proxfit._estimators.precision import stored_type
 from proxfit._estimators.single import SingleFit
 from proxfit._inputs.options import MAX_ITER, TOL, check_start
 from proxfit._inputs.scalars import check_choice, check_count, check_number, is_word
 from proxfit._selection.curves import is_ridge
 from proxfit._selection.relaxed import refit_supports
-from proxfit._selection.scales import Scale, check_share, elastic_net_scale
 from proxfit._types import Array, ArrayLike, Matrix
 
 
@@ -78,7 +79,7 @@ def elastic_net_path(
         raise ValueError(f"path does not take {', '.join(sorted(refused))}. Use proxfit.path.")
     model = ElasticNet(fit_intercept=False, tol=tol, max_iter=max_iter, **params)
     data, _, settings, dtype = problem = model._begin_fit(X, y, sample_weight, None)
-    if data.y.ndim > 1:
+    if data.target_shape:
         raise ValueError("path takes a 1D y: the multi-task penalty is not supported. Use proxfit.path.")
     scale, weight = elastic_net_scale(l1_ratio), data.total_weight
     if alphas is None or is_word(alphas, "warn"):
@@ -113,7 +114,7 @@ class SparseRegressor(Regressor):
         fits = problem.solve(scale, alpha)
         reports = []
         for t in range(len(fits.coefs) if relax else 0):
-            target = data.settled() if data.y.ndim == 1 else data.of_targets(t)
+            target = data.local().of_targets(t) if data.target_shape else data.local()
             coefs, intercepts = fits.coefs[t : t + 1], fits.intercepts[t : t + 1]
             refits, levels, own = refit_supports(
                 target, np.arange(data.n_columns), coefs, intercepts, columns, settings
@@ -125,7 +126,7 @@ class SparseRegressor(Regressor):
             problem.round_blend(fits)
         self._keep(problem, fits, scale.divisor(data.total_weight))
         for report in reports:
-            report.warn(settings)
+            report.warn(data.loss, settings)
             self.converged_ &= not any(report.statuses)
 
     @property

@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
+from proxfit._engine.problem import Problem
+from proxfit._engine.scales import check_shares, elastic_net_scale
 from proxfit._estimators.alpha_search import AlphaSearch
-from proxfit._estimators.base import Problem
 from proxfit._estimators.docs import documented
 from proxfit._estimators.elastic_net import ElasticNet, Lasso, SparseRegressor, elastic_net_path
 from proxfit._estimators.scoring import Request
-from proxfit._selection.scales import check_shares, elastic_net_scale
 
 _BLENDS = (0.0, 0.25, 0.5, 0.75, 1.0)
 

@@ -12,15 +12,19 @@ from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted
 
-from proxfit._estimators.base import LinearModel, Problem, all_or_nothing, as_csr, blockwise, one_column
+from proxfit._engine.problem import Problem
+from proxfit._engine.scales import logistic_scale
+from proxfit._estimators.base import LinearModel, all_or_nothing, as_csr, blockwise, one_column
 from proxfit._estimators.docs import documented
 from proxfit._inputs.arrays import as_numbers
-from proxfit._inputs.data import Data, check_data, check_weights, is_dask
-from proxfit._inputs.frames import check_row_order
+from proxfit._inputs.frames import check_row_order, is_dask
 from proxfit._inputs.labels import check_classes
+from proxfit._inputs.per_row import check_weights
 from proxfit._inputs.scalars import check_choice, check_flag, check_number, is_word
-from proxfit._selection.scales import logistic_scale
+from proxfit._rows.memory import Data, check_data
+from proxfit._rows.rows import Rows
 from proxfit._types import Array, ArrayLike
+from proxfit.losses import LOGISTIC, MULTINOMIAL
 
 _FOREIGN_SOLVERS = (
     "lbfgs",
@@ -51,7 +55,7 @@ class Classifier(ClassifierMixin, LinearModel):
     random_state: Any = None
     verbose: int = 0
 
-    def _read(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike, offset: ArrayLike) -> Data:
+    def _read(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike, offset: ArrayLike) -> Rows:
         y, two = one_column(y), False
         if is_dask(X, y, sample_weight, offset):
             from proxfit._dask.classes import read_classes
@@ -66,7 +70,7 @@ class Classifier(ClassifierMixin, LinearModel):
             or (sample_weight is not None and not as_numbers(sample_weight, "sample_weight").all())
         ):
             y, sample_weight, kept = self._drop_weightless_classes(
-                check_data(X, y, loss="multinomial"), sample_weight
+                check_data(X, y, loss=MULTINOMIAL), sample_weight
             )
             two = offset is not None and np.ndim(offset) < 2 and kept.sum() == 2
             if self.offset_column is not None and not two:
@@ -78,7 +82,7 @@ class Classifier(ClassifierMixin, LinearModel):
         data = check_data(
             X,
             y,
-            loss="logistic" if two else "multinomial",
+            loss=LOGISTIC if two else MULTINOMIAL,
             fit_intercept=self.fit_intercept,
             sample_weight=sample_weight,
             offset=offset,
@@ -90,7 +94,7 @@ class Classifier(ClassifierMixin, LinearModel):
         if two or len(data.classes) > 2:
             return data
         margin = None if data.offset is None else data.offset[:, 1] - data.offset[:, 0]
-        return replace(data, loss="logistic", offset=margin)
+        return replace(data, loss=LOGISTIC, offset=margin)
 
     def _drop_weightless_classes(
         self, data: Data, sample_weight: ArrayLike
@@ -128,19 +132,15 @@ class Classifier(ClassifierMixin, LinearModel):
         data = problem.data
         assert data.classes is not None
         self.classes_ = data.classes
-        if data.source is not None:
-            from proxfit._dask.classes import class_totals, weigh_classes
+        if not isinstance(data, Data):
             from proxfit._dask.newton import check_newton
 
             check_newton(problem.settings)
-            shares = self._class_shares(data.classes, class_totals(data))
-            return problem._replace(data=weigh_classes(data, shares))
         if self.class_weight is None:
             return problem
-        numbers = data.y.astype(np.intp)
-        shares = self._class_shares(data.classes, np.bincount(numbers, data.weights))
-        weights = shares[numbers] * (1 if data.weights is None else data.weights)
-        return problem._replace(data=replace(data, weights=weights))
+        return problem._replace(
+            data=data.weigh_classes(self._class_shares(data.classes, data.class_totals()))
+        )
 
     def _class_shares(self, classes: Array, totals: Array) -> Array:
         wanted = self.class_weight

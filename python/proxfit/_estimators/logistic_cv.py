@@ -10,23 +10,22 @@ from sklearn import get_config
 from sklearn.metrics import get_scorer
 from sklearn.utils.metadata_routing import process_routing
 
-from proxfit._engine.fits import Fits
 from proxfit._engine.grid import check_grid, default_grid
-from proxfit._estimators.base import Problem
+from proxfit._engine.precision import stored_type
+from proxfit._engine.problem import Problem
+from proxfit._engine.scales import Scale, check_shares, logistic_scale
 from proxfit._estimators.docs import documented
 from proxfit._estimators.logistic import Classifier, LogisticRegression, inverse_of
-from proxfit._estimators.precision import stored_type
 from proxfit._estimators.scoring import Request
 from proxfit._estimators.search import Search
+from proxfit._fits import Fits
 from proxfit._inputs.arrays import as_numbers
-from proxfit._inputs.data import is_dask
-from proxfit._inputs.frames import check_row_order
+from proxfit._inputs.frames import check_row_order, is_dask
 from proxfit._inputs.scalars import check_count, check_flag, is_word
 from proxfit._selection.cross_validation import CrossValidation
 from proxfit._selection.curves import Curves, best_place, is_ridge
 from proxfit._selection.exploration import explore, spanning
 from proxfit._selection.reach import Reach
-from proxfit._selection.scales import Scale, check_shares, logistic_scale
 from proxfit._types import Array, ArrayLike
 
 _COUNT = 10
@@ -174,6 +173,7 @@ class LogisticRegressionCV(Classifier, Search):
             objectives=np.array([curves.loss.min() * problem.data.total_weight]),
         )
         problem.round_blend(blend)
+        self._trace = problem.settings.plan.trace()
         self._keep_coefs(
             problem._replace(dtype=stored_type(blend, problem.dtype)), blend.coefs, blend.intercepts
         )

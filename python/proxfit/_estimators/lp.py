@@ -3,13 +3,14 @@
 from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
+from proxfit._engine.problem import Problem
+from proxfit._engine.scales import Scale, lp_scale
 from proxfit._estimators.alpha_search import AlphaSearch
-from proxfit._estimators.base import Problem, Regressor
+from proxfit._estimators.base import Regressor
 from proxfit._estimators.docs import documented
 from proxfit._estimators.scoring import Request
 from proxfit._estimators.single import SingleFit
 from proxfit._inputs.scalars import check_number
-from proxfit._selection.scales import Scale, lp_scale
 from proxfit.penalties import Lp
 
 

@@ -5,15 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from proxfit._engine.fits import Fits
 from proxfit._engine.grid import check_grid
-from proxfit._engine.join import join_fits
-from proxfit._engine.run import SOLVERS
-from proxfit._estimators.base import Problem
+from proxfit._engine.problem import Problem
+from proxfit._engine.scales import RIDGE
 from proxfit._estimators.docs import documented
 from proxfit._estimators.single import SingleFit
+from proxfit._fits import Fits, join_fits
 from proxfit._inputs.scalars import check_choice, check_number
-from proxfit._selection.scales import RIDGE
+from proxfit._solvers import SOLVERS
 
 _FOREIGN_SOLVERS = ("svd", "lsqr", "sparse_cg", "sag", "saga", "lbfgs")
 
@@ -26,7 +25,7 @@ def solve_ridge(problem: Problem, alpha: Any, freedoms: dict[float, float]) -> F
     if np.ndim(alpha) == 0:
         return problem.solve(RIDGE, value := check_number(alpha, "alpha"), freedoms.get(value))
     data, alphas = problem.data, check_grid(np.ravel(alpha), "alpha", "a number")
-    if len(alphas) not in (1, n_targets := data.y[0].size):
+    if len(alphas) not in (1, n_targets := data.n_targets):
         raise ValueError(
             f"alpha needs one value, or one for each of the {n_targets} targets, not {len(alphas)}."
         )
@@ -34,7 +33,7 @@ def solve_ridge(problem: Problem, alpha: Any, freedoms: dict[float, float]) -> F
     if len(values) == 1:
         return problem.solve(RIDGE, values[0], freedoms.get(values[0]))
     parts = [
-        problem._replace(data=data.of_targets(group == g)).solve(RIDGE, value, freedoms.get(value))
+        problem._replace(data=data.local().of_targets(group == g)).solve(RIDGE, value, freedoms.get(value))
         for g, value in enumerate(values)
     ]
     return join_fits(parts, np.argsort(np.argsort(group, kind="stable")))

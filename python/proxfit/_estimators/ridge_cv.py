@@ -7,7 +7,9 @@ import numpy as np
 from sklearn.base import MultiOutputMixin
 
 from proxfit._engine.grid import check_grid, default_grid
-from proxfit._estimators.base import Problem, Regressor
+from proxfit._engine.problem import Problem
+from proxfit._engine.scales import RIDGE
+from proxfit._estimators.base import Regressor
 from proxfit._estimators.docs import documented
 from proxfit._estimators.ridge import Ridge, solve_ridge
 from proxfit._estimators.scoring import Request
@@ -18,7 +20,6 @@ from proxfit._selection.curves import Curves
 from proxfit._selection.exploration import explore, spanning
 from proxfit._selection.leave_one_out import WholeFits
 from proxfit._selection.reach import Reach
-from proxfit._selection.scales import RIDGE
 from proxfit._types import Array
 
 
@@ -71,7 +72,7 @@ class RidgeCV(MultiOutputMixin, Regressor, Search):
     def _search(self, problem: Problem, request: Request) -> None:
         check_choice("auto" if self.gcv_mode is None else self.gcv_mode, "gcv_mode", ("auto", "svd", "eigen"))
         store = check_flag(self.store_cv_results, "store_cv_results")
-        each = check_flag(self.alpha_per_target, "alpha_per_target") and problem.data.y[0].size > 1
+        each = check_flag(self.alpha_per_target, "alpha_per_target") and problem.data.n_targets > 1
         data, columns, settings, _ = problem
         grid = None if self.alphas is None else check_grid(np.atleast_1d(self.alphas), "alphas", "a number")
         shared = [RIDGE], columns, settings
@@ -79,7 +80,7 @@ class RidgeCV(MultiOutputMixin, Regressor, Search):
         if self.cv is None or (isinstance(self.cv, str) and self.cv == "loo"):
             pooled = self._pooled_judge(problem, request, per_target=each)
             evaluate = LeaveOneOut(
-                data, *shared, pooled, per_target=each, keep=store, verbose=bool(self.verbose)
+                data.local(), *shared, pooled, per_target=each, keep=store, verbose=bool(self.verbose)
             )
         elif store or self.alpha_per_target:
             name = "store_cv_results" if store else "alpha_per_target"
@@ -108,7 +109,7 @@ class RidgeCV(MultiOutputMixin, Regressor, Search):
         if store:
             self.cv_results_ = self._results(problem, request, curves).astype(problem.dtype, copy=False)
         whole = evaluate.whole_fits if isinstance(evaluate, LeaveOneOut) else WholeFits()
-        start = whole.start(self.alpha_, data, columns, settings)
+        start = whole.start(self.alpha_, problem.data.local(), columns, settings)
         fits = solve_ridge(
             problem._replace(settings=replace(settings, start=start)), self.alpha_, whole.freedom
         )
@@ -129,7 +130,7 @@ class RidgeCV(MultiOutputMixin, Regressor, Search):
         self.cv_error_, self.cv_error_se_ = curves.mean[0, which], curves.se[0, which]
 
     def _results(self, problem: Problem, request: Request, curves: Curves) -> Array:
-        data = problem.data
+        data = problem.data.local()
         if "residuals" in curves.details:
             residuals: Array = curves.details["residuals"].reshape(*data.y.shape, -1)
             return np.asarray(request.targets(data)[..., None] - residuals)

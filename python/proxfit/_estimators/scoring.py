@@ -1,6 +1,7 @@
 """Lets a scikit-learn scorer judge the fits of a search, as it would judge them in `cross_val_score`."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from threading import Lock
 from typing import Any, NamedTuple
 
@@ -12,11 +13,12 @@ from sklearn.metrics import get_scorer
 from sklearn.utils import _safe_indexing
 
 from proxfit._inputs.arrays import as_numbers, is_sparse
-from proxfit._inputs.data import Data
 from proxfit._inputs.options import Settings
+from proxfit._rows.memory import Data
+from proxfit._rows.rows import Rows
 from proxfit._selection.cross_validation import Candidates, FoldJudge, FoldPath, PooledJudge
 from proxfit._selection.folds import Folds, Split, classes_in
-from proxfit._selection.losses import mean_hits, mean_losses, mean_r2, target_variances
+from proxfit._selection.scores import mean_hits, mean_r2
 from proxfit._types import Array, ArrayLike
 from proxfit._warnings import warn_user
 
@@ -43,7 +45,7 @@ class Request(NamedTuple):
         return data.y if self.offset is None else as_numbers(self.y, "y").reshape(data.y.shape)
 
 
-def check_block_scoring(scoring: Any, data: Data) -> None:
+def check_block_scoring(scoring: Any, data: Rows) -> None:
     known = _OF_TARGETS if data.classes is None else _OF_CLASSES
     if not isinstance(scoring, str) or scoring not in known:
         raise ValueError(
@@ -56,11 +58,12 @@ def block_judge(scoring: str, folds: Folds, with_offset: Folds) -> FoldJudge:
     """What stands in for the scorer where the rows are not in memory. `with_offset` has the offset still in y."""
 
     def judge(k: int, path: FoldPath, _: Candidates) -> Array:
+        test: Any = folds.test(k)
         if scoring == "accuracy":
-            return -mean_hits(folds.test(k), *path)
-        errors = mean_losses(folds.test(k), *path, Settings())
+            return -np.asarray(test.average(partial(mean_hits, **path._asdict())))
+        errors = test.mean_losses(*path, Settings())
         if scoring == "r2":
-            return -mean_r2(errors, target_variances(with_offset.test(k)))
+            return -mean_r2(errors, with_offset.test(k).local().target_variances())
         return np.asarray((np.sqrt(errors) if "root" in scoring else errors).mean(axis=1))
 
     return judge

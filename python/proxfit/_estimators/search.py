@@ -13,13 +13,15 @@ from sklearn.metrics import get_scorer
 from sklearn.model_selection import GroupKFold, PredefinedSplit, StratifiedGroupKFold, check_cv
 from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping, process_routing
 
-from proxfit._estimators.base import LinearModel, Problem, all_or_nothing
+from proxfit._engine.problem import Problem
+from proxfit._estimators.base import LinearModel, all_or_nothing
 from proxfit._estimators.docs import documented
 from proxfit._estimators.scoring import Request, RowJudge, block_judge, check_block_scoring, pooled_judge
-from proxfit._inputs.data import Data
 from proxfit._inputs.frames import check_row_order
 from proxfit._inputs.offsets import only_column
 from proxfit._inputs.scalars import check_choice
+from proxfit._rows.memory import Data
+from proxfit._rows.rows import Rows
 from proxfit._selection.cross_validation import FoldJudge, PooledJudge
 from proxfit._selection.curves import RULES, Curves
 from proxfit._selection.folds import Folds, check_splits, make_folds
@@ -66,7 +68,7 @@ class Search(LinearModel):
         check_row_order(X, cv=self.cv, **params)
         if (place := problem.data.offset_place) is not None:
             offset = only_column(X, place)
-        weights = {} if sample_weight is None else {"sample_weight": problem.data.weights}
+        weights = {} if sample_weight is None else {"sample_weight": getattr(problem.data, "weights", None)}
         if get_config()["enable_metadata_routing"]:
             routed = process_routing(self, "fit", **weights, **params)
             split_params, score_params = (
@@ -102,12 +104,12 @@ class Search(LinearModel):
         return model
 
     def _folds(
-        self, problem: Problem, request: Request, judged: Data | None = None
+        self, problem: Problem, request: Request, judged: Any = None
     ) -> tuple[Folds, FoldJudge | None]:
         """The folds, and what judges them if there is a scorer. `judged` has the test rows' weights."""
         data, cv = problem.data, self._splitter(problem.data, request)
         scoring = None if self._scorer() is None else self.scoring or "accuracy"
-        if data.source is not None:
+        if not isinstance(data, Data):
             from proxfit._dask.folds import plan_folds
 
             if scoring is not None:
@@ -130,11 +132,11 @@ class Search(LinearModel):
         judge = None if scoring is None else RowJudge(scoring, self._stand_in(), data, request, splits)
         return make_folds(data, judged or data, splits, problem.settings), judge
 
-    def _splitter(self, data: Data, request: Request) -> Any:
+    def _splitter(self, data: Rows, request: Request) -> Any:
         """`cv` as a count, a splitter or splits."""
         cv = self.cv
         if (numbers := _fold_numbers(cv)) is not None:
-            rows = len(data.y) if data.source is None else np.shape(request.y)[0]
+            rows = len(data.y) if isinstance(data, Data) else np.shape(request.y)[0]
             if isinstance(rows, int) and len(numbers) != rows:
                 raise ValueError(
                     f"{type(self).__name__} does not take cv={reprlib.repr(cv)}: as fold numbers it has {len(numbers)} "
@@ -154,7 +156,7 @@ class Search(LinearModel):
         self, problem: Problem, request: Request, *, per_target: bool = False
     ) -> PooledJudge | None:
         """What scores all the leave-one-out predictions together, if there is a scorer."""
-        if problem.data.source is not None:
+        if not isinstance(problem.data, Data):
             raise ValueError(
                 f"cv={self.cv!r} means leave-one-out, which keeps a residual for every row and penalty, so it cannot "
                 "work by blocks of a Dask collection. Give cv a count, such as cv=5."

@@ -1,19 +1,22 @@
 """Regressors with a given penalty, which take their rows all at once or a block at a time."""
 
 from collections.abc import Callable
-from dataclasses import replace
 from typing import Any, Self, cast
 
 import numpy as np
 from sklearn.base import MultiOutputMixin
 
-from proxfit._engine.digest import Digest, check_room
-from proxfit._estimators.base import Problem, Regressor, all_or_nothing
+from proxfit._engine.problem import Problem
+from proxfit._estimators.base import Regressor, all_or_nothing
 from proxfit._estimators.docs import documented
-from proxfit._inputs.cores import count_threads
-from proxfit._inputs.data import Data, check_data, check_total_weight
 from proxfit._inputs.frames import column_names
 from proxfit._inputs.options import Settings
+from proxfit._inputs.per_row import check_total_weight
+from proxfit._reading import read_rows
+from proxfit._rows.compressed import Compressed
+from proxfit._rows.digest import Digest, check_room
+from proxfit._rows.memory import Data
+from proxfit._rows.rows import Rows
 from proxfit._types import ArrayLike
 
 
@@ -95,9 +98,11 @@ class SingleFit(MultiOutputMixin, Regressor):
         self._needs_offset |= offset is not None
         features = names and [name for j, name in enumerate(names) if j != block.offset_place]
         # This checks the parameters before the rows are read.
-        problem = self._pose(replace(block, names=features), dtype, names)
-        digest = _add(parts, block, Settings(threads=count_threads(self.n_jobs)))
-        self._fit(problem._replace(data=digest.as_data(problem.data)))
+        block.names = features
+        problem = self._pose(block, dtype, names)
+        digest = _add(parts, block, problem.settings)
+        problem.settings.plan.note("r_factor", block.n_columns)
+        self._fit(problem._replace(data=Compressed.of(digest, problem.data)))
         self._seen: dict[str, Any] = {
             "digest": vars(digest).copy(),
             "names": names,
@@ -106,12 +111,12 @@ class SingleFit(MultiOutputMixin, Regressor):
         self.n_samples_seen_ = digest.count
         return self
 
-    def _read_block(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike, offset: ArrayLike) -> Data:
-        return check_data(
+    def _read_block(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike, offset: ArrayLike) -> Rows:
+        return read_rows(
             X, y, fit_intercept=self.fit_intercept, sample_weight=sample_weight, offset=offset, part=True
         )
 
-    def _check_like_earlier(self, X: ArrayLike, block: Data) -> None:
+    def _check_like_earlier(self, X: ArrayLike, block: Rows) -> None:
         names, shape = self._seen["names"], self._seen["digest"]["target_shape"]
         given, count = column_names(X), block.n_columns + (block.offset_place is not None)
         # Text names get the message of `predict`, which points to the first difference.
@@ -122,17 +127,17 @@ class SingleFit(MultiOutputMixin, Regressor):
             raise ValueError(f"X has the columns {given}, but the earlier blocks had {names}.")
         if block.offset_place != self._offset_place:
             raise ValueError("offset_column must not change between blocks.")
-        if block.y.shape[1:] != shape:
+        if block.target_shape != shape:
             raise ValueError(
-                f"y has rows of the shape {block.y.shape[1:]}, but the earlier blocks had {shape}."
+                f"y has rows of the shape {block.target_shape}, but the earlier blocks had {shape}."
             )
 
 
-def _add(parts: list[Digest], block: Data, settings: Settings) -> Digest:
-    if block.source is not None:
-        parts = [*parts, cast(Digest, block.settled().digest)]
+def _add(parts: list[Digest], block: Rows, settings: Settings) -> Digest:
+    if not isinstance(block, Data):
+        parts = [*parts, block.local().digest]
     elif block.total_weight > 0:
-        width = block.n_columns + block.y[0].size
+        width = block.n_columns + block.n_targets
         check_room(min(len(block.y) + sum(part.count for part in parts), width), width)
         parts = [*parts, Digest.of(block, settings)]
     check_total_weight(sum(part.weight for part in parts))

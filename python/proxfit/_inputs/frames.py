@@ -131,3 +131,23 @@ def _row_index(values: ArrayLike) -> Any:
     if dependencies.is_pandas_like_series(values) or dependencies.is_pandas_like_dataframe(values):
         return values.index
     return None
+
+
+def is_dask(*values: ArrayLike) -> bool:
+    """Whether any is a Dask collection. There are none before Dask is imported."""
+    dask = sys.modules.get("dask")
+    return dask is not None and any(
+        type(value) is not np.ndarray and value is not None and dask.is_dask_collection(value)
+        for value in values
+    )
+
+
+def zero_target(X: ArrayLike) -> ArrayLike:
+    """A y for questions about X alone. For a Dask collection it is one too, with the same blocks."""
+    if not is_dask(X):
+        return np.zeros(np.shape(X)[:1])
+    if dependencies.is_dask_dataframe(X):
+        return X.iloc[:, 0].isna() & False
+    return (X.data if is_xarray(X) else X)[:, :1].map_blocks(
+        lambda block: np.zeros(block.shape[0]), drop_axis=1, meta=np.zeros(0)
+    )

@@ -9,7 +9,7 @@ _MOST_CLASSES = 5000  # the intercepts' Hessian takes rows x classes² operation
 _ROWS_EACH = {100: 2, 1000: 10}  # on average, beyond so many classes
 
 
-def class_numbers(y: ArrayLike, rows: int, loss: str) -> tuple[Array, Array]:
+def class_numbers(y: ArrayLike, rows: int) -> tuple[Array, Array]:
     if np.ma.is_masked(y):
         raise ValueError("y has masked entries. Drop those rows first.")
     labels = np.asarray(y)
@@ -31,10 +31,6 @@ def class_numbers(y: ArrayLike, rows: int, loss: str) -> tuple[Array, Array]:
         raise ValueError(
             "Unknown label type: continuous. y has more than two values, and not all are whole numbers. Give a "
             "classifier discrete labels, or use loss='squared' or a regressor."
-        )
-    if loss == "logistic" and len(classes) > 2:
-        raise ValueError(
-            f"loss='logistic' takes two classes, but y has {len(classes)}. Use loss='multinomial'."
         )
     return numbers.astype(np.float64), classes
 

@@ -7,8 +7,7 @@ import numpy as np
 from narwhals.dependencies import is_dask_dataframe
 
 from proxfit._inputs.arrays import as_design, is_sparse
-from proxfit._inputs.data import is_dask
-from proxfit._inputs.frames import as_frame, column_names, column_place, is_xarray
+from proxfit._inputs.frames import as_frame, column_names, column_place, is_dask, is_xarray
 from proxfit._types import ArrayLike
 
 BOTH_OFFSETS = "offset does not combine with offset_column. Add it to that column."

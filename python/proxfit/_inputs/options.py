@@ -3,19 +3,34 @@
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 
 from proxfit._inputs.arrays import as_numbers, check_finite, is_sparse
 from proxfit._inputs.cores import count_threads
-from proxfit._inputs.data import Data
 from proxfit._inputs.frames import column_place, labelled_items
+from proxfit._inputs.routes import new_planner
 from proxfit._inputs.scalars import check_choice, check_count, check_flag, check_number
+from proxfit._native import core
 from proxfit._types import Array, ArrayLike
 
 TOL = 1e-6
 MAX_ITER = 100_000
+
+
+class Layout(Protocol):
+    """What options are checked against."""
+
+    names: list[Any] | None
+    offset_place: int | None
+
+    @property
+    def n_columns(self) -> int: ...
+    @property
+    def output_shape(self) -> tuple[int, ...]: ...
+    @property
+    def coef_shape(self) -> tuple[int, ...]: ...
 
 
 @dataclass(frozen=True, slots=True)
@@ -54,13 +69,20 @@ class Settings:
     threads: int = 1
     # Called about every 50 ms with the number of fits finished. An exception from it stops the work.
     monitor: Callable[[int], object] | None = None
-    freedom: bool = (
-        False  # whether a single squared-loss fit reports its degrees of freedom, where that is cheap
-    )
+    freedom: bool = False  # whether a single squared-loss fit reports them, where that is cheap
+    planner: core.Planner | None = None  # without one, nothing is traced
+
+    @property
+    def plan(self) -> core.Planner:
+        return self.planner or core.Planner()
+
+    def nested(self, **options: Any) -> Settings:
+        """For a fit that serves this one."""
+        return Settings(threads=self.threads, planner=self.planner, **options)
 
 
 def check_columns(
-    data: Data, *, standardize: bool = False, penalty_factor: Any = None, bounds: Any = None
+    data: Layout, *, standardize: bool = False, penalty_factor: Any = None, bounds: Any = None
 ) -> Columns:
     if standardize is False and penalty_factor is None and bounds is None:
         return PLAIN_COLUMNS
@@ -84,12 +106,12 @@ def check_columns(
     return Columns(standardize, factors, lower, upper)
 
 
-def _label(data: Data, where: Array) -> str:
+def _label(data: Layout, where: Array) -> str:
     j = int(where.argmax())
     return repr(data.names[j] if data.names else j)
 
 
-def _check_bounds(data: Data, bounds: Any) -> tuple[Array, Array]:
+def _check_bounds(data: Layout, bounds: Any) -> tuple[Array, Array]:
     try:
         if isinstance(bounds, Mapping):
             pairs = {key: (low, high) for key, (low, high) in bounds.items()}
@@ -110,7 +132,7 @@ def _check_bounds(data: Data, bounds: Any) -> tuple[Array, Array]:
     return lower, upper
 
 
-def _per_column(data: Data, given: Any, name: str, default: float) -> Array:
+def _per_column(data: Layout, given: Any, name: str, default: float) -> Array:
     """Spread a number, a sequence, or a mapping from names or positions, over the columns."""
     values = np.full(data.n_columns, float(default))
     if (items := labelled_items(given, data.names)) is not None:
@@ -131,7 +153,7 @@ def _per_column(data: Data, given: Any, name: str, default: float) -> Array:
     return values
 
 
-def _place(data: Data, key: Any, places: dict[Any, int], name: str) -> int:
+def _place(data: Layout, key: Any, places: dict[Any, int], name: str) -> int:
     """Positions count the columns of X as it was given, with any offset column."""
     if data.offset_place is None or key in places:
         return column_place(key, places, data.n_columns, name)
@@ -144,7 +166,7 @@ def _place(data: Data, key: Any, places: dict[Any, int], name: str) -> int:
 
 
 def check_settings(
-    data: Data,
+    data: Layout,
     *,
     solver: str = "auto",
     tol: float = TOL,
@@ -166,12 +188,13 @@ def check_settings(
         None if start is None else check_start(data, start),
         check_flag(history, "history"),
         count_threads(n_jobs),
+        planner=new_planner(),
     )
 
 
-def check_start(data: Data, start: ArrayLike) -> Array:
-    """Flatten coefficients to the core's order: by target, then by column, then by class."""
+def check_start(data: Layout, start: ArrayLike) -> Array:
+    """Flatten coefficients to the core's order: by target, then by column, then by output."""
     coef = check_finite(as_numbers(start.toarray() if is_sparse(start) else start, "start"), "start")
     if coef.shape != data.coef_shape:
         raise ValueError(f"start must have the shape {data.coef_shape}, but it has {coef.shape}.")
-    return (coef.T if data.loss == "multinomial" else coef).astype(np.float64).ravel()
+    return (coef.T if data.output_shape else coef).astype(np.float64).ravel()

@@ -8,9 +8,8 @@ import numpy as np
 from sklearn.base import is_classifier
 
 from proxfit._engine.fit_freedom import along_path
-from proxfit._estimators.elastic_net import Lasso
 from proxfit._inputs.arrays import is_sparse
-from proxfit._inputs.data import zero_target
+from proxfit._inputs.frames import zero_target
 from proxfit._inputs.scalars import check_count
 from proxfit._report.fitted import (
     as_fitted,
@@ -97,7 +96,7 @@ def _penalty(model: Any) -> _Facts:
     values = {name: value for name in names if (value := setting(model, name)) is not None}
     if not values.get("relax"):
         values.pop("relax", None)
-    if isinstance(model, Lasso):
+    if not is_classifier(model) and "l1_ratio" not in model.get_params():
         values.pop("l1_ratio", None)
     text = ", ".join(f"{name} = {_span(value)}" for name, value in values.items())
     yield "Constraint" if constrained else "Penalty", text

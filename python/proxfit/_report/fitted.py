@@ -7,14 +7,12 @@ import numpy as np
 from sklearn.base import is_classifier
 from sklearn.utils.validation import check_is_fitted
 
-from proxfit._engine.moments import column_variances
-from proxfit._estimators.base import Problem
-from proxfit._estimators.elastic_net import SparseRegressor
-from proxfit._inputs.data import check_data, zero_target
-from proxfit._inputs.frames import check_row_order, column_names
+from proxfit._engine.problem import Problem
+from proxfit._engine.scales import RIDGE, Scale, elastic_net_scale, logistic_scale, lp_scale
+from proxfit._inputs.frames import check_row_order, column_names, zero_target
 from proxfit._inputs.offsets import offset_place, without_column
 from proxfit._inputs.options import Settings
-from proxfit._selection.scales import RIDGE, Scale, elastic_net_scale, logistic_scale, lp_scale
+from proxfit._reading import read_rows
 from proxfit._types import Array, ArrayLike
 
 
@@ -64,7 +62,7 @@ def scale_of(model: Any) -> Scale:
         return logistic_scale(ratio or 0)
     if hasattr(model, "p"):
         return lp_scale(model.p)
-    if isinstance(model, SparseRegressor):
+    if hasattr(type(model), "sparse_coef_"):
         return elastic_net_scale(1 if ratio is None else ratio)
     return RIDGE
 
@@ -109,9 +107,9 @@ def check_same_columns(
 def deviations(X: ArrayLike, sample_weight: ArrayLike, names: list[Any] | None, count: int) -> Array:
     """The sd of each column. X must have the columns of the fit."""
     check_row_order(X, sample_weight=sample_weight)
-    data = check_data(X, zero_target(X), sample_weight=sample_weight)
+    data = read_rows(X, zero_target(X), sample_weight=sample_weight)
     check_same_columns(data.names, data.n_columns, names, count)
-    return np.sqrt(column_variances(data, Settings()))
+    return np.asarray(np.sqrt(data.local().moments(Settings())[1]))
 
 
 def leaves_one_out(model: Any) -> bool:

@@ -8,13 +8,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from proxfit._engine.fits import Fits
-from proxfit._engine.join import join_fits
 from proxfit._engine.progress import progress
 from proxfit._engine.run import run
-from proxfit._inputs.data import Data
+from proxfit._engine.scales import RIDGE, Scale
+from proxfit._fits import Fits, by_output, join_fits
 from proxfit._inputs.options import Columns, Settings
 from proxfit._native import core
+from proxfit._rows.memory import Data
+from proxfit._rows.rows import Rows
 from proxfit._selection.curves import Curves, is_ridge
 from proxfit._selection.folds import Folds
 from proxfit._selection.leave_one_out import (
@@ -24,14 +25,10 @@ from proxfit._selection.leave_one_out import (
     ridge_loo,
     row_weights,
 )
-from proxfit._selection.losses import mean_losses, target_variances
 from proxfit._selection.relaxed import refit_supports
-from proxfit._selection.scales import RIDGE, Scale
 from proxfit._selection.threads import side_by_side
 from proxfit._types import Array
 from proxfit.penalties import Mixture
-
-_LEAST_SHARED = 4e5  # values of X times fits; below it, threads mostly wait for the GIL
 
 
 class FoldPath(NamedTuple):
@@ -42,7 +39,7 @@ class FoldPath(NamedTuple):
     intercepts: Array  # (strengths, outputs)
 
     @classmethod
-    def of(cls, fits: Fits, data: Data, n_strengths: int) -> FoldPath:
+    def of(cls, fits: Fits, data: Rows, n_strengths: int) -> FoldPath:
         intercepts = fits.intercepts.reshape(n_strengths, -1)
         outputs = intercepts.shape[1]
         if isinstance(fits.coefs, tuple):
@@ -53,11 +50,11 @@ class FoldPath(NamedTuple):
             coefs = np.zeros((intercepts.size, len(used)))
             coefs[np.repeat(np.arange(len(coefs)), np.diff(starts)), (np.cumsum(present) - 1)[ids]] = values
             return cls(used, coefs.reshape(n_strengths, outputs, len(used)), intercepts)
-        if data.loss == "multinomial":
-            coefs = fits.coefs.reshape(n_strengths, -1, outputs).transpose(0, 2, 1)
-        else:
-            coefs = fits.coefs.reshape(n_strengths, outputs, -1)
-        return cls(np.arange(data.n_columns), coefs, intercepts)
+        return cls(
+            np.arange(data.n_columns),
+            by_output(fits.coefs, data).reshape(n_strengths, outputs, -1),
+            intercepts,
+        )
 
     def coef(self, place: int, n_columns: int) -> Array:
         """The coefficients at one strength, with a row per output."""
@@ -114,8 +111,11 @@ class CrossValidation:
     def __call__(self, grids: Array) -> Curves:
         tasks = list(product(range(len(self.scales)), range(len(self.folds))))
         whole = self.folds.whole
-        fits_each = grids.shape[1] * whole.y[0].size
-        worth_threads = whole.X.size * fits_each * (1 if whole.loss == "squared" else 10) > _LEAST_SHARED
+        fits_each = grids.shape[1] * whole.n_targets
+        # Dask has threads of its own.
+        worth_threads = isinstance(whole, Data) and self.settings.plan.threads_folds(
+            whole.shape(grids.shape[1])
+        )
         with progress(len(tasks) * fits_each, "cross-validation", show=self.verbose) as monitor:
             answers = side_by_side(
                 lambda task, own: self._fold(*task, grids[task[0]], own),
@@ -154,21 +154,21 @@ class CrossValidation:
         paths = [path]
         if any(self.blends):
             coefs, intercepts, own = refit_supports(
-                train, path.used, path.coefs[:, 0], path.intercepts, self.columns, settings
+                train.local(), path.used, path.coefs[:, 0], path.intercepts, self.columns, settings
             )
             reports += own
             shift, rise = coefs[:, None] - path.coefs, intercepts - path.intercepts
             paths = [
                 FoldPath(path.used, path.coefs + b * shift, path.intercepts + b * rise) for b in self.blends
             ]
-        losses = np.array([mean_losses(test, *blend, settings) for blend in paths])
+        losses = np.array([test.mean_losses(*blend, settings) for blend in paths])
         found = {
             "losses": losses.mean(axis=2),
             "n_iters": np.reshape(fits.n_iters, (1, len(strengths), -1)).max(axis=2),
             "trained": fits.objectives.reshape(1, len(strengths), -1).mean(axis=2) / train.total_weight,
         }
         # A closed form needs no start, and a path of local minima follows its own.
-        if isinstance(scale.penalty, Mixture) and not (train.loss == "squared" and is_ridge(scale)):
+        if isinstance(scale.penalty, Mixture) and not (train.loss.quadratic and is_ridge(scale)):
             # Where all the coefficients are kept anyway, any may serve.
             places = range(len(strengths)) if self.keep_coefs else (-1, int(found["losses"][0].argmin()))
             self._starts[s, k].update({strengths[i]: path.coef(i, train.n_columns).T.ravel() for i in places})
@@ -181,7 +181,7 @@ class CrossValidation:
             )
         elif self.relative:
             with np.errstate(divide="ignore", invalid="ignore"):
-                found["errors"] = (losses / target_variances(test)).mean(axis=2)
+                found["errors"] = (losses / test.local().target_variances()).mean(axis=2)
         else:
             found["errors"] = found["losses"]
         if self.keep_coefs:
@@ -191,10 +191,10 @@ class CrossValidation:
         return found, list(map(Fits.report, reports))
 
     def _fit(
-        self, train: Data, scale: Scale, strengths: Array, starts: dict[float, Array], settings: Settings
+        self, train: Rows, scale: Scale, strengths: Array, starts: dict[float, Array], settings: Settings
     ) -> Fits:
         """Each run of close strengths starts from the nearest earlier fit: a path is poor at long jumps."""
-        dense = train.loss != "squared" or is_ridge(scale)
+        dense = not train.loss.quadratic or is_ridge(scale)
         cuts: Any = 1 + np.flatnonzero(strengths[:-1] > 100 * strengths[1:]) if starts and dense else []
         parts = []
         for some in np.split(strengths, cuts):
@@ -209,7 +209,7 @@ class CrossValidation:
 
     def warn(self) -> None:
         """Warn once, if any fold's fit did not converge."""
-        join_fits(self.reports).warn(self.settings)
+        join_fits(self.reports).warn(self.folds.whole.loss, self.settings)
 
 
 def _interpolates(objectives: Array, losses: Array) -> Array:
@@ -269,7 +269,7 @@ class LeaveOneOut:
     def _evaluate(self, scale: Scale, strengths: Array) -> tuple[tuple[Array, ...], Any]:
         """One scale's part of the curves, and the table that the details keep."""
         new_pool = partial(core.PooledLosses, self._weights, len(strengths), self.per_target)
-        shape = len(self.data.y), self.data.y[0].size, len(strengths)
+        shape = len(self.data.y), self.data.n_targets, len(strengths)
         if scale is RIDGE and self.judge is None:
             pool, losses = new_pool(), np.empty(shape) if self.keep else None
             if pool_ridge_loo(
@@ -310,4 +310,4 @@ class LeaveOneOut:
 
     def warn(self) -> None:
         if self.whole_fits.reports:
-            join_fits(self.whole_fits.reports).warn(self.settings)
+            join_fits(self.whole_fits.reports).warn(self.data.loss, self.settings)

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from proxfit._selection.scales import Scale
+from proxfit._engine.scales import Scale
 from proxfit._types import Array
 
 RULES = ("min", "1se")

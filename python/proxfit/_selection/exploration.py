@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from proxfit._engine.scales import Scale
 from proxfit._selection.curves import Curves, best_place, is_ridge
 from proxfit._selection.reach import Reach
-from proxfit._selection.scales import Scale
 from proxfit._types import Array
 
 _MOST_ROUNDS = 24
@@ -24,7 +24,7 @@ _SCOUTING_SPAN = 4.0  # in one round, or a third of the way
 _FLAT, _FLAT_AT_THE_TOP, _HIDDEN = 1e-3, 1e-5, 0.008
 _NEAR = 1.4  # times the least loss: a curve that is higher seldom comes back
 # Without noise the error falls for ever. A gain below this share of the null model's error is none.
-_NO_GAIN = {"squared": 1e-16, "logistic": 1e-3, "multinomial": 1e-3}
+_NO_SQUARED_GAIN, _NO_GAIN = 1e-16, 1e-3
 
 _NONE = np.empty(0)
 
@@ -58,7 +58,7 @@ def explore(
             logs, errors, losses = np.log10(curves.strengths[s]), curves.mean[s], curves.loss[s]
             if not each_variant:
                 errors, losses = np.fmin.reduce(errors, keepdims=True), losses.min(axis=0, keepdims=True)
-            curve = _Curve(logs, errors, losses, _NO_GAIN[reach.data.loss])
+            curve = _Curve(logs, errors, losses, _NO_SQUARED_GAIN if reach.data.loss.quadratic else _NO_GAIN)
             wanted.append(
                 curve.next_strengths(scale, steps[s], grids.shape[1], curves.saturated[s, -1], reach)
             )
@@ -100,7 +100,7 @@ class _Curve(NamedTuple):
         if is_ridge(scale):
             return self._between(_FINEST_STEP, np.inf)
         # The Lasso's count is fine enough by default, and otherwise it is the caller's choice.
-        if reach.data.loss == "squared":
+        if reach.data.loss.quadratic:
             return self._between(max(_FINEST_STEP, 1.001 * step), np.inf)
         return self._between(_FINEST_STEP, _WIDEST_SPARSE_STEP)
 

@@ -7,9 +7,11 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from proxfit._engine.digest import Digest, is_tall
-from proxfit._inputs.data import Data
 from proxfit._inputs.options import Settings
+from proxfit._rows.compressed import Compressed
+from proxfit._rows.digest import Digest
+from proxfit._rows.memory import Data
+from proxfit._rows.rows import Rows
 from proxfit._selection.threads import side_by_side
 from proxfit._types import Array
 
@@ -20,13 +22,15 @@ NO_SPLITS = "cv gave no splits. If it is a generator, it may have been used up: 
 
 
 class Folds(Protocol):
-    whole: Data  # for the grid and the final fit
+    @property
+    def whole(self) -> Rows:
+        """For the grid and the final fit."""
 
     def __len__(self) -> int: ...
 
-    def train(self, k: int, settings: Settings) -> Data: ...
+    def train(self, k: int, settings: Settings) -> Rows: ...
 
-    def test(self, k: int) -> Data: ...
+    def test(self, k: int) -> Rows: ...
 
 
 class RowFolds:
@@ -41,12 +45,12 @@ class RowFolds:
     def train(self, k: int, settings: Settings) -> Data:
         rows = self._splits[k][0]
         # Zero weights save a copy, but the solver still works on those rows.
-        train = self.whole.only(rows) if 2 * len(rows) > len(self.whole.y) else take_rows(self.whole, rows)
+        train = self.whole.only(rows) if 2 * len(rows) > len(self.whole.y) else self.whole.of_rows(rows)
         return train.of_classes(classes_in(self.whole, rows))
 
     def test(self, k: int) -> Data:
         train, test = self._splits[k]
-        return take_rows(self._judged, test).of_classes(classes_in(self.whole, train))
+        return self._judged.of_rows(test).of_classes(classes_in(self.whole, train))
 
 
 class DigestFolds:
@@ -55,7 +59,7 @@ class DigestFolds:
     Each fold trains on all the other parts. `like` gives the names and the intercept; its rows are not read.
     """
 
-    def __init__(self, like: Data, parts: Sequence[Digest], n_folds: int, settings: Settings) -> None:
+    def __init__(self, like: Rows, parts: Sequence[Digest], n_folds: int, settings: Settings) -> None:
         def running(chain: Sequence[Digest], own: Settings) -> list[Digest]:
             return list(accumulate(chain, lambda merged, part: Digest.merge([merged, part], own)))
 
@@ -64,7 +68,7 @@ class DigestFolds:
         self._like, self._parts, self._n_folds = like, parts, n_folds
         # Merges of every prefix and suffix keep the work linear in the number of folds.
         self._heads, self._tails = side_by_side(running, [parts, parts[:0:-1]], settings)
-        self.whole = self._heads[-1].as_data(like)
+        self.whole = Compressed.of(self._heads[-1], like)
 
     def __len__(self) -> int:
         return self._n_folds
@@ -72,29 +76,21 @@ class DigestFolds:
     def train(self, k: int, settings: Settings) -> Data:
         after = len(self._parts) - 1 - k
         sides = self._heads[:k][-1:] + self._tails[:after][-1:]
-        return Digest.merge(sides, settings).as_data(self._like)
+        return Compressed.of(Digest.merge(sides, settings), self._like)
 
     def test(self, k: int) -> Data:
-        return self._parts[k].as_data(replace(self._like, fit_intercept=True))
+        return Compressed.of(self._parts[k], replace(self._like, fit_intercept=True))
 
 
 def make_folds(data: Data, judged: Data, splits: Sequence[Split], settings: Settings) -> Folds:
-    rows, width = len(data.y), data.n_columns + data.y[0].size
-    # Small data gains nothing, and the merges must cost less than a pass over X for each fold.
-    if (
-        is_tall(data, len(splits))
-        and len(splits) * width**2 <= max(rows * width, 2e7)
-        and rows * width >= 5e4
-    ):
-        parts = _partition(splits, rows)
-        if parts is not None:
-            parts = [
-                part for part in parts if len(part) and (data.weights is None or data.weights[part].any())
-            ]
-            digests = side_by_side(lambda part, own: Digest.of(data.only(part), own), parts, settings)
-            folds = DigestFolds(data, digests, len(splits), settings)
-            if folds.whole.digest is not None and folds.whole.digest.serves(settings.tol):
-                return folds
+    if settings.plan.compresses_folds(data.shape(len(splits))) and (parts := _partition(splits, len(data.y))):
+        parts = [part for part in parts if len(part) and (data.weights is None or data.weights[part].any())]
+        digests = side_by_side(lambda part, own: Digest.of(data.only(part), own), parts, settings)
+        folds = DigestFolds(data, digests, len(splits), settings)
+        settings.plan.note("fold_r_factors", data.n_columns)
+        if folds.whole.digest.serves(settings.tol):
+            return folds
+        settings.plan.abandon("fold_r_factors")
     return RowFolds(data, judged, splits)
 
 
@@ -115,20 +111,12 @@ def trains_on_the_rest(train: Array, test: Array, rows: int) -> bool:
     return len(train) + len(test) == rows and bool(seen.all())
 
 
-def take_rows(data: Data, rows: Array | slice) -> Data:
-    X = data.X[rows]
-    if not isinstance(X, np.ndarray):
-        X.sort_indices()
-    weights, offset = (None if values is None else values[rows] for values in (data.weights, data.offset))
-    return replace(data, X=X, y=data.y[rows], weights=weights, offset=offset)
-
-
 def check_splits(splits: Iterable[Any], data: Data) -> list[Split]:
     """Those that can be scored."""
     checked = [
         (
-            check_rows(train, data, f"The training set of fold {k}"),
-            check_rows(test, data, f"The test set of fold {k}"),
+            check_rows(train, len(data.y), f"The training set of fold {k}"),
+            check_rows(test, len(data.y), f"The test set of fold {k}"),
         )
         for k, (train, test) in enumerate(splits)
     ]
@@ -176,8 +164,7 @@ def classes_in(data: Data, rows: Array) -> Array:
     return _class_weights(data, rows) > 0
 
 
-def check_rows(given: Any, data: Data, name: str) -> Array:
-    n = len(data.y)
+def check_rows(given: Any, n: int, name: str) -> Array:
     rows = np.arange(n)[given] if isinstance(given, slice) else np.asarray(given)
     if rows.dtype == bool and rows.shape == (n,):
         rows = np.flatnonzero(rows)

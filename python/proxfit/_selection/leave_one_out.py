@@ -10,13 +10,13 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from proxfit._engine.fits import Fits
 from proxfit._engine.freedom import ridge_diagonal
-from proxfit._engine.moments import column_scales, column_variances, mending
 from proxfit._engine.run import run
-from proxfit._inputs.data import Data
+from proxfit._fits import Fits
 from proxfit._inputs.options import Columns, Settings
 from proxfit._native import core
+from proxfit._rows.memory import Data
+from proxfit._rows.mending import mending
 from proxfit._selection.threads import side_by_side
 from proxfit._types import Array
 from proxfit.penalties import L1, L2, ElasticNet
@@ -123,7 +123,7 @@ class _Folds:
         alike = not self.columns.standardize and (ratios == typical).all()
         if not self.is_ridge() or (approximate and not alike):
             self._fill_from_full_fit(typical * self.lams, ratios / typical, approximate, out)
-        elif not alike and self._is_cheaper_by_rows():
+        elif not alike and self.settings.plan.loo_by_rows(data.shape(len(self.lams))):
             self._fill_row_by_row(ratios, out)
         else:
             diagonal, lams = ridge_diagonal(data, self.columns, self.settings), self.penalty.l2 * self.lams
@@ -134,15 +134,9 @@ class _Folds:
     def is_ridge(self) -> bool:
         return self.penalty.l1 == 0 and not self.columns.has_limits() and not self.columns.excluded().all()
 
-    def _is_cheaper_by_rows(self) -> bool:
-        """Whether a Gram matrix of the rows for each fold beats correcting all folds from one."""
-        n, d = self.data.X.shape
-        # The corrections need a dense n x d table, while a sparse fold costs only its n x n decomposition.
-        dense_table = n * d <= _LARGEST_GRAM**2 and (isinstance(self.data.X, np.ndarray) or 100 * d <= n * n)
-        return bool(d > n and (n < 17 * min(len(self.lams), 12) or not dense_table))
-
     def _fill_row_by_row(self, ratios: Array, out: Array) -> None:
         """Each fold has its own penalty, under which the closed form holds for its row."""
+        self.settings.plan.note("loo_by_rows", self.data.n_columns)
         of_all = ridge_diagonal(self.data, self.columns, self.settings)
 
         def fill(i: int, settings: Settings) -> None:
@@ -150,7 +144,7 @@ class _Folds:
             fold = replace(self.data, weights=self._weights_without(i))
             diagonal = of_all
             if self.columns.standardize:
-                variances, other = column_variances(fold, settings), fold.X[[i - 1]]
+                variances, other = fold.moments(settings)[1], fold.X[[i - 1]]
                 # A column that the fold's intercept absorbs has no coefficient. Its scale of 1 could cost all digits.
                 absorbed = (variances == 0) & (fold.fit_intercept | (np.ravel(abs(other).sum(axis=0)) == 0))
                 own = np.where(variances > 0, variances, 1) * (
@@ -192,12 +186,12 @@ class _Folds:
             self.whole.add(lams, diagonal, *found)
 
     def _variances(self, data: Data) -> Array | None:
-        return column_variances(data, self.settings) if self.columns.standardize else None
+        return data.moments(self.settings)[1] if self.columns.standardize else None
 
     def _fill_from_full_fit(self, lams: Array, ratios: Array, approximate: bool, out: Array) -> None:
         data, columns, settings = self.data, self.columns, self.settings
         l1, l2 = self.penalty.l1, self.penalty.l2
-        scales = column_scales(data, columns, settings)
+        scales = data.scales(columns, settings)
         coefs, _, objectives = self._fit(data, lams)
         if self.whole is not None:
             self.whole.objectives.update(
@@ -231,6 +225,7 @@ class _Folds:
             return
         unknown = np.asarray(np.isnan(out).reshape(len(out), -1, len(self.lams)).any(axis=1))
         for i in np.flatnonzero(unknown.any(axis=1)):
+            self.settings.plan.note("loo_refit", self.data.n_columns)
             weights = self._weights_without(int(i))
             out[i][..., unknown[i]] = self._refit(np.array([i]), weights, self.lams[unknown[i]])[0]
             if self.settings.monitor is not None:
@@ -248,7 +243,7 @@ class _Folds:
         """Coefficients by lam, target and column, and intercepts and objectives by lam and target."""
         fits = run(data, self.penalty, lams, self.columns, self.settings)
         if self.whole is None:
-            fits.warn(self.settings)
+            fits.warn(data.loss, self.settings)
         else:
             self.whole.reports.append(fits.report())
         shape = len(lams), -1

@@ -4,18 +4,18 @@ A curve of held-out error is flat from where the columns in large units are fitt
 enter. So its slope cannot tell whether to go on, and the columns have to.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
-from proxfit._engine.digest import partial_shares
 from proxfit._engine.grid import usable_spreads
-from proxfit._engine.moments import column_moments
-from proxfit._inputs.data import Data
+from proxfit._engine.scales import Scale
 from proxfit._inputs.options import Columns, Settings
-from proxfit._selection.folds import take_rows
-from proxfit._selection.scales import Scale
+from proxfit._rows.compressed import Compressed
+from proxfit._rows.digest import partial_shares
+from proxfit._rows.memory import Data
+from proxfit._rows.rows import Rows
 from proxfit._types import Array
 from proxfit.penalties import Lp, Mixture, penalty_terms
 
@@ -27,13 +27,14 @@ _MOST_PROJECTED = 256  # of the columns with the largest sd; projecting them on 
 
 @dataclass
 class Reach:
-    data: Data
+    data: Rows
     columns: Columns
     settings: Settings
 
     @cached_property
     def moments(self) -> tuple[Array, Array]:
-        return column_moments(self.data, self.settings)
+        local: Data = self.data.local()
+        return local.moments(self.settings)
 
     def __call__(self, scale: Scale, loss: float) -> float:
         """The strength at which no column is kept from a gain that stands out from the noise in this mean loss."""
@@ -45,7 +46,7 @@ class Reach:
         # and the curve's slope shows them.
         rows = max(np.clip(_NOTABLE * data.n_rows, 1, 16), _NEGLIGIBLE * data.n_rows / len(norms))
         gain = data.total_weight * loss * rows / data.n_rows
-        curvature = 2 if data.loss == "squared" else min(loss / 2, 1 / 4)
+        curvature = min(loss / 2, 1 / 4) if data.loss.classifies else 2
         with np.errstate(over="ignore", divide="ignore"):
             coefs = (
                 np.sqrt(2 * gain / curvature) / norms
@@ -74,14 +75,11 @@ class Reach:
         count = min(data.n_columns, data.n_rows // 2, _MOST_PROJECTED)
         if count < 2:
             return shares
-        if data.source is not None:
-            data = data.source.spread(data)
+        data = data.local()
         largest = np.sort(np.argpartition(-self.moments[1], count - 1)[:count])
-        if data.digest is not None:
-            data = replace(data, fit_intercept=False, digest=None)
-        else:
+        if not isinstance(data, Compressed):
             rows = np.arange(len(data.y)) if data.weights is None else np.flatnonzero(data.weights)
             if (stride := len(rows) // (2 * count + 20)) > 1:
-                data = take_rows(data, rows[::stride])
-        shares[largest] = partial_shares(data.of_columns(largest), self.settings)
+                data = data.of_rows(rows[::stride])
+        shares[largest] = partial_shares(data, largest, self.settings)
         return np.where(shares == shares.clip(*_HIDDEN_SHARES), shares, 1)

@@ -4,10 +4,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from proxfit._engine.fits import Fits
 from proxfit._engine.run import run
-from proxfit._inputs.data import Data
+from proxfit._fits import Fits
 from proxfit._inputs.options import Columns, Settings
+from proxfit._rows.memory import Data
 from proxfit._types import Array
 from proxfit.penalties import L2
 

@@ -8,14 +8,16 @@ from matplotlib.axes import Axes
 from sklearn.base import clone, is_classifier
 
 from proxfit._inputs.arrays import is_sparse
-from proxfit._inputs.data import Data, check_data, is_dask
-from proxfit._inputs.frames import check_row_order
+from proxfit._inputs.frames import check_row_order, is_dask
 from proxfit._inputs.options import Settings
+from proxfit._reading import read_rows
 from proxfit._report.fitted import Curve, check_same_columns, curve_of, error_name, problem_of, setting
 from proxfit._results import Path
-from proxfit._selection.losses import mean_losses
+from proxfit._rows.memory import check_data
+from proxfit._rows.rows import Rows
 from proxfit._summary import number
 from proxfit._types import Array, ArrayLike
+from proxfit.losses import check_loss
 from proxfit.plot._axes import (
     PLAIN,
     axes,
@@ -92,9 +94,8 @@ def errors(
     -------
     matplotlib.axes.Axes
     """
-    if (
-        is_dask(X, y, *(test if isinstance(test, tuple | list) else ()))
-        and getattr(fit, "loss", None) != "squared"
+    if is_dask(X, y, *(test if isinstance(test, tuple | list) else ())) and not (
+        isinstance(fit, Path) and check_loss(fit.loss).quadratic
     ):
         raise ValueError("On Dask collections, plot.errors takes only a Path under the squared loss.")
     curve = None
@@ -102,7 +103,7 @@ def errors(
         if not isinstance(test, tuple | list) or not 2 <= len(test) <= 4:
             raise ValueError("A Path needs held-out data: plot.errors(path, X, y, test=(X_test, y_test)).")
         check_output(output, 1)
-        grid, name, measure = fit.lams, "lam", "mean squared error" if fit.loss == "squared" else "log loss"
+        grid, name, measure = fit.lams, "lam", check_loss(fit.loss).error_name
         trained, held_out = _path_errors(fit, X, y, sample_weight, offset), _path_errors(fit, *test)
     else:
         model = searched(fit, "a Path or a fitted CV estimator")
@@ -176,18 +177,18 @@ def _path_errors(
     outputs, table = intercepts.shape[1], path.coefs.reshape(len(path), -1)
     count = table.shape[1] // outputs
     check_same_columns(data.names, data.n_columns, path.feature_names, count)
-    if path.loss == "squared" and data.y[0].size != outputs:
-        raise ValueError(f"y has {data.y[0].size} targets, but the path has {outputs}.")
+    if data.loss.quadratic and data.n_targets != outputs:
+        raise ValueError(f"y has {data.n_targets} targets, but the path has {outputs}.")
     used = np.unique(table.nonzero()[1] % count)
     coefs = table[:, (count * np.arange(outputs)[:, None] + used).ravel()]
     coefs = (coefs.toarray() if is_sparse(coefs) else coefs).reshape(len(path), outputs, len(used))
-    return np.asarray(mean_losses(data, used, coefs, intercepts, Settings()).mean(axis=1))
+    return np.asarray(data.mean_losses(used, coefs, intercepts, Settings()).mean(axis=1))
 
 
-def _read(path: Path, X: ArrayLike, y: ArrayLike, weights: ArrayLike, offset: ArrayLike) -> Data:
+def _read(path: Path, X: ArrayLike, y: ArrayLike, weights: ArrayLike, offset: ArrayLike) -> Rows:
     """Held-out rows may lack a class, so labels are numbered by the path's classes."""
     if path.classes is None:
-        return check_data(X, y, fit_intercept=True, sample_weight=weights, offset=offset).settled()
+        return read_rows(X, y, loss=path.loss, sample_weight=weights, offset=offset)
     labels = np.asarray(y)
     if labels.ndim != 1 or not np.isin(labels, path.classes).all():
         raise ValueError(f"y must be a 1D array of the path's classes, {path.classes.tolist()}.")
@@ -197,4 +198,4 @@ def _read(path: Path, X: ArrayLike, y: ArrayLike, weights: ArrayLike, offset: Ar
         offset = check_data(X, offset).y
         if offset.shape[1:] != path.intercepts.shape[1:]:
             raise ValueError(f"offset has the shape {offset.shape}, which does not suit loss={path.loss!r}.")
-    return replace(data, loss=path.loss, classes=path.classes, offset=offset)
+    return replace(data, loss=check_loss(path.loss), classes=path.classes, offset=offset)

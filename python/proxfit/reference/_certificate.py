@@ -34,10 +34,10 @@ def certify(
     if gap <= tol * objective:
         return Certificate(objective, gap, "duality_gap", True)
     # A change of X at rounding level can move each correlation this far towards the penalty's slope.
-    size = np.sqrt(loss.weights @ loss.y**2) + norms @ np.abs(coef)
+    size = np.sqrt(np.sum(loss.weights @ loss.y**2)) + norms @ np.abs(coef)
     error = _ROUNDING * loss.max_curvature * size * norms
     nearby_gap = gap_with(
-        np.clip(correlation, *penalty.slopes(coef)).clip(correlation - error, correlation + error)
+        penalty.nearest_subgradient(coef, correlation).clip(correlation - error, correlation + error)
     )
     if nearby_gap <= max(tol, _ROUNDING) * objective:
         return Certificate(objective, nearby_gap, "backward_error", True)

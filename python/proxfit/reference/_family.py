@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from scipy.optimize import brentq
 
-from proxfit._engine.fits import CONVERGED, OUT_OF_ITERATIONS, PROOFS
+from proxfit._fits import CONVERGED, OUT_OF_ITERATIONS
 from proxfit._inputs.options import Settings
 from proxfit._types import Array
 from proxfit.penalties import CustomPenalty, Lp, LpBall
@@ -24,6 +24,8 @@ FitMixture = Callable[[Smooth, Mixture, str, Settings], Row]
 
 class _Custom(Mixture):
     """The caller's penalty on flat coefficients."""
+
+    convex = False
 
     def __init__(self, penalty: CustomPenalty, unit: Mixture, shape: tuple[int, ...]) -> None:
         super().__init__(unit.l1, unit.l2, unit.lower, unit.upper)
@@ -59,8 +61,8 @@ class Family:
                 _Custom(penalty, self.unit, (-1, *self.smooth.loss.shape)), method, self.settings
             )
         power = self.power(penalty.lam, penalty.p)
-        if method != "working_set" or power.p > 1:
-            return self.iterate(power, "fista" if method == "working_set" else method, self.settings)
+        if method != "local_search":
+            return self.iterate(power, method, self.settings)
         coef = self.least_squares(power).penalized([self.exactly(power.lasso()), self.start])
         return self.row(coef, self.fixed_point(power, coef), "cd")
 
@@ -92,13 +94,15 @@ class Family:
 
     def iterate(self, penalty: Mixture, method: str, settings: Settings) -> Row:
         norms, kept = self.smooth.norms(), [self.start]
+        method = "fista" if method == "working_set" else method
 
         def check(coef: Array) -> Certificate:
-            if isinstance(penalty, Power) and penalty.p > 1:
+            if penalty.convex:
                 return certify(self.smooth, penalty, coef, norms, settings.tol)
             return self.fixed_point(penalty, coef)
 
-        step = settings.step or (None if method == "sweeps" else self.step)
+        usual = self.step if self.smooth.bounded_curvature else "backtracking"
+        step = settings.step or (None if method == "sweeps" else usual)
         iterates, name = self.iterates(self.smooth, penalty, self.start, method, step)
         coef, n_iter = self.start, 0
         for n_iter, coef in enumerate(islice(iterates, settings.max_iter), 1):
@@ -155,7 +159,7 @@ class Family:
             value,
             gap,
             n_iter,
-            PROOFS.index(proof),
+            proof,
             status,
             name,
             history,

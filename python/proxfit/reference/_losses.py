@@ -19,6 +19,7 @@ class Point(NamedTuple):
 class Loss(ABC):
     max_curvature: float  # bounds the second derivative of one row's loss
     shape: tuple[int, ...] = ()  # of one row's η
+    shift_invariant = False  # whether only the differences between the outputs matter
 
     def __init__(self, y: Array, weights: Array, offset: Array | None, fit_intercept: bool) -> None:
         self.y, self.weights, self.fit_intercept = y, weights, fit_intercept
@@ -40,16 +41,20 @@ class Loss(ABC):
 class Squared(Loss):
     max_curvature = 2.0
 
+    def __init__(self, y: Array, weights: Array, offset: Array | None, fit_intercept: bool) -> None:
+        super().__init__(y, weights, offset, fit_intercept)
+        self.shape = y.shape[1:]
+
     def at(self, linear: Array) -> Point:
         error, intercept = self.y - linear, 0.0
         if self.fit_intercept:
             intercept = self.shares @ error
             error -= intercept
-        weighted = self.weights * error
-        return Point(weighted @ error, 2 * weighted, intercept, linear)
+        weighted = (self.weights * error.T).T
+        return Point(float(np.vdot(weighted, error)), 2 * weighted, intercept, linear)
 
     def root(self, point: Point) -> Array:
-        return np.reshape(np.sqrt(2 * self.weights), (-1, 1, 1))
+        return np.asarray(np.sqrt(2 * self.weights)[:, None, None] * np.eye(self.y[0].size))
 
     def slack(self, point: Point, scale: float) -> float:
         return (1 - scale) ** 2 * point.value
@@ -110,7 +115,7 @@ class Logistic(Classifier):
 
 
 class Multinomial(Classifier):
-    max_curvature = 0.5
+    max_curvature, shift_invariant = 0.5, True
 
     def __init__(self, y: Array, weights: Array, offset: Array | None, fit_intercept: bool) -> None:
         super().__init__(y, weights, offset, fit_intercept)

@@ -33,6 +33,8 @@ def _shrink(values: Array, threshold: Array) -> Array:
 class Mixture:
     """Each argument has an entry per coefficient."""
 
+    convex = True
+
     def __init__(self, l1: Array, l2: Array, lower: Array, upper: Array) -> None:
         self.l1, self.l2, self.lower, self.upper = l1, l2, lower, upper
         self._squares = l2.any()
@@ -66,6 +68,9 @@ class Mixture:
         left = 2 * self.l2 * coef + np.where(coef > 0, self.l1, -self.l1)
         right = 2 * self.l2 * coef + np.where(coef < 0, -self.l1, self.l1)
         return np.where(coef <= self.lower, -np.inf, left), np.where(coef >= self.upper, np.inf, right)
+
+    def nearest_subgradient(self, coef: Array, correlation: Array) -> Array:
+        return np.asarray(np.clip(correlation, *self.slopes(coef)))
 
     def kinks(self, coef: Array) -> tuple[Array, Array]:
         """The ends of the smooth piece that holds each coefficient."""

@@ -28,6 +28,7 @@ class Power(Mixture):
     """The weights are `l1`, so that `lasso` is the Lasso with the same ones."""
 
     def __init__(self, weights: Array, p: float, lower: Array, upper: Array) -> None:
+        self.convex = p >= 1
         super().__init__(weights, np.zeros_like(weights), lower, upper)
         self.p = p
 

@@ -7,7 +7,7 @@ from scipy import sparse
 from scipy.sparse.linalg import LinearOperator, eigsh
 
 from proxfit._inputs.arrays import LARGEST
-from proxfit._inputs.data import Data
+from proxfit._rows.memory import Data
 from proxfit._types import Array, Matrix
 from proxfit.reference._losses import LOSSES, Point
 
@@ -34,7 +34,8 @@ class Smooth:
 
     def __init__(self, data: Data, y: Array, *, standardize: bool) -> None:
         weights = np.ones(len(y)) if data.weights is None else data.weights
-        self.loss = LOSSES[data.loss](y, weights, data.offset, data.fit_intercept)
+        self.loss = LOSSES[data.loss.name](y, weights, data.offset, data.fit_intercept)
+        self.bounded_curvature = data.loss.bounded_curvature
         self.outputs = math.prod(self.loss.shape)
         self.size = data.n_columns * self.outputs
         X = data.X.astype(np.float64, copy=False)
@@ -101,4 +102,4 @@ class Smooth:
     def intercept(self, coef: Array, point: Point) -> Array:
         """The intercept for X. Only the differences between classes matter, so theirs sum to zero."""
         intercept = point.intercept - self.shift @ self.original(coef).reshape(-1, self.outputs)
-        return np.asarray(intercept - intercept.mean() if self.outputs > 1 else intercept)
+        return np.asarray(intercept - intercept.mean() if self.loss.shift_invariant else intercept)

@@ -1,26 +1,31 @@
 """Checks the arguments, and runs the chosen method until its certificate holds."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from itertools import islice
 from typing import Any
 
 import numpy as np
 
-from proxfit._engine.fits import CONVERGED, OUT_OF_ITERATIONS, PROOFS, SEPARABLE, STALLED, Fits
-from proxfit._engine.run import choose_method
-from proxfit._inputs.data import check_data, is_dask
+from proxfit._fits import CONVERGED, OUT_OF_ITERATIONS, SEPARABLE, STALLED, Fits
+from proxfit._inputs.frames import is_dask
 from proxfit._inputs.options import Columns, Settings, check_columns, check_settings
 from proxfit._results import Result
+from proxfit._rows.memory import check_data
+from proxfit._solvers import check_solver, with_safe_steps
 from proxfit._types import Array, ArrayLike
-from proxfit.penalties import L1, L2, ElasticNet, Penalty, check_penalty
+from proxfit.losses import Loss, check_loss
+from proxfit.penalties import L1, L2, ElasticNet, Penalty, check_penalty, ties_targets
 from proxfit.reference._certificate import certify
 from proxfit.reference._family import Family
 from proxfit.reference._gradient_methods import backtracking_step, conjugate_gradients, fista, fixed_step, pgd
 from proxfit.reference._hessian_methods import coordinate_descent, direct_ridge, newton
-from proxfit.reference._losses import Classifier
+from proxfit.reference._losses import Classifier, Squared
 from proxfit.reference._penalty import Mixture
 from proxfit.reference._problem import Smooth
+
+# The twins of the convex penalties that need no more than gradient steps.
+_CONVEX: dict[type, Callable[..., Mixture]] = {}
 
 
 def lasso(X: ArrayLike, y: ArrayLike, lam: float, *, solver: str = "auto", **options: Any) -> Result:
@@ -58,7 +63,7 @@ def solve(
     y: ArrayLike,
     penalty: Penalty,
     *,
-    loss: str = "squared",
+    loss: str | Loss = "squared",
     fit_intercept: bool = False,
     sample_weight: ArrayLike = None,
     offset: ArrayLike = None,
@@ -86,13 +91,15 @@ def solve(
             "proxfit.reference takes no Dask collections. Compute them first, or use proxfit.solve."
         )
     data = check_data(
-        X, y, loss=loss, fit_intercept=fit_intercept, sample_weight=sample_weight, offset=offset
+        X, y, loss=check_loss(loss), fit_intercept=fit_intercept, sample_weight=sample_weight, offset=offset
     )
+    data.joint = ties_targets(penalty)
     columns = check_columns(data, standardize=standardize, penalty_factor=penalty_factor, bounds=bounds)
     settings = check_settings(data, **options)
     penalty = check_penalty(penalty)
-    method = choose_method(data, penalty, columns, settings)
-    targets = data.y.reshape(len(data.y), -1).T
+    method = check_solver(data, penalty, columns, settings)
+    settings = with_safe_steps(data, method, settings)
+    targets = [data.y] if data.joint else data.y.reshape(len(data.y), -1).T
     starts = [None] * len(targets) if settings.start is None else np.split(settings.start, len(targets))
     rows, multipliers = [], []
     for target, start in zip(targets, starts, strict=True):
@@ -102,13 +109,16 @@ def solve(
             rows.append(_fit(smooth, _spread(penalty, columns, smooth), method, own))
             continue
         family = Family(smooth, _spread(L1(1), columns, smooth), own, _iterates, _fit)
-        rows.append(family.fit(penalty, method))
+        if twin := _CONVEX.get(type(penalty)):
+            rows.append(family.iterate(twin(penalty, columns, family.unit, smooth), method, own))
+        else:
+            rows.append(family.fit(penalty, method))
         multipliers += [] if family.multiplier is None else [family.multiplier]
     coefs, intercepts, objectives, gaps, *lists, histories = map(list, zip(*rows, strict=True))
     arrays = map(np.array, (coefs, intercepts, objectives, gaps))
     lams = np.array(multipliers) if multipliers else None
     fits = Fits._make([*arrays, *lists, [None] * len(rows), histories if settings.history else [], lams])
-    fits.warn(settings)
+    fits.warn(data.loss, settings)
     return fits.result(data)
 
 
@@ -134,7 +144,7 @@ def _iterates(
     if method == "sweeps":
         return coordinate_descent(smooth, penalty, coef), "cd"
     if method == "working_set":
-        return newton(smooth, penalty, coef), "newton" if isinstance(smooth.loss, Classifier) else "cd"
+        return newton(smooth, penalty, coef), "cd" if isinstance(smooth.loss, Squared) else "newton"
 
     decay = method == "gd"  # weight decay: the penalty joins the smooth part
 
@@ -195,7 +205,7 @@ def _fit(smooth: Smooth, penalty: Mixture, method: str, settings: Settings) -> t
         status = SEPARABLE
     history = settings.history and (np.array([*map(objective, kept)]), smooth.original(np.array(kept)))
     intercept = smooth.intercept(coef, smooth.at(coef))
-    return smooth.original(coef), intercept, value, gap, n_iter, PROOFS.index(proof), status, name, history
+    return smooth.original(coef), intercept, value, gap, n_iter, proof, status, name, history
 
 
 def _separates(smooth: Smooth, coef: Array) -> bool:

@@ -1,0 +1,122 @@
+#include "solver/block_newton.hpp"
+
+#include "solver/conjugate_gradient.hpp"
+#include "solver/coordinate_descent.hpp"
+
+namespace proxfit {
+namespace {
+
+// The objective on the smooth piece that holds the model's point.
+class BlockFace {
+ public:
+  BlockFace(Quadratic& model, const BlockPenalty& penalty)
+      : model_(model),
+        penalty_(penalty),
+        columns_(model.coordinates().columns()),
+        blocks_(penalty.blocks(columns_)),
+        own_(penalty.differentiate(columns_, model.coef())) {
+    const auto free = own_.diagonal.array() < kInfinity;
+    pull_ = free.select(model.correlations() - own_.gradient, 0);
+    metric_ = free.select(model.diagonal() + own_.diagonal, 0);
+    // The damping makes a step along dependent columns long, but finite.
+    own_.diagonal = free.select(own_.diagonal + 1e-13 * metric_, 0);
+  }
+
+  // One Newton step. Returns the fall in the objective, and whether some coefficient met a kink.
+  std::pair<double, bool> improve(Budget& budget) {
+    const auto* gram = dynamic_cast<const GramModel*>(&model_);
+    const Vector start = model_.coef(), step = gram != nullptr ? factor(*gram) : iterate(budget);
+    if (!step.allFinite()) return {0, false};
+    const Vector distances = penalty_.distances_to_kinks(columns_, start, step);
+    const double nearest = distances.minCoeff(), slope = pull_.dot(step);
+    // Halving never passes over the first kink, where a coefficient can leave with sure gain.
+    for (double length = 1; length > 1e-9 * std::min(nearest, 1.0);
+         length = length > nearest ? (length > 0.1 ? std::max(length / 2, nearest) : nearest) : length / 2) {
+      const Vector target = (distances.array() <= length).select(0, start + length * step);
+      const double saved = penalty_.saving(columns_, start, target);
+      const double gain = saved - model_.try_move(target, saved - 1e-4 * std::min(length, nearest) * slope);
+      if (gain > 0) return {gain, length >= nearest};
+    }
+    return {0, false};
+  }
+
+ private:
+  Vector factor(const GramModel& model) const {
+    IndexList free, row_of(pull_.size(), -1);
+    for (Index i = 0; i < count(pull_); ++i) {
+      if (metric_[i] > 0) row_of[i] = count(free), free.push_back(i);
+    }
+    Cholesky<double> factor;
+    auto system = factor.grow(count(free));
+    system = model.matrix()(free, free);
+    system.diagonal() += own_.diagonal(free);
+    for (const Indices block : blocks_) {
+      for (const Index j : block) {
+        if (own_.outer[j] == 0 || row_of[j] < 0) continue;
+        for (const Index i : block) {
+          if (row_of[i] >= 0) system(row_of[i], row_of[j]) -= own_.outer[i] * own_.outer[j];
+        }
+      }
+    }
+    factor.factor(Vector::Zero(count(free)), model.coordinates().design().team());
+    Vector solved = pull_(free), step = Vector::Zero(count(pull_));
+    factor.solve(solved);
+    step(free) = solved;
+    return step;
+  }
+
+  Vector iterate(Budget& budget) const {
+    const auto times = [&](const Vector& v) {
+      Vector image = model_.times(v) + own_.diagonal.cwiseProduct(v);
+      for (const Indices block : blocks_) image(block) -= own_.outer(block).dot(v(block)) * own_.outer(block);
+      return image;
+    };
+    // Sherman and Morrison's formula inverts the penalty's Hessian plus the diagonal of the loss's.
+    const Vector inverse = (metric_.array() > 0).select(metric_.cwiseInverse(), 0);
+    const Vector scaled = inverse.cwiseProduct(own_.outer);
+    const auto precondition = [&](const Vector& v) {
+      Vector image = inverse.cwiseProduct(v);
+      for (const Indices block : blocks_) {
+        const double pivot = std::max(1 - scaled(block).dot(own_.outer(block)), 1e-12);
+        image(block) += scaled(block).dot(v(block)) / pivot * scaled(block);
+      }
+      return image;
+    };
+    double reached = 0;
+    return conjugate_gradient(times, precondition, pull_, [&](const Vector& step, const Vector& /*left*/) {
+      budget.spend(model_.coef());
+      model_.coordinates().design().team().poll();
+      const double energy = step.dot(pull_);
+      return energy - std::exchange(reached, energy) > 1e-4 * energy && budget.left();
+    });
+  }
+
+  Quadratic& model_;
+  const BlockPenalty& penalty_;
+  const IndexList& columns_;
+  const std::vector<Indices>& blocks_;
+  BlockPenalty::Derivatives own_;
+  Vector pull_;
+  Vector metric_;  // about the Hessian's diagonal; zero off the piece
+};
+
+}  // namespace
+
+void descend_by_blocks(Quadratic& model, const BlockPenalty& penalty, Budget& budget,
+                       const std::function<bool(double)>& done) {
+  for (double share = 0.5; budget.left();) {
+    double gain = step_together(model, penalty, share);
+    budget.spend(model.coef());
+    // What leaves stays out until the others have settled, or it might come and go for ever.
+    for (bool blocked = true; blocked && budget.left();) {
+      const auto [fall, met_kink] = BlockFace(model, penalty).improve(budget);
+      budget.spend(model.coef());
+      model.coordinates().design().team().poll();
+      gain += fall;
+      blocked = met_kink;
+    }
+    if (done(gain) || gain == 0) return;
+  }
+}
+
+}  // namespace proxfit
