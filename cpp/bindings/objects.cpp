@@ -1,5 +1,6 @@
 // The losses and the penalties. Each class in proxfit.losses and proxfit.penalties calls one function here.
 #include "bindings/convert.hpp"
+#include "loss/poisson.hpp"
 #include "penalty/elastic_net.hpp"
 #include "penalty/power.hpp"
 
@@ -60,6 +61,7 @@ void bind_objects(py::module_& module) {
   module.def("squared_loss", [] { return LossRecipe{make_squared_loss}; });
   module.def("logistic_loss", [] { return LossRecipe{make_logistic_loss}; });
   module.def("multinomial_loss", [] { return LossRecipe{make_multinomial_loss}; });
+  module.def("poisson_loss", loss_of<PoissonLoss>);
 
   py::class_<PenaltyRecipe>(module, "Penalty", py::module_local()).def("prox", apply_prox);
   module.def("elastic_net_penalty", penalty_of<ElasticNet, double, double>);

@@ -4,13 +4,15 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import ClassVar
 
+import numpy as np
+
 from proxfit._inputs.labels import check_class_count, check_classes, class_numbers
 from proxfit._inputs.per_row import check_per_row
 from proxfit._inputs.scalars import check_choice
 from proxfit._native import core
 from proxfit._types import Array, ArrayLike
 
-__all__ = ["Logistic", "Multinomial", "Squared"]
+__all__ = ["Logistic", "Multinomial", "Poisson", "Squared"]
 
 
 class Loss(ABC):
@@ -96,8 +98,36 @@ class Multinomial(LogLoss):
         return core.multinomial_loss()
 
 
+@dataclass(frozen=True)
+class Poisson(Loss):
+    """Half the Poisson deviance, μ − y − y log(μ / y), with μ = exp(η). y need not be whole."""
+
+    name, error_name = "poisson", "half the mean deviance"
+    no_minimum = "Unpenalized columns single out rows whose counts are all zero"
+
+    def native(self) -> core.Loss:
+        return core.poisson_loss()
+
+    def read_targets(self, y: ArrayLike, rows: int, weights: Array | None) -> tuple[Array, None]:
+        counts = check_per_row(y, "y", rows)
+        if counts.ndim > 1:
+            raise ValueError(f"loss='poisson' takes one target, but y has the shape {counts.shape}.")
+        if counts.min() < 0:
+            raise ValueError(
+                f"loss='poisson' needs y ≥ 0, but y is {counts.min()} at position {counts.argmin()}."
+            )
+        if self.typical_curvature(counts, weights) < 1e-100 or counts.max() > 1e100:
+            raise ValueError(
+                "loss='poisson' needs a positive count in some row that has weight, and counts below 1e100."
+            )
+        return counts, None
+
+    def typical_curvature(self, y: Array, weights: Array | None) -> float:
+        return float(np.average(y, weights=weights))
+
+
 SQUARED, LOGISTIC, MULTINOMIAL = Squared(), Logistic(), Multinomial()
-_BY_NAME = {loss.name: loss for loss in (SQUARED, LOGISTIC, MULTINOMIAL)}
+_BY_NAME = {loss.name: loss for loss in (SQUARED, LOGISTIC, MULTINOMIAL, Poisson())}
 
 
 def check_loss(loss: str | Loss) -> Loss:

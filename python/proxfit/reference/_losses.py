@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.special import expit, softmax, xlog1py, xlogy
+from scipy.special import expit, kl_div, logsumexp, softmax, xlog1py, xlogy
 
 from proxfit._types import Array
 
@@ -132,4 +132,32 @@ class Multinomial(Classifier):
         return np.asarray(np.sqrt(self.weights[:, None] * p)[:, :, None] * (np.eye(p.shape[1]) - p[:, None]))
 
 
-LOSSES: dict[str, type[Loss]] = {"squared": Squared, "logistic": Logistic, "multinomial": Multinomial}
+class Poisson(Loss):
+    def __init__(self, y: Array, weights: Array, offset: Array | None, fit_intercept: bool) -> None:
+        super().__init__(y, weights, offset, fit_intercept)
+        self.max_curvature = max(y[weights > 0].max(), not fit_intercept)  # near any good fit
+
+    def mean(self, point: Point) -> Array:
+        return np.asarray(np.exp(point.linear + point.intercept + self.offset))
+
+    def at(self, linear: Array) -> Point:
+        intercept = 0.0
+        if self.fit_intercept:
+            intercept = np.log(self.weights @ self.y) - logsumexp(linear + self.offset, b=self.weights)
+        mean = np.exp(linear + intercept + self.offset)
+        return Point(self.weights @ kl_div(self.y, mean), self.weights * (self.y - mean), intercept, linear)
+
+    def root(self, point: Point) -> Array:
+        return np.reshape(np.sqrt(self.weights * self.mean(point)), (-1, 1, 1))
+
+    def slack(self, point: Point, scale: float) -> float:
+        mean = self.mean(point)
+        return float(self.weights @ kl_div(mean + (1 - scale) * (self.y - mean), mean))
+
+
+LOSSES: dict[str, type[Loss]] = {
+    "squared": Squared,
+    "logistic": Logistic,
+    "multinomial": Multinomial,
+    "poisson": Poisson,
+}
