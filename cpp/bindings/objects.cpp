@@ -2,6 +2,7 @@
 #include "bindings/convert.hpp"
 #include "loss/poisson.hpp"
 #include "penalty/elastic_net.hpp"
+#include "penalty/group.hpp"
 #include "penalty/power.hpp"
 
 namespace proxfit::bindings {
@@ -66,6 +67,11 @@ void bind_objects(py::module_& module) {
   py::class_<PenaltyRecipe>(module, "Penalty", py::module_local()).def("prox", apply_prox);
   module.def("elastic_net_penalty", penalty_of<ElasticNet, double, double>);
   module.def("power_penalty", penalty_of<Power, double, double>);
+  module.def("group_penalty", [](const Array<Index>& labels, const py::object& weights,
+                                 const py::object& factors, double l1, double l2) {
+    return penalty_of<GroupLasso>(IndexList(labels.data(), labels.data() + labels.size()), to_vector(weights),
+                                  to_vector(factors), l1, l2);
+  });
   module.def("python_penalty", penalty_of<PythonPenalty, py::object>);
   module.def("soft_threshold", shrink);
 }

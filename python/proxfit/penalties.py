@@ -1,18 +1,18 @@
 """Penalties on the coefficients θ, for `proxfit.solve` and `proxfit.path`."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
-from typing import ClassVar, Protocol
+from dataclasses import dataclass, field
+from typing import Any, ClassVar, Protocol
 
 import numpy as np
 
 from proxfit._inputs.arrays import as_numbers, check_finite
-from proxfit._inputs.options import Columns, Layout
+from proxfit._inputs.options import PLAIN_COLUMNS, Columns, Layout
 from proxfit._inputs.scalars import check_number
 from proxfit._native import core
 from proxfit._types import Array, ArrayLike
 
-__all__ = ["L1", "L2", "CustomPenalty", "ElasticNet", "Lp", "LpBall", "soft_threshold"]
+__all__ = ["L1", "L2", "CustomPenalty", "ElasticNet", "GroupL1", "Lp", "LpBall", "soft_threshold"]
 
 
 def soft_threshold(values: ArrayLike, threshold: ArrayLike) -> Array:
@@ -136,6 +136,103 @@ class ElasticNet(_Mixture):
 
     def __post_init__(self) -> None:
         vars(self).update(l1=check_number(self.l1, "l1"), l2=check_number(self.l2, "l2"))
+
+
+@dataclass(frozen=True)
+class GroupL1(Compiled):
+    """The group Lasso, lam Σ √\\|g\\| ‖θ_g‖₂ + l1 ‖θ‖₁ + l2 ‖θ‖₂², where \\|g\\| counts a group's columns.
+
+    With several targets or classes, a group holds its columns' coefficients for all of them. Its columns must have
+    one penalty factor, apart from any that are excluded, and their bounds must be 0 or infinite.
+
+    Parameters
+    ----------
+    lam : float
+        Not negative.
+    feature_groups : sequence of length n_columns, optional
+        A label for each column, in any order. By default each column is a group.
+    l1, l2 : float
+        Not negative.
+    """
+
+    lam: float
+    feature_groups: Any = None
+    l1: float = field(default=0.0, kw_only=True)
+    l2: float = field(default=0.0, kw_only=True)
+
+    separable = False
+
+    def __post_init__(self) -> None:
+        vars(self).update({name: check_number(getattr(self, name), name) for name in ("lam", "l1", "l2")})
+        if self.feature_groups is not None:
+            labels = np.asarray(self.feature_groups, dtype=object)
+            if labels.ndim != 1 or any(
+                label is None or (label == label) is not True for label in map(_plain, labels)
+            ):
+                raise ValueError(
+                    "feature_groups must be a 1D sequence with a label for each column, and none missing."
+                )
+            vars(self)["feature_groups"] = tuple(map(_plain, labels))
+
+    def _numbers(self, n_columns: int) -> Array:
+        """Each column's group, counted from 0."""
+        if self.feature_groups is None:
+            return np.arange(n_columns)
+        if len(self.feature_groups) != n_columns:
+            raise ValueError(
+                f"feature_groups has {len(self.feature_groups)} labels, but X has {n_columns} columns."
+            )
+        places = {label: k for k, label in enumerate(dict.fromkeys(self.feature_groups))}
+        return np.array([places[label] for label in self.feature_groups])
+
+    def _spread(self, n_columns: int, columns: Columns) -> tuple[Array, Array, Array]:
+        """Each column's group, and each group's weight and factor."""
+        numbers, kept = self._numbers(n_columns), np.broadcast_to(~columns.excluded(), n_columns)
+        sizes = np.bincount(numbers)
+        factors = np.ones(len(sizes))
+        if columns.factors is not None:
+            factors[numbers[kept]] = columns.factors[kept]
+            if (odd := kept & (factors[numbers] != columns.factors)).any():
+                raise ValueError(
+                    f"penalty_factor differs within the group {self.feature_groups[odd.argmax()]!r}."
+                )
+        if any(
+            side is not None and (np.isfinite(side) & (side != 0)).any()
+            for side in (columns.lower, columns.upper)
+        ):
+            raise ValueError("Under GroupL1, bounds must be 0 or infinite.")
+        if columns.standardize and sizes.max() > 1:
+            raise ValueError(
+                "standardize=True takes only groups of one column. Scale the columns of X first."
+            )
+        return numbers, self.lam * np.sqrt(sizes), factors
+
+    def native(self, layout: Layout, columns: Columns) -> core.Penalty:
+        return core.group_penalty(*self._spread(layout.n_columns, columns), self.l1, self.l2)
+
+    @property
+    def selects(self) -> bool:
+        return self.lam + self.l1 > 0
+
+    def value(self, coef: ArrayLike) -> float:
+        """Return the penalty at the coefficients `coef`, which have a row per target or class if there are several."""
+        table = np.atleast_2d(as_numbers(coef, "coef")).astype(np.float64)
+        numbers, weights, _ = self._spread(table.shape[1], PLAIN_COLUMNS)
+        norms = np.sqrt(np.bincount(numbers, np.square(table).sum(axis=0)))
+        return float(weights @ norms) + ElasticNet(self.l1, self.l2).value(table)
+
+    def prox(self, values: ArrayLike, step: float) -> Array:
+        """Return the θ that minimizes ‖θ − values‖² / (2 step) + value(θ)."""
+        values = check_finite(as_numbers(values, "values"), "values").astype(np.float64)
+        if check_number(step, "step") == 0:
+            return values
+        table = np.atleast_2d(values)
+        native = core.group_penalty(*self._spread(table.shape[1], PLAIN_COLUMNS), self.l1, self.l2)
+        return native.prox(table.T.ravel(), len(table), step).reshape(table.T.shape).T.reshape(values.shape)
+
+
+def _plain(label: Any) -> Any:
+    return label.item() if isinstance(label, np.generic) else label
 
 
 def _power_sum(coef: ArrayLike, p: float) -> float:

@@ -15,17 +15,18 @@ from proxfit._rows.memory import check_data
 from proxfit._solvers import check_solver, with_safe_steps
 from proxfit._types import Array, ArrayLike
 from proxfit.losses import Loss, check_loss
-from proxfit.penalties import L1, L2, ElasticNet, Penalty, check_penalty, ties_targets
+from proxfit.penalties import L1, L2, ElasticNet, GroupL1, Penalty, check_penalty, ties_targets
 from proxfit.reference._certificate import certify
 from proxfit.reference._family import Family
 from proxfit.reference._gradient_methods import backtracking_step, conjugate_gradients, fista, fixed_step, pgd
+from proxfit.reference._group import Group
 from proxfit.reference._hessian_methods import coordinate_descent, direct_ridge, newton
 from proxfit.reference._losses import Classifier, Squared
 from proxfit.reference._penalty import Mixture
 from proxfit.reference._problem import Smooth
 
 # The twins of the convex penalties that need no more than gradient steps.
-_CONVEX: dict[type, Callable[..., Mixture]] = {}
+_CONVEX: dict[type, Callable[..., Mixture]] = {GroupL1: Group}
 
 
 def lasso(X: ArrayLike, y: ArrayLike, lam: float, *, solver: str = "auto", **options: Any) -> Result:
