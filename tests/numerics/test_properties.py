@@ -12,6 +12,7 @@ import numpy as np
 import pytest
 
 import proxfit
+from proxfit._inputs.routes import routed
 from proxfit.penalties import ElasticNet
 from random_problems import Problem, disguise
 
@@ -64,6 +65,39 @@ def test_gap_bounds_the_excess_in_every_form(case):
     early = problem.solve(disguise(X, rng), solver=solver, max_iter=int(rng.integers(1, 30)))
     if early is not None:
         assert early.objective - best <= early.gap + slack + problem.rounding(early)
+
+
+# Between them, these force every optional method. The others run by default on small inputs.
+ROUTES = {
+    "r_factor": {"force": ["r_factor", "low_precision_cholesky"]},
+    "rounded_gram": {"force": ["rounded_gram", "low_precision_gram", "bfgs", "spectral"]},
+    "checks": {"force": ["quantized_check", "continuation", "quantized_cg"], "forbid": ["all_columns"]},
+    "inexact": {
+        "force": ["inexact_solve", "gram_sweeps", "support_prediction", "ridge_cg"],
+        "forbid": ["all_columns"],
+    },
+    "descent": {
+        "force": ["focused_sweeps", "ridge_of_unpenalized"],
+        "forbid": ["gram", "plain_sweeps", "cholesky"],
+    },
+    "sweeps": {"force": ["plain_sweeps", "all_columns"], "forbid": ["gram", "batched_check"]},
+    "gradient_steps": {"force": ["gradient_steps"], "forbid": ["gram", "extrapolation"]},
+    "dual_newton": {"force": ["dual_newton"], "forbid": ["bfgs"]},
+}
+
+
+@pytest.mark.parametrize("route", ROUTES)
+@pytest.mark.parametrize("seed", SEEDS[::5])
+def test_every_route_reaches_the_same_optimum(seed, route):
+    problem, rng = draw(seed)
+    if (fit := problem.solve(problem.X)) is None:
+        return
+    with routed(**ROUTES[route]):
+        other = problem.solve(disguise(problem.X, rng))
+    slack = problem.rounding(fit) + problem.rounding(other)
+    assert other.converged
+    assert abs(problem.objective(other.coef, other.intercept) - other.objective) <= slack + other.gap
+    assert -fit.gap - slack <= other.objective - problem.improve(fit) <= other.gap + slack
 
 
 @pytest.mark.parametrize("case", SEEDS[::4] + HARD_PROBLEMS, ids=name)
