@@ -47,12 +47,12 @@ std::optional<FoldScales> fold_scales(const Job& job, const py::object& variance
 
 // `ratios` is None if every fold has the full fit's penalty.
 py::tuple fill_ridge_loo(const py::object& data, const py::object& settings, const py::object& penalties,
-                         const py::object& lams, const py::object& ratios, const py::object& variances,
+                         const py::object& grid, const py::object& ratios, const py::object& variances,
                          const py::object& table, const py::object& pool) {
   const ResidualSink sink = sink_into(table, pool);
   Job job(data, settings);
   const RidgeData ridge{job.design(), job.weights(), job.centre(), to_vector(penalties), job.planner()};
-  const Vector strengths = to_vector(lams);
+  const Vector strengths = to_vector(grid);
   const FoldPenalties own{to_vector(ratios), fold_scales(job, variances)};
   WholeFits whole;
   {

@@ -43,6 +43,11 @@ double Certifier::blur(Indices columns, const Vector& coef) const {
   return kEpsilon * (response_size_ + coef.cwiseAbs().dot(norms_(columns)));
 }
 
+double Certifier::doubt(const LossValue& loss, double blur) const {
+  const double steepest = std::isinf(max_curvature_) ? loss.curvature : max_curvature_;
+  return std::sqrt(2 * steepest * loss.value) * blur + steepest * square(blur);
+}
+
 Certificate Certifier::certify(const Penalty& penalty, Indices all_columns, const Vector& all_coef,
                                const Vector& all_correlation, const LossValue& loss, double tol,
                                Leeway leeway) const {
@@ -70,9 +75,7 @@ Certificate Certifier::certify_all(const Penalty& penalty, Indices columns, cons
                                    Leeway leeway) const {
   const double objective = loss.value + penalty.total(columns, coef);
   const double blur = this->blur(columns, coef);
-  const double steepest = std::isinf(max_curvature_) ? loss.curvature : max_curvature_;
-  const double doubt =
-      std::min(std::sqrt(2 * steepest * loss.value) * blur + steepest * square(blur), objective);
+  const double doubt = std::min(this->doubt(loss, blur), objective);
 
   const double gap =
       std::min(duality_gap(penalty, columns, coef, correlation, loss, {tol * objective, objective}) + doubt,
@@ -83,14 +86,13 @@ Certificate Certifier::certify_all(const Penalty& penalty, Indices columns, cons
     return {objective, objective, Proof::kBackwardError, true};
   if (!leeway.rounding) return {objective, gap, Proof::kDualityGap, false};
 
-  Vector nearby = penalty.nearest_subgradient(columns, coef, correlation);
   const double curvature = std::min(max_curvature_, loss.curvature);
   const double share =
       rounding_ * curvature * blur + leeway.coarseness * std::sqrt(2 * curvature * loss.value);
-  for (Index i = 0; i < count(coef); ++i) {
-    const double error = share * norms_[columns[i]];
-    nearby[i] = Interval{correlation[i] - error, correlation[i] + error}.clamp(nearby[i]);
-  }
+  const Vector errors = share * norms_(columns), low = correlation - errors, high = correlation + errors;
+  // A block of zeros is best served by the least correlations.
+  const Vector wanted = (coef.array() == 0).select(low.cwiseMax(0).cwiseMin(high), correlation);
+  const Vector nearby = penalty.nearest_subgradient(columns, coef, wanted).cwiseMax(low).cwiseMin(high);
   const double least = std::max(tol, 16 * kEpsilon) * objective;
   const double nearby_gap = duality_gap(penalty, columns, coef, nearby, loss, {least, least});
   if (nearby_gap <= least)

@@ -40,6 +40,8 @@ class Certifier {
 
   // The rounding error in the residual, as a weighted norm.
   double blur(Indices columns, const Vector& coef) const;
+  // What that does to the value of the loss.
+  double doubt(const LossValue& loss, double blur) const;
 
   // `correlation` is Z' residual. Zero coefficients that are within their entry thresholds may be left out.
   Certificate certify(const Penalty& penalty, Indices columns, const Vector& coef, const Vector& correlation,

@@ -1,8 +1,8 @@
-// The QR algorithm on a tridiagonal matrix.
+// The implicit QR algorithm on a tridiagonal matrix (Golub & Van Loan, Matrix Computations, 8.3).
 #include <cmath>
 
-#include "linalg/banded.hpp"
 #include "linalg/simd.hpp"
+#include "linalg/tridiagonal.hpp"
 
 namespace proxfit {
 namespace {
@@ -85,11 +85,11 @@ void chase_bulge(Vector& diagonal, Vector& beside, Index first, Index last, Rota
 
 }  // namespace
 
-void diagonalize(Banded& t, MatrixSlot basis, Team& team) {
+void diagonalize(Tridiagonal& t, MatrixSlot basis, Team& team) {
   const double unit = t.bound();
   Vector beside = Vector::Zero(t.size());  // beside[k] joins k - 1 and k
-  for (Index k = 1; k < t.size(); ++k) beside[k] = t.below(0, k - 1) / unit;
-  t.below.resize(0, t.size());
+  for (Index k = 1; k < t.size(); ++k) beside[k] = t.below[k - 1] / unit;
+  t.below.resize(0);
   if (unit == 0) return;
   t.diagonal /= unit;
   Rotations rotations(basis, team);

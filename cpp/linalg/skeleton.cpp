@@ -22,8 +22,8 @@ ArrayXd sample_range(double least, double greatest, double weakest) {
 }
 
 // The eigenvalues themselves, if they are known.
-ArrayXd sample_spectrum(const Banded& t, double weakest) {
-  if (t.width() == 0) {
+ArrayXd sample_spectrum(const Tridiagonal& t, double weakest) {
+  if (t.is_diagonal()) {
     std::vector<double> positive(t.diagonal.begin(), t.diagonal.end());
     std::erase_if(positive, [](double value) { return !(value > 0); });
     return Eigen::Map<const ArrayXd>(positive.data(), count(positive));
@@ -62,7 +62,7 @@ struct Elimination {
 
 }  // namespace
 
-Skeleton::Skeleton(const Banded& t, const Vector& lams, bool choose) : nodes(lams) {
+Skeleton::Skeleton(const Tridiagonal& t, const Vector& lams, bool choose) : nodes(lams) {
   if (!choose) return;
   Elimination cauchy{sample_spectrum(t, lams.minCoeff()), lams};
   Matrix shares(count(lams), count(lams));

@@ -3,7 +3,7 @@
 // the nodes.
 #pragma once
 
-#include "linalg/banded.hpp"
+#include "linalg/tridiagonal.hpp"
 
 namespace proxfit {
 
@@ -13,7 +13,7 @@ struct Skeleton {
 
   // T + lam I is positive definite, apart from zeros of a diagonal T, which are left out. The nodes are just
   // the lams, unless it may `choose`.
-  Skeleton(const Banded& t, const Vector& lams, bool choose);
+  Skeleton(const Tridiagonal& t, const Vector& lams, bool choose);
 
   // From a column for each node to one for each lam, in each of several groups.
   Matrix spread(Matrix at_nodes, Team& team) const;

@@ -1,6 +1,6 @@
 #include "linalg/symmetric_product.hpp"
 
-#include "linalg/scaled_tiles.hpp"
+#include "linalg/integer_tile.hpp"
 #include "runtime/buffer.hpp"
 
 namespace proxfit {
@@ -12,6 +12,8 @@ using simd::kStrip;
 
 template <class S>
 constexpr Index kDepth = kLongestBlock * 4 / sizeof(S);  // a packed panel stays near the first-level cache
+template <class S>
+constexpr bool kCanScale = std::is_same_v<S, float> && simd::kFastShorts;
 constexpr Index kTaskSide = 192;  // two packed sides of a task stay in the second level
 
 template <class S>
@@ -48,15 +50,13 @@ template <class S, int V>
                  col, out);
 }
 
-template <class S, int V>
-[[gnu::noinline]] void add_scaled_tile(const PackedBlock<S>& block, simd::ColumnNotes<S> notes, Index row,
-                                       Index col, const Target<S>& out) {
-  const auto from = [&](Index j) {
-    return simd::ScaledColumns<S>{block.at(0, j), notes.steps + j, notes.excess + j};
-  };
-  simd::ScaledColumns<S> left[V];
-  simd::unroll<V>([&](auto v) { left[v] = from(row + v * kLanes<S>); });
-  add_sums<S, V>(simd::ScaledTile<S, V>(left, from(col), block.rows), row, col, out);
+template <int V>
+[[gnu::noinline]] void add_scaled_tile(const PackedBlock<float>& block, const float* steps, Index row,
+                                       Index col, const Target<float>& out) {
+  const auto from = [&](Index j) { return simd::ScaledColumns{block.at(0, j), steps + j}; };
+  simd::ScaledColumns left[V];
+  simd::unroll<V>([&](auto v) { left[v] = from(row + v * kLanes<float>); });
+  add_sums<float, V>(simd::ScaledTile<V>(left, from(col), block.rows), row, col, out);
 }
 
 // The last two rows of C, in the columns of one panel. A register for them would be mostly empty.
@@ -80,20 +80,16 @@ void add_last_rows(const PackedBlock<S>& block, Index col, const Target<S>& out)
 }
 
 template <class S>
-void add_square(const PackedBlock<S>& block, simd::ColumnNotes<S> notes, Index top, Index left,
-                const Target<S>& out) {
-  constexpr int kScaledHeight = sizeof(S) == 8 ? 2 : 3;  // in registers
-  const Index height = out.scaled ? kScaledHeight * kLanes<S> : kPanel<S>;
-  for (Index first = top; first < std::min(top + kTaskSide, out.size); first += height) {
-    const Index bottom = std::min(first + height, out.size);
+void add_square(const PackedBlock<S>& block, const S* steps, Index top, Index left, const Target<S>& out) {
+  for (Index first = top; first < std::min(top + kTaskSide, out.size); first += kPanel<S>) {
+    const Index bottom = std::min(first + kPanel<S>, out.size);
     if (bottom <= out.known) continue;
     for (Index col = left; col < std::min(left + kTaskSide, bottom); col += kStrip) {
       const Index row = std::max({first, col, out.known}) / kLanes<S> * kLanes<S>;
       simd::with_registers<S>(bottom - row, [&](auto v) {
         simd::prefetch_tile<v>(out.data + row + col * out.stride, out.stride);
         if (!out.scaled) return add_tile<S, v>(block, row, col, out);
-        if constexpr (simd::kFastShorts && v <= kScaledHeight)
-          add_scaled_tile<S, v>(block, notes, row, col, out);
+        if constexpr (kCanScale<S>) add_scaled_tile<v>(block, steps, row, col, out);
       });
     }
   }
@@ -105,12 +101,12 @@ void add_rows(Index begin, Index end, const Packer<S>& pack, const Target<S>& ou
   // A narrow block, cut shorter, fits the first level whole.
   const Index longest = width * sizeof(S) <= 768 ? kDepth<S> / 2 : kDepth<S>;
   const Index step = out.scaled ? kDepth<S> : blocks_of(end - begin, blocks_of(end - begin, longest));
-  const Buffer<S> packed(width * (step + 2));
+  const Buffer<S> packed(width * (step + 1));
   const bool fringe = !out.scaled && out.known == 0 && out.size > kPanel<S> && out.size < kTaskSide &&
                       (out.size - 1) % kLanes<S> < 2;
   Target<S> body = out;
   body.size -= fringe ? 2 : 0;
-  const simd::ColumnNotes<S> notes{packed.data() + width * step, packed.data() + width * (step + 1)};
+  S* const steps = packed.data() + width * step;
   std::vector<std::pair<Index, Index>> squares;
   for (Index top = out.known / kTaskSide * kTaskSide; top < out.size; top += kTaskSide) {
     for (Index left = 0; left <= top; left += kTaskSide) squares.emplace_back(top, left);
@@ -124,12 +120,14 @@ void add_rows(Index begin, Index end, const Packer<S>& pack, const Target<S>& ou
     }
     team.run_blocks(out.size, 2 * kTaskSide, work(block.rows, width), [&](Index from, Index to) {
       pack({block.first_row, block.rows, from, to, block.data});
-      for (Index j = from; out.scaled && j < to; j += kPanel<S>)
-        simd::scale_panel(block.at(0, j), block.rows, {notes.steps + j, notes.excess + j});
+      if constexpr (kCanScale<S>) {
+        for (Index j = from; out.scaled && j < to; j += kPanel<S>)
+          simd::scale_panel(block.at(0, j), block.rows, steps + j);
+      }
     });
     const double cycles = work(block.rows, width, out.size - out.known) / work(3, kLanes<S>);
     team.run(count(squares), cycles,
-             [&](Index i) { add_square<S>(block, notes, squares[i].first, squares[i].second, body); });
+             [&](Index i) { add_square<S>(block, steps, squares[i].first, squares[i].second, body); });
     for (Index col = 0; fringe && col < out.size; col += kPanel<S>) add_last_rows(block, col, out);
     team.poll();
   }
@@ -142,9 +140,7 @@ void add_symmetric_product(Index depth, const Packer<S>& pack, S sign, Index kno
                            Eigen::Ref<MatrixOf<S>> out, Team& team, Rounding rounding) {
   const Index size = out.rows();
   if (depth == 0 || known == size) return;
-  const bool scaled = std::is_same_v<S, float> ? simd::kFastShorts && rounding == Rounding::kShort
-                                               : simd::has_spare_adders() && depth >= 96 &&
-                                                     work(size - known, size + known) > work(128, size);
+  const bool scaled = kCanScale<S> && rounding == Rounding::kShort;
   // A deep product is cut by rows of A, each part with its own small sum; a broad one by squares of C.
   const Index parts = std::min<Index>({16, depth / (4 * kDepth<S>), depth / (8 * size)});
   if (parts < 4 || size > 4 * kTaskSide) {

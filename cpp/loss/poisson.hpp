@@ -11,6 +11,11 @@ class PoissonLoss final : public RowwiseLoss {
   PoissonLoss(Observations data, Team& team)
       : RowwiseLoss(std::move(data), {}, team), log_y_(data_.y.col(0).array().max(1e-300).log()) {}
 
+  // The linear predictor, with its intercept, is about as large as log(y).
+  double response_size() const override {
+    return std::sqrt((weights().array() * (1 + log_y_.array().max(0).square())).sum());
+  }
+
   // Damping lifts a mean that is far below its count, from where Newton's step would overshoot.
   Curvature curvature(const LossPoint& point, double damping) const override {
     const auto mean = point.state.col(0).array();

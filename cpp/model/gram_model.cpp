@@ -162,7 +162,11 @@ void GramModel::move(const Vector& coef, const Vector& step) {
 }
 
 double GramModel::try_move(const Vector& coef, double allowed) {
-  const Vector step = coef - coef_, image = times(step);
+  const Vector step = coef - coef_;
+  Vector image = times(step);
+  // The matrix has too few digits for a step in which the columns all but cancel.
+  if (!coarse_ && square(step.cwiseAbs().dot(diagonal_.cwiseSqrt())) > 1e7 * step.dot(image))
+    image = times_by_columns(step).first;
   const double change = step.dot(image / 2 - correlation_);
   if (!(change < allowed)) return kInfinity;
   correlation_ -= image;

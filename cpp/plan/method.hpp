@@ -14,7 +14,7 @@ constexpr auto kMethods = std::to_array<std::string_view>(
     {// What stands for the rows
      "dask_pass", "r_factor", "fold_r_factors", "rounded_gram", "ridge_of_unpenalized",
      // Paths
-     "all_columns", "working_set", "continuation", "inexact_solve", "support_prediction", "extrapolation",
+     "all_columns", "working_set", "continuation", "inexact_solve",
      // Models of a subproblem
      "proximal_newton", "bfgs", "gram", "low_precision_gram", "residual",
      // Their solvers
@@ -25,7 +25,7 @@ constexpr auto kMethods = std::to_array<std::string_view>(
      // Ridge
      "warm_start", "ridge_cg", "quantized_cg", "low_precision_cholesky", "cholesky", "spectral", "qr",
      // Leave-one-out
-     "ridge_loo", "loo_by_rows", "loo_by_eigenvectors", "rational_interpolation", "wide_band", "homotopy_loo",
+     "ridge_loo", "loo_by_rows", "loo_by_eigenvectors", "rational_interpolation", "homotopy_loo",
      "approximate_loo", "loo_refit",
      // Textbook and non-convex solvers
      "pgd", "fista", "gd", "cyclic_sweeps", "step_screening", "local_search", "best_subset",

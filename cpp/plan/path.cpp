@@ -73,16 +73,6 @@ Index Planner::growth(const ProblemShape& problem, const SetShape& set, Index us
   return std::max(used, problem.outputs * std::min(affordable, 16 + problem.rows / 2));
 }
 
-// Far from one violator apiece, the columns are too correlated to tell.
-Index Planner::predicted_growth(const ProblemShape& problem, Index used, Index satisfied, Index violators,
-                                double sweeps_per_round) const {
-  const double each = work(satisfied) / work(std::max<Index>(used, 1));
-  const bool independent = sweeps_per_round <= tuning.easy_sweeps && each >= tuning.least_satisfied &&
-                           each <= tuning.most_satisfied;
-  if (!choose("support_prediction", problem.quadratic && independent)) return 0;
-  return std::min(static_cast<Index>(work(violators) / std::max(each, 1.0)), problem.rows - used);
-}
-
 bool Planner::solves_inexactly(Index violators, Index support) const {
   return choose("inexact_solve", work(violators - 1) * tuning.support_per_violator > work(support));
 }

@@ -64,15 +64,11 @@ class Planner {
   bool quantizes(const ProblemShape& problem) const;
   bool keeps_quantized(const ProblemShape& problem, Index set_size, bool inexact) const;
   bool screens_short_columns(const ProblemShape& problem) const;
-  bool extrapolates() const { return choose("extrapolation", true); }
   Index batch_limit(const ProblemShape& problem, bool complete) const;
   double inner_tol(const ProblemShape& problem, const SetShape& set, double tol, bool growing,
                    int idle_rounds) const;
   // The most coefficients to add to a set in which `used` are not zero.
   Index growth(const ProblemShape& problem, const SetShape& set, Index used) const;
-  // How many more the support will take, if `used` of them have satisfied so many violators.
-  Index predicted_growth(const ProblemShape& problem, Index used, Index satisfied, Index violators,
-                         double sweeps_per_round) const;
   // A set is far from complete if it lacks many violators for its support, or has grown by all that it may. A
   // large one changes much over a jump of half the lam.
   bool solves_inexactly(Index violators, Index support) const;
@@ -108,7 +104,6 @@ class Planner {
   bool loo_by_rows(const ProblemShape& problem) const;
   bool loo_by_eigenvectors(const ProblemShape& problem) const;
   bool interpolates(Index lams, Index solves, Index size) const;
-  bool uses_wide_band(Index size) const { return choose("wide_band", work(size) > tuning.least_wide_band); }
 
   // The textbook's solvers, and local search: path.cpp
   bool steps_on_gram(const ProblemShape& problem, double tol, Index max_iter) const;

@@ -138,11 +138,12 @@ Iteration Planner::iteration(const ProblemShape& problem, const SetShape& set, c
                           : method == Method("gradient_steps") && !strided
                               ? tuning.gradient_patience + cost / tuning.gradient_step_cost
                               : tuning.patience + 2 * cost;
-  const bool trial = sweeps && !penalty.smooth && (strided || !progress.inexact || !is_wide(problem));
+  const bool trial = sweeps && !penalty.smooth && !forced[Method("plain_sweeps").index()] &&
+                     (strided || !progress.inexact || !is_wide(problem));
   const double rival = std::min(tuning.step_per_product * cost, work(problem.rows) / tuning.rows_per_sweep);
   return {.method = method,
           .patience = patience,
-          .sweeps_first = trial || (sweeps && penalty.ridge),
+          .sweeps_first = sweeps && choose("plain_sweeps", trial || penalty.ridge),
           .trial_steps = trial ? rival * (strided ? size / work(problem.cols) : 1) : kInfinity,
           .descent = descent(problem, set.columns)};
 }

@@ -37,9 +37,6 @@ THRESHOLD(leave_late_at, 0.96, kTimed)      // and leaves just before a Gram mat
 THRESHOLD(first_set_by_columns, 4, kTimed)  // its size squared, per column of X
 THRESHOLD(first_set_by_rows, 64, kTimed)
 THRESHOLD(added_per_violator, 3, kTimed)
-THRESHOLD(easy_sweeps, 8, kTimed)        // per round, where the columns are nearly independent
-THRESHOLD(least_satisfied, 0.7, kTimed)  // violators per column that entered, there
-THRESHOLD(most_satisfied, 3.3, kTimed)
 THRESHOLD(large_set, 1200, kTimed)           // is solved inexactly after a long jump
 THRESHOLD(support_per_violator, 20, kTimed)  // below it, a set is far from complete
 
@@ -120,7 +117,6 @@ THRESHOLD(row_spectrum_ratio, 1.25,
           kAccuracy)  // columns per row; the primal form copes better with unlike scales
 
 // Leave-one-out
-THRESHOLD(least_wide_band, 300, kTimed)
 THRESHOLD(eigenvector_cost, 16, kTimed)
 THRESHOLD(fewest_interpolated, 8, kTimed)  // lams
 THRESHOLD(interpolation_cost, 200, kTimed)

@@ -7,28 +7,18 @@
 
 namespace proxfit {
 
-double ActiveSet::minimize(const SeparablePenalty& penalty, double noise, Budget& budget,
-                           const Vector* expected) {
+double ActiveSet::minimize(const SeparablePenalty& penalty, double noise, Budget& budget) {
   const Vector norms = model_->diagonal().cwiseSqrt();
   double decrease = 0;
   bool stuck = false;
   const double first_noise = noise;
   survey(penalty, noise);
-  if (expected != nullptr && well_conditioned()) {
-    std::erase_if(entering_, [&](const Member& member) {
-      const double then = (*expected)[member.at];
-      const Interval slopes =
-          penalty.slopes(model_->coordinates().columns()[member.at], model_->coef()[member.at]);
-      return !((then - slopes.clamp(then)) * member.pull > 0);
-    });
-  } else {
-    if (count(entering_) > 12 + count(free_) / 2) {
-      decrease += propose(penalty, budget);
-      survey(penalty, noise);
-    }
-    // Which coordinates should enter shows only once the others are at their optimum.
-    if (!free_.empty()) entering_.clear();
+  if (count(entering_) > 12 + count(free_) / 2) {
+    decrease += propose(penalty, budget);
+    survey(penalty, noise);
   }
+  // Which coordinates should enter shows only once the others are at their optimum.
+  if (!free_.empty()) entering_.clear();
   // Rounding can make dependent columns trade places for ever, by gains that the objective cannot show.
   const double loss = square(noise / (4 * kEpsilon)) / 2;  // about
   const double negligible =

@@ -19,9 +19,8 @@ class ActiveSet {
   explicit ActiveSet(GramModel& model) : model_(&model) {}
 
   // Returns the fall in the objective. `noise` is the rounding in the correlation of a column of unit
-  // curvature. The correlations `expected` at the minimum, if given, tell which coordinates to try first.
-  double minimize(const SeparablePenalty& penalty, double noise, Budget& budget,
-                  const Vector* expected = nullptr);
+  // curvature.
+  double minimize(const SeparablePenalty& penalty, double noise, Budget& budget);
 
   // Mirror GramModel's follow and update.
   void follow(const IndexList& kept);

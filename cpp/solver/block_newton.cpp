@@ -19,7 +19,7 @@ class BlockFace {
     pull_ = free.select(model.correlations() - own_.gradient, 0);
     metric_ = free.select(model.diagonal() + own_.diagonal, 0);
     // The damping makes a step along dependent columns long, but finite.
-    own_.diagonal = free.select(own_.diagonal + 1e-13 * metric_, 0);
+    own_.diagonal = free.select(own_.diagonal + 1e-24 * metric_, 0);
   }
 
   // One Newton step. Returns the fall in the objective, and whether some coefficient met a kink.
@@ -49,7 +49,7 @@ class BlockFace {
     Cholesky<double> factor;
     auto system = factor.grow(count(free));
     system = model.matrix()(free, free);
-    system.diagonal() += own_.diagonal(free);
+    system.diagonal() += own_.diagonal(free) + 1e-13 * metric_(free);
     for (const Indices block : blocks_) {
       for (const Index j : block) {
         if (own_.outer[j] == 0 || row_of[j] < 0) continue;
@@ -59,18 +59,32 @@ class BlockFace {
       }
     }
     factor.factor(Vector::Zero(count(free)), model.coordinates().design().team());
-    Vector solved = pull_(free), step = Vector::Zero(count(pull_));
-    factor.solve(solved);
-    step(free) = solved;
-    return step;
+    const auto solve = [&](const Vector& right) {
+      Vector solved = right(free), step = Vector::Zero(count(right));
+      factor.solve(solved);
+      step(free) = solved;
+      return step;
+    };
+    if ((system.diagonal().array().square() > 1e-9 * metric_(free).array()).all()) return solve(pull_);
+    // The columns themselves hold twice the digits that their Gram matrix does.
+    Index steps = 0;
+    const double enough = 1e-20 * solve(pull_).dot(pull_);
+    return conjugate_gradient(
+        [&](const Vector& v) { return with_penalty(model.times_by_columns(v).first, v); }, solve, pull_,
+        [&](const Vector& /*step*/, const Vector& left) {
+          return ++steps < 12 && solve(left).dot(left) > enough;
+        });
+  }
+
+  // Adds the penalty's Hessian times v.
+  Vector with_penalty(Vector image, const Vector& v) const {
+    image += own_.diagonal.cwiseProduct(v);
+    for (const Indices block : blocks_) image(block) -= own_.outer(block).dot(v(block)) * own_.outer(block);
+    return image;
   }
 
   Vector iterate(Budget& budget) const {
-    const auto times = [&](const Vector& v) {
-      Vector image = model_.times(v) + own_.diagonal.cwiseProduct(v);
-      for (const Indices block : blocks_) image(block) -= own_.outer(block).dot(v(block)) * own_.outer(block);
-      return image;
-    };
+    const auto times = [&](const Vector& v) { return with_penalty(model_.times(v), v); };
     // Sherman and Morrison's formula inverts the penalty's Hessian plus the diagonal of the loss's.
     const Vector inverse = (metric_.array() > 0).select(metric_.cwiseInverse(), 0);
     const Vector scaled = inverse.cwiseProduct(own_.outer);

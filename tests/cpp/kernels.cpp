@@ -3,11 +3,11 @@
 #include <Eigen/Eigenvalues>
 
 #include "check.hpp"
-#include "linalg/band_reduction.hpp"
 #include "linalg/cholesky.hpp"
 #include "linalg/householder.hpp"
 #include "linalg/lanczos.hpp"
 #include "linalg/product.hpp"
+#include "linalg/tridiagonalization.hpp"
 
 namespace proxfit::testing {
 namespace {
@@ -48,21 +48,21 @@ void check_spectrum(const Matrix& a, Team& team) {
   const Vector values = Eigen::SelfAdjointEigenSolver<Matrix>(a, Eigen::EigenvaluesOnly).eigenvalues();
   check(near(largest_eigenvalue([&](const Vector& v) -> Vector { return a * v; }, a.rows()),
              values.maxCoeff(), 1e-5));
-  for (const Index width : {Index{1}, BandReduction::kWide}) {
-    if (a.rows() <= 2 * width) continue;
-    Matrix storage = a, basis(a.rows(), a.rows());
-    const BandReduction reduction(storage, width, team);
-    reduction.write_basis(basis);
-    Banded t = reduction.result();
-    const Vector v = random(a.rows(), 1);
-    check(near(basis * t.times(basis.transpose() * v), a * v));
-    check(near(ShiftedFactor(t, 2).inverse_trace(), (values.array() + 2).inverse().sum()));
-    if (width > 1) continue;
-    diagonalize(t, basis, team);
-    check(near(basis * t.diagonal.asDiagonal() * basis.transpose(), a));
-    std::ranges::sort(t.diagonal);
-    check(near(t.diagonal, values));
-  }
+  Matrix storage = a, basis(a.rows(), a.rows());
+  const Tridiagonalization reduction(storage, team);
+  reduction.write_basis(basis);
+  Tridiagonal t = reduction.result();
+  const Vector v = random(a.rows(), 1);
+  check(near(basis * t.times(basis.transpose() * v), a * v));
+  const ShiftedFactor factor(t, 2);
+  const Matrix inverse =
+      (a + 2 * Matrix::Identity(a.rows(), a.rows())).llt().solve(Matrix::Identity(a.rows(), a.rows()));
+  check(near(factor.inverse_trace(), inverse.trace()) &&
+        near(inverse_diagonals(basis, {factor}, team), inverse.diagonal()));
+  diagonalize(t, basis, team);
+  check(near(basis * t.diagonal.asDiagonal() * basis.transpose(), a));
+  std::ranges::sort(t.diagonal);
+  check(near(t.diagonal, values));
 }
 
 }  // namespace

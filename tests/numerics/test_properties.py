@@ -73,7 +73,7 @@ ROUTES = {
     "rounded_gram": {"force": ["rounded_gram", "low_precision_gram", "bfgs", "spectral"]},
     "checks": {"force": ["quantized_check", "continuation", "quantized_cg"], "forbid": ["all_columns"]},
     "inexact": {
-        "force": ["inexact_solve", "gram_sweeps", "support_prediction", "ridge_cg"],
+        "force": ["inexact_solve", "gram_sweeps", "ridge_cg"],
         "forbid": ["all_columns"],
     },
     "descent": {
@@ -81,7 +81,7 @@ ROUTES = {
         "forbid": ["gram", "plain_sweeps", "cholesky"],
     },
     "sweeps": {"force": ["plain_sweeps", "all_columns"], "forbid": ["gram", "batched_check"]},
-    "gradient_steps": {"force": ["gradient_steps"], "forbid": ["gram", "extrapolation"]},
+    "gradient_steps": {"force": ["gradient_steps"], "forbid": ["gram"]},
     "dual_newton": {"force": ["dual_newton"], "forbid": ["bfgs"]},
 }
 

@@ -38,8 +38,6 @@ CONVEX = [
     case("working_set", forbid=["all_columns"]),
     case("continuation", l1=0.5),
     case("inexact_solve", WIDE),
-    case("support_prediction", (150, 400), l1=40),
-    case("extrapolation", lams=PATH, l1=0.5, loss="logistic"),
     case("proximal_newton", l1=0.5, loss="multinomial"),
     case("bfgs", l1=0.5, loss="logistic"),
     case("gram", WIDE),
@@ -47,7 +45,7 @@ CONVEX = [
     case("residual", forbid=["gram", "plain_sweeps"], l1=30),
     case("active_set"),
     case("gram_sweeps", WIDE, force=["gram", "inexact_solve"]),
-    case("plain_sweeps", (400, 8), forbid=["gram"], l1=3, l2=4000),
+    case("plain_sweeps", (400, 8), forbid=["gram"], l2=4000),
     case("coordinate_descent", forbid=["gram", "plain_sweeps"], l1=30),
     case("focused_sweeps", forbid=["gram"], density=0.2),
     case("gradient_steps", forbid=["gram"], loss="multinomial"),
@@ -84,12 +82,12 @@ def test_a_forced_method_reaches_the_optimum(method, route, shape, l1, l2, lams,
     assert_optimal(fit, X, y, l1=l1, l2=l2, **options)
 
 
-LEAVE_ONE_OUT = ["ridge_loo", "loo_by_rows", "loo_by_eigenvectors", "rational_interpolation", "wide_band"]
+LEAVE_ONE_OUT = ["ridge_loo", "loo_by_rows", "loo_by_eigenvectors", "rational_interpolation"]
 
 
 @pytest.mark.parametrize("method", LEAVE_ONE_OUT)
 def test_a_forced_method_leaves_each_row_out(method):
-    X, y = make_problem(*((40, 90) if method == "wide_band" else (40, 6)))
+    X, y = make_problem(40, 6)
     alphas, weights = np.geomspace(0.1, 100, 40), np.ones(40)
     with routed([method]):
         if method == "loo_by_rows":  # it is for folds whose penalties differ
@@ -161,7 +159,7 @@ def test_every_method_is_tested_and_documented():
         ((120, 2000), proxfit.ElasticNet(0.05, l1_ratio=0.001), {"dual_newton"}),
         ((3000, 310), proxfit.Ridge(), {"low_precision_cholesky"}),
         ((3000, 40), proxfit.LassoCV(), {"fold_r_factors", "all_columns", "batched_check"}),
-        ((400, 600), proxfit.RidgeCV(), {"wide_band", "rational_interpolation"}),
+        ((400, 600), proxfit.RidgeCV(), {"ridge_loo", "rational_interpolation"}),
         ((3000, 60), proxfit.LogisticRegression(), {"low_precision_gram", "bfgs"}),
     ],
 )

@@ -34,20 +34,20 @@ struct Resolvents {
   std::vector<ShiftedFactor> factors;
   Matrix null_components, solved;  // the columns of `solved` are by target, and then by node
 
-  Resolvents(const Banded& t, const Matrix& components, const Vector& lams, const RidgeData& data)
+  Resolvents(const Tridiagonal& t, const Matrix& components, const Vector& lams, const RidgeData& data)
       : skeleton(t, lams, data.planner.interpolates(count(lams), data.design.rows(), t.size())),
         factors(skeleton.nodes.size()),
         solved(t.size(), components.cols() * count(factors)) {
     Team& team = data.team();
     if (skeleton.weights.size() > 0) data.planner.trace.note("rational_interpolation", t.size());
-    const Banded regular = t.without_null_space();
+    const Tridiagonal regular = t.without_null_space();
     for (Index k = 0; k < t.size(); ++k) {
       if (regular.diagonal[k] == kInfinity) null.push_back(k);
     }
     null_components = components(null, all);
-    team.run(count(factors), work(count(factors), t.size(), 8 + 20 * t.width()),
+    team.run(count(factors), work(count(factors), t.size(), 28),
              [&](Index k) { factors[k] = ShiftedFactor(regular, skeleton.nodes[k]); });
-    team.run(solved.cols(), work(8 + 2 * t.width(), solved.size()), [&](Index k) {
+    team.run(solved.cols(), work(10, solved.size()), [&](Index k) {
       solved.col(k) = components.col(k / count(factors));
       factors[k % count(factors)].solve(solved.col(k));
     });
@@ -90,7 +90,7 @@ class LeaveOneOut {
 
   WholeFits wide() {
     const RowSpectrum spectrum =
-        row_spectrum(data_, lams_.minCoeff(), own_ != nullptr ? Detail::kEigenvectors : Detail::kBanded);
+        row_spectrum(data_, lams_.minCoeff(), own_ != nullptr ? Detail::kEigenvectors : Detail::kTridiagonal);
     const Matrix weighted = targets_.transpose() * roots_.asDiagonal();
     const Matrix components = product(weighted, spectrum.penalized(), team_).transpose();
     if (own_ != nullptr) {
@@ -159,7 +159,7 @@ class LeaveOneOut {
   }
 
   // A fit keeps the share T inverse(T + lam I) of the penalized components.
-  WholeFits whole_fits(const Banded& t, const Resolvents& shared) const {
+  WholeFits whole_fits(const Tridiagonal& t, const Resolvents& shared) const {
     const Matrix solved = shared.skeleton.spread(shared.solved.leftCols(count(shared.factors)), team_);
     Matrix kept = components_.col(0).replicate(1, count(lams_)), traces(1, count(shared.factors));
     for (Index l = 0; l < count(lams_); ++l) kept.col(l).tail(t.size()) = t.times(solved.col(l));

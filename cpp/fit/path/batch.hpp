@@ -6,7 +6,7 @@
 namespace proxfit {
 
 struct Task {
-  Index place = -1;  // in the caller's path; negative for a stepping stone, which is not reported
+  Index place = -1;  // in the caller's path; negative for a continuation step, which is not reported
   double strength = 0;
   Budget budget;
   std::optional<Point> start;  // where it resumes; without one, it follows the task before it

@@ -29,7 +29,7 @@ void LocalModel::drop() {
   secants_.clear();
   active_set_.reset();
   gram_.reset();
-  columns_.reset();
+  residual_.reset();
   progress.has_gram = progress.low_precision = false;
 }
 
@@ -39,7 +39,7 @@ void LocalModel::build(const LossPoint& at, double damping, bool gram, bool may_
     hessian_.emplace(problem_.loss, at, problem_.design.team(), damping);
   if (gram) return build_gram(may_round);
   note("residual");
-  columns_.emplace(coordinates_, *hessian_);
+  residual_.emplace(coordinates_, *hessian_);
 }
 
 void LocalModel::build_gram(bool may_round) {
@@ -73,23 +73,19 @@ double LocalModel::minimize(const Point& from, bool evaluated, const Penalty& pe
   }
   double decrease = 0;
   if (gram_ && penalty.smooth() && gram_->pin_output_sums()) active_set_.emplace(*gram_);
-  if (columns_) {
-    if (evaluated) columns_->anchor(from.coef, from.correlation, from.loss.residual);
+  if (residual_) {
+    if (evaluated) residual_->anchor(from.coef, from.correlation, from.loss.residual);
     const Iteration plan = planner_.iteration(problem_.shape, set(), shape_of(penalty), progress);
     decrease = iterate(from, penalty, plan, goal, budget);
     if (!progress.inexact && needs_finish(from, penalty, plan.method == "dual_newton", decrease, goal.tol))
       progress.iteration_slow = true;
     if (!progress.iteration_slow || work(coordinates_.size()) > planner_.tuning.largest_gram) return decrease;
     planner_.trace.abandon("residual");
-    const Vector reached = columns_->coef(), correlation = columns_->correlations();
-    columns_.reset();
+    const Vector reached = residual_->coef(), correlation = residual_->correlations();
+    residual_.reset();
     build_gram(!problem_.shape.quadratic);
     if (penalty.smooth()) gram_->pin_output_sums();
     gram_->anchor(reached, correlation, {});
-  } else if (goal.forecast != nullptr && !problem_.shape.quadratic) {
-    // The model is made to agree with the loss near the minimum, and not where it starts.
-    const Vector seen = goal.forecast->correlation + gram_->times(goal.forecast->coef - from.coef);
-    gram_->anchor(from.coef, seen.array().isFinite().select(seen, from.correlation), {});
   } else {
     gram_->anchor(from.coef, from.correlation, {});
   }
@@ -107,8 +103,7 @@ double LocalModel::solve_on_gram(const Point& from, const SeparablePenalty& pena
   if (planner_.finishes_exactly(coordinates_.size(), progress)) {
     note("active_set");
     const double blur = problem_.certifier.blur(coordinates_.columns(), from.coef);
-    return active_set_->minimize(penalty, 4 * kEpsilon * (std::sqrt(2 * from.loss.value) + blur), budget,
-                                 goal.forecast != nullptr ? &goal.forecast->correlation : nullptr);
+    return active_set_->minimize(penalty, 4 * kEpsilon * (std::sqrt(2 * from.loss.value) + blur), budget);
   }
   note("gram_sweeps");
   const IndexList all = first_indices(coordinates_.size());
@@ -138,7 +133,8 @@ bool LocalModel::needs_finish(const Point& from, const Penalty& penalty, bool in
   if (!problem_.shape.quadratic || work(coordinates_.size()) > largest) return false;
   const double objective = from.loss.value + penalty.total(coordinates_.columns(), from.coef) - fall;
   return problem_.certifier.near_interpolation(in_rows ? 1e-4 * objective : objective) &&
-         certify(from, penalty, columns_->coef(), columns_->correlations(), tol).proof != Proof::kDualityGap;
+         certify(from, penalty, residual_->coef(), residual_->correlations(), tol).proof !=
+             Proof::kDualityGap;
 }
 
 Certificate LocalModel::certify(const Point& from, const Penalty& penalty, const Vector& coef,
@@ -159,9 +155,9 @@ double LocalModel::iterate(const Point& from, const Penalty& penalty, const Iter
   Pace pace{(penalty.has_ridge() ? 1e-9 : 1e-13) * from.loss.value, first};
   const auto done = [&](double gain, const LazyVector& coef, const LazyVector& correlation) {
     total += gain;
-    if (columns_) progress.iteration_slow = work(budget.used - first) > plan.patience;
+    if (residual_) progress.iteration_slow = work(budget.used - first) > plan.patience;
     progress.sweeps_failed |= trial && pace.steps_left(gain, budget.used) > plan.trial_steps;
-    if ((trial && progress.sweeps_failed) || (columns_ && progress.iteration_slow) ||
+    if ((trial && progress.sweeps_failed) || (residual_ && progress.iteration_slow) ||
         gain <= goal.share * total)
       return true;
     // The gap falls no faster than the gains do, and those are far cheaper to watch.
@@ -188,18 +184,18 @@ double LocalModel::iterate(const Point& from, const Penalty& penalty, const Iter
   }
   if (by_sweeps && plan.sweeps_first) {
     note("plain_sweeps");
-    const bool finished = sweep_while_fast(*columns_, separable, budget, cycle_done);
+    const bool finished = sweep_while_fast(*residual_, separable, budget, cycle_done);
     if (!finished || (trial && progress.sweeps_failed)) planner_.trace.abandon("plain_sweeps");
     if (finished || (trial && progress.sweeps_failed)) return total;
   }
   note(plan.method);
   if (by_sweeps) {
     if (plan.descent.focus) note("focused_sweeps");
-    descend(*columns_, separable, plan.descent, budget, cycle_done);
+    descend(*residual_, separable, plan.descent, budget, cycle_done);
   } else if (plan.method == "gradient_steps") {
-    descend_together(*columns_, separable, plan.descent, budget, cycle_done);
+    descend_together(*residual_, separable, plan.descent, budget, cycle_done);
   } else {
-    descend_smoothly(*columns_, separable, plan.descent, budget, 1e-6 * from.loss.value, done);
+    descend_smoothly(*residual_, separable, plan.descent, budget, 1e-6 * from.loss.value, done);
   }
   return total;
 }

@@ -4,7 +4,6 @@
 #include <optional>
 
 #include "fit/fit.hpp"
-#include "fit/path/trail.hpp"
 #include "solver/active_set.hpp"
 
 namespace proxfit {
@@ -28,7 +27,6 @@ struct Point {
 // less than `share` to the fall so far. The active-set method is exact.
 struct Goal {
   double tol, share;
-  const Waypoint* forecast = nullptr;  // of the loss's own minimum
 };
 
 class LocalModel {
@@ -43,14 +41,14 @@ class LocalModel {
     return planner_.uses_gram(problem_.shape, set(), penalty, progress);
   }
 
-  bool built() const { return gram_ || columns_; }
+  bool built() const { return gram_ || residual_; }
   // A matrix of low precision has pivots that are only its rounding.
   bool well_conditioned() const {
     return active_set_->well_conditioned(progress.low_precision ? 1e-3 : 1e-5);
   }
   std::optional<double> freedom(const Penalty& penalty);
   const Hessian& hessian() const { return *hessian_; }
-  Quadratic& quadratic() { return gram_ ? static_cast<Quadratic&>(*gram_) : *columns_; }
+  Quadratic& quadratic() { return gram_ ? static_cast<Quadratic&>(*gram_) : *residual_; }
 
   // `damping` is as for Loss::curvature. A Gram matrix is in double precision unless it `may_round`.
   void build(const LossPoint& at, double damping, bool gram, bool may_round);
@@ -84,7 +82,7 @@ class LocalModel {
   std::optional<Hessian> hessian_;
   std::optional<GramModel> gram_;
   std::optional<ActiveSet> active_set_;
-  std::optional<ColumnModel> columns_;
+  std::optional<ColumnModel> residual_;
   std::vector<std::pair<Vector, Vector>> secants_;  // the updates that gram_ has had
 };
 

@@ -10,7 +10,7 @@ namespace {
 
 class ProximalNewton final : public Subproblem {
  public:
-  ProximalNewton(const PathProblem& problem, bool bounded) : Subproblem(problem, 4), bounded_(bounded) {}
+  ProximalNewton(const PathProblem& problem, bool bounded) : Subproblem(problem), bounded_(bounded) {}
 
   const Vector& coef() const override { return beyond_.size() > 0 ? beyond_ : point_.coef; }
 
@@ -27,10 +27,6 @@ class ProximalNewton final : public Subproblem {
   }
 
  private:
-  const Vector& correlation() override {
-    return beyond_.size() > 0 ? model_.quadratic().correlations() : point_.correlation;
-  }
-
   Outcome minimize(const Penalty& penalty, double tol, Budget& budget) override {
     const bool rough = model_.progress.inexact;
     beyond_.resize(0);
@@ -105,10 +101,8 @@ class ProximalNewton final : public Subproblem {
       wasted_steps_ = 0;
     }
     Budget inner = inner_budget();
-    if (forecast_) goal.forecast = &*forecast_;
     const double decrease = model_.minimize(point_, true, penalty, goal, inner);
-    true_step_ = fresh && damping_ == 0 && inner.left() && !forecast_;
-    forecast_.reset();
+    true_step_ = fresh && damping_ == 0 && inner.left();
     const double length = search_line(penalty, model_.quadratic().coef());
     if (length < 0.5) {
       if (model_.lessons() == 0) damping_ = std::clamp(4 * damping_, 0.1, 1.0);
@@ -158,7 +152,10 @@ class ProximalNewton final : public Subproblem {
     double length = longest < safe ? 1 : std::min(1.0, (safe + linear_.lpNorm<Eigen::Infinity>()) / longest);
     Point best;
     double reached = try_length(length, best);
-    for (int round = 0; !(reached <= before * (1 + 1e-13) + 1e-4 * length * slope); ++round) {
+    const double noise = problem_.certifier.doubt(point_.loss, kEpsilon * problem_.loss.response_size());
+    for (int round = 0;
+         !(reached <= before + std::clamp(noise, 1e-13 * before, 1e-7 * before) + 1e-4 * length * slope);
+         ++round) {
       if (round == 40) return 0;
       reached = try_length(length /= 2, best);
     }

@@ -4,11 +4,10 @@
 
 namespace proxfit {
 
-Subproblem::Subproblem(const PathProblem& problem, Index trail_length)
+Subproblem::Subproblem(const PathProblem& problem)
     : problem_(problem),
       coordinates_(problem.design, problem.loss.outputs(), {}),
-      model_(problem, coordinates_),
-      trail_(trail_length) {}
+      model_(problem, coordinates_) {}
 
 void Subproblem::select(const IndexList& kept, const IndexList& added, bool rough) {
   if (added.empty() && count(kept) == coordinates_.size()) return;
@@ -17,27 +16,22 @@ void Subproblem::select(const IndexList& kept, const IndexList& added, bool roug
   ids.insert(ids.end(), added.begin(), added.end());
   coordinates_ = Coordinates(problem_.design, problem_.loss.outputs(), std::move(ids));
   problem_.design.keep_close(coordinates_.distinct_columns());
-  trail_.follow(kept, coordinates_.size());
   model_.progress.inexact = rough;
   model_.follow(kept);
 }
 
 Subproblem::Outcome Subproblem::solve(const Penalty& penalty, double tol, bool rough, Budget& budget) {
   if (coordinates_.size() == 0) return {.exact = true};
-  forecast_ = problem_.planner.extrapolates() ? trail_.forecast(penalty.strength()) : std::nullopt;
-  if (forecast_) problem_.planner.trace.note("extrapolation", coordinates_.size());
   if (rough) problem_.planner.trace.note("inexact_solve", coordinates_.size());
   model_.progress.inexact = rough;
-  const Outcome outcome = minimize(penalty, tol, budget);
-  if (!rough) trail_.add(penalty.strength(), coef(), correlation());
-  return outcome;
+  return minimize(penalty, tol, budget);
 }
 
 namespace {
 
 class LeastSquares final : public Subproblem {
  public:
-  explicit LeastSquares(const PathProblem& problem) : Subproblem(problem, 2) {}
+  explicit LeastSquares(const PathProblem& problem) : Subproblem(problem) {}
 
   void start_at(Point point) override {
     point_ = std::move(point);
@@ -58,7 +52,7 @@ class LeastSquares final : public Subproblem {
       const bool gram = model_.wants_gram(shape_of(penalty));
       if (gram || !model_.built()) model_.build(point_.loss, 0, gram, tol > 1e-9 && piecewise);
     }
-    const Goal goal{tol, progress.inexact ? kRoughShare : 0, forecast_ ? &*forecast_ : nullptr};
+    const Goal goal{tol, progress.inexact ? kRoughShare : 0};
     const double decrease = model_.minimize(point_, evaluated_, penalty, goal, budget);
     const Vector& correlation = model_.quadratic().correlations();
     static_cast<LossValue&>(point_.loss) = value_after(point_, model_.quadratic().coef(), correlation);

@@ -8,7 +8,7 @@ namespace proxfit {
 
 class Subproblem {
  public:
-  Subproblem(const PathProblem& problem, Index trail_length);
+  explicit Subproblem(const PathProblem& problem);
   virtual ~Subproblem() = default;
   Subproblem(const Subproblem&) = delete;
   Subproblem& operator=(const Subproblem&) = delete;
@@ -41,16 +41,11 @@ class Subproblem {
   static constexpr double kRoughShare = 0.06;  // a rough solve ends once a step adds so little to its gains
 
   virtual Outcome minimize(const Penalty& penalty, double tol, Budget& budget) = 0;
-  virtual const Vector& correlation() { return point_.correlation; }
 
   const PathProblem& problem_;
   Coordinates coordinates_;
   LocalModel model_;
   Point point_;
-  std::optional<Waypoint> forecast_;
-
- private:
-  Trail trail_;
 };
 
 std::unique_ptr<Subproblem> make_least_squares(const PathProblem& problem);

@@ -29,9 +29,6 @@ void WorkingSet::advance(Batch& checked, std::span<Task> next) {
   IndexList kept = first_indices(coordinates().size()), added;
   if (!everything_) {
     score(checked, next.back().strength, moves_on);
-    if (count(next) == 1 && checked.failed.empty())
-      first_violators_ =
-          coordinates().size() == 0 ? count(screen_->violators(checked.last(), next[0].strength)) : 0;
     Vector support = Vector::Zero(coordinates().size());
     for (const Index b : sources) support += checked.coefs.col(b).cwiseAbs();
     added = choose(checked, support, next, kept);
@@ -84,19 +81,14 @@ IndexList WorkingSet::choose(const Batch& checked, const Vector& support, std::s
   const Planner& planner = problem_.planner;
   const Index used = (support.array() != 0).count();
   const bool retry = count(next) == 1 && count(checked.failed) == 1 && checked.last() == 0;
-  const Index usual = planner.growth(problem_.shape, subproblem_->shape(), used);
-  const Index predicted =
-      retry ? planner.predicted_growth(problem_.shape, used, first_violators_ - checked.outside,
-                                       checked.outside, work(next[0].budget.used) / next[0].rounds)
-            : 0;
-  const Index limit = std::max(usual, predicted);
-  if (predicted > usual) planner.trace.note("support_prediction", limit);
+  const Index limit = planner.growth(problem_.shape, subproblem_->shape(), used);
   const auto needed = static_cast<Index>(planner.tuning.added_per_violator * work(checked.outside)) + 8;
   IndexList added = screen_->best(coordinates(), planner.tuning.join_at,
                                   retry ? std::min(limit, checked.outside > 0 ? needed : 0) : limit);
   penalty_.complete(added, coordinates().outputs());
   const double ratio = checked.strengths.size() > 0 ? next[0].strength / checked.strengths.minCoeff() : 1;
-  if (count(next) == 1 && planner.starts_inexactly(count(added) >= limit, count(kept), ratio))
+  if (count(next) == 1 && !added.empty() &&
+      planner.starts_inexactly(count(added) >= limit, count(kept), ratio))
     next[0].rough = true;
 
   // Near the end of a single fit the correlations hardly move, and a Gram matrix is about to be built.

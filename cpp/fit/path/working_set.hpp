@@ -30,7 +30,6 @@ class WorkingSet {
   Subproblem* subproblem_;
   Screen* screen_;
   bool everything_, complete_ = false;
-  Index first_violators_ = 0;  // of a fit that began with an empty set
   IndexList place_of_;
 };
 

@@ -1,12 +1,11 @@
 #include "fit/ridge/spectrum.hpp"
 
 #include <cmath>
-#include <optional>
 
 #include "fit/fit.hpp"
-#include "linalg/band_reduction.hpp"
 #include "linalg/householder.hpp"
 #include "linalg/product.hpp"
+#include "linalg/tridiagonalization.hpp"
 #include "runtime/buffer.hpp"
 
 namespace proxfit {
@@ -18,12 +17,6 @@ using Eigen::placeholders::all;
 constexpr double kDoubtful = 1e-6;
 // What is left of a column after projection counts as nothing below this share of it.
 constexpr double kVanished = 1e-12;
-
-void copy_lower(const MatrixView& from, MatrixSlot to, Team& team) {
-  const Index size = from.rows();
-  team.run(size, work(size, size),
-           [&](Index j) { to.col(j).segment(j, size - j) = from.col(j).tail(size - j); });
-}
 
 // A = Q2' diag(roots) Z inverse(sqrt(F)), where Q = [Q1, Q2] is orthogonal and Q1 spans P.
 class PenalizedRows {
@@ -144,24 +137,10 @@ RowSpectrum decompose(const PenalizedRows& rows, double weakest, Detail detail, 
   const double largest = rows.gram(gram);
   auto penalized = gram.bottomRightCorner(size, size);
   RowSpectrum spectrum{{}, first, {}};
-  if (detail != Detail::kEigenvalues) spectrum.basis.resize(total, total);
-  std::optional<BandReduction> reduction;
-  double limit = 0;
-  const auto reduce_accurately = [&](Index width) {
-    spectrum.t = reduction.emplace(penalized, width, team).result();
-    limit = std::max(kDoubtful * std::max(largest, spectrum.t.bound()), 1e-300);
-    return ShiftedFactor(spectrum.t, weakest - limit).positive();
-  };
-  bool accurate = false;
-  if (detail == Detail::kBanded && rows.planner().uses_wide_band(size)) {
-    rows.planner().trace.note("wide_band", size);
-    // Only a tridiagonal T leads on to eigenvectors, so a copy waits in the room for the basis.
-    copy_lower(penalized, spectrum.basis, team);
-    accurate = reduce_accurately(BandReduction::kWide);
-    if (!accurate) rows.planner().trace.abandon("wide_band");
-    if (!accurate) copy_lower(spectrum.basis.topLeftCorner(size, size), penalized, team);
-  }
-  accurate = accurate || reduce_accurately(1);
+  const Tridiagonalization reduction(penalized, team);
+  spectrum.t = reduction.result();
+  const double limit = std::max(kDoubtful * std::max(largest, spectrum.t.bound()), 1e-300);
+  const bool accurate = ShiftedFactor(spectrum.t, weakest - limit).positive();
   if (accurate && detail == Detail::kEigenvalues) {
     Matrix nothing(0, size);
     diagonalize(spectrum.t, nothing, team);
@@ -171,7 +150,7 @@ RowSpectrum decompose(const PenalizedRows& rows, double weakest, Detail detail, 
   spectrum.basis.topRows(first).setIdentity();
   spectrum.basis.leftCols(first).setIdentity();
   auto vectors = spectrum.basis.bottomRightCorner(size, size);
-  reduction->write_basis(vectors);
+  reduction.write_basis(vectors);
   if (!accurate || detail == Detail::kEigenvectors) diagonalize(spectrum.t, vectors, team);
   if (!accurate) {
     recompute_small(rows, limit, weakest, noise != nullptr ? *noise : rows.noise(), level, vectors,

@@ -2,13 +2,13 @@
 //
 // With Z weighted by the roots of the weights and F the penalty's diagonal, the hat matrix is P + B T
 // inverse(T + lam I) B'. P projects on the intercept and the unpenalized columns, and B T B' is the rest of
-// Z inverse(F) Z', with orthonormal B and banded T.
+// Z inverse(F) Z', with orthonormal B and tridiagonal T.
 #pragma once
 
 #include <cstdint>
 
 #include "design/digest.hpp"
-#include "linalg/banded.hpp"
+#include "linalg/tridiagonal.hpp"
 #include "plan/planner.hpp"
 
 namespace proxfit {
@@ -26,12 +26,12 @@ struct RidgeData {
 };
 
 // What a caller needs of a spectrum, from the cheapest on. An ill-conditioned one always has a diagonal T.
-enum class Detail : std::uint8_t { kEigenvalues, kBanded, kTridiagonal, kEigenvectors };
+enum class Detail : std::uint8_t { kEigenvalues, kTridiagonal, kEigenvectors };
 
 struct RowSpectrum {
   Matrix basis;       // orthonormal columns: first those that span P, then B; none for kEigenvalues
   Index unpenalized;  // the rank of P
-  Banded t;           // an eigenvalue that the data cannot tell from zero is exactly zero
+  Tridiagonal t;      // an eigenvalue that the data cannot tell from zero is exactly zero
 
   auto penalized() const { return basis.rightCols(t.size()); }
 };

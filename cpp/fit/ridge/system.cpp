@@ -37,10 +37,10 @@ void solve_by_cholesky(const Cholesky<S>& factor, Matrix& inverse_root, RidgeSte
 }
 
 // outer * inverse(T + lam I) * outer', with a further factor T in the middle if `whitened`.
-std::function<void(RidgeSteps&)> through_spectrum(Matrix outer, Banded t, bool whitened, Team& team) {
+std::function<void(RidgeSteps&)> through_spectrum(Matrix outer, Tridiagonal t, bool whitened, Team& team) {
   return [outer = std::move(outer), t = std::move(t), whitened, &team](RidgeSteps& steps) {
     steps.values = product(outer.transpose(), steps.values, team);
-    solve_each(steps, work(30 + 20 * t.width(), t.size()), team, [&](VectorSlot x, double lam) {
+    solve_each(steps, work(50, t.size()), team, [&](VectorSlot x, double lam) {
       if (whitened && lam == 0) return;
       if (whitened) x = t.times(x);
       ShiftedFactor(t, lam).solve(x);
@@ -208,7 +208,7 @@ RidgeInverse RidgeSystem::spectral(double weakest, double strongest) {
   Team& team = data_.team();
   moments();
   if (work(data_.design.cols()) > data_.planner.tuning.row_spectrum_ratio * work(data_.design.rows())) {
-    const RowSpectrum spectrum = row_spectrum(data_, weakest, Detail::kBanded);
+    const RowSpectrum spectrum = row_spectrum(data_, weakest, Detail::kTridiagonal);
     return {through_spectrum(spectrum.penalized(), spectrum.t.without_null_space(), false, team), "svd",
             true};
   }
@@ -217,10 +217,10 @@ RidgeInverse RidgeSystem::spectral(double weakest, double strongest) {
   tall().minimize_penalty(outer);
   // Refinement makes up for a lam that is far below every eigenvalue, so R alone will do.
   if (strongest * data_.penalties.dot(outer.rowwise().squaredNorm()) < 1e-4) {
-    const Banded large{Vector::Constant(rank, 1e20 * strongest), Matrix(0, rank)};
+    const Tridiagonal large{Vector::Constant(rank, 1e20 * strongest), {}};
     return by_qr(through_spectrum(std::move(outer), large, true, team));
   }
-  const RowSpectrum spectrum = tall().of_rows(weakest, Detail::kBanded);
+  const RowSpectrum spectrum = tall().of_rows(weakest, Detail::kTridiagonal);
   return {through_spectrum(product(outer, spectrum.basis, team), spectrum.t, true, team), "svd"};
 }
 
