@@ -13,7 +13,7 @@ from proxfit.penalties import ElasticNet
 
 def draw_design(rng):
     n, d = int(rng.choice([1, 2, 3, 7, 20, 45, 90])), int(rng.choice([1, 2, 5, 13, 30, 70]))
-    if rng.random() < 0.04:  # large enough for digests, sketches and solvers without a Gram matrix
+    if rng.random() < 0.04:  # large enough for R factors, quantized copies and solvers without a Gram matrix
         n, d = [(150, 130), (400, 300), (1500, 40), (3000, 40), (40, 1200), (150, 600)][rng.integers(6)]
     X = rng.standard_normal((n, d))
     kind = rng.integers(7)

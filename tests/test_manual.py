@@ -22,7 +22,7 @@ PUBLIC = {
     prefix + name: getattr(module, name)
     for prefix, module in [
         ("", proxfit),
-        *((f"{name}.", getattr(proxfit, name)) for name in ("penalties", "plot", "reference")),
+        *((f"{name}.", getattr(proxfit, name)) for name in ("losses", "penalties", "plot", "reference")),
     ]
     for name in module.__all__
     if not inspect.ismodule(getattr(module, name))

@@ -36,7 +36,7 @@ Settings to_settings(const py::handle& settings) {
           .step = step.is_none() || backtrack ? 0 : step.cast<double>(),
           .backtrack = backtrack,
           .history = field<"history">(settings).cast<bool>(),
-          .freedom = field<"freedom">(settings).cast<bool>(),
+          .df = field<"df">(settings).cast<bool>(),
           .start = to_vector(field<"start">(settings))};
 }
 
@@ -75,7 +75,7 @@ ColumnTerms to_column_terms(const py::handle& columns, const py::handle& scales)
 
 Job::Job(const py::handle& data, const py::handle& settings, bool fits)
     : monitor_(field<"monitor">(settings)),
-      team_(field<"threads">(settings).cast<int>(), [this] { check(); }),
+      threads_(field<"threads">(settings).cast<int>(), [this] { check(); }),
       targets_(to_matrix(field<"y">(data))),
       offset_(to_matrix(field<"offset">(data))),
       weights_(to_vector(field<"weights">(data))),
@@ -95,8 +95,8 @@ std::unique_ptr<Design> Job::read_design(const py::object& x) {
   arrays_.push_back(x);
   if (py::isinstance<py::array>(x)) {
     const auto dense = x.cast<py::array>();
-    return dense.itemsize() == 4 ? make_design(view<float>(dense), centre_by, team_)
-                                 : make_design(view<double>(dense), centre_by, team_);
+    return dense.itemsize() == 4 ? make_design(view<float>(dense), centre_by, threads_)
+                                 : make_design(view<double>(dense), centre_by, threads_);
   }
   const auto values = x.attr("data").cast<Array<double>>();
   const auto indices = x.attr("indices").cast<Array<std::int32_t>>();
@@ -104,13 +104,13 @@ std::unique_ptr<Design> Job::read_design(const py::object& x) {
   arrays_.insert(arrays_.end(), {values, indices, starts});
   return make_design(
       SparseMatrix{values.data(), indices.data(), starts.data(), targets_.rows(), starts.size() - 1},
-      centre_by, team_);
+      centre_by, threads_);
 }
 
 std::unique_ptr<Loss> Job::loss(Index problem) {
   const Index width = targets_.cols() / problems_;
   return make_loss_({targets_.middleCols(problem * width, width), weights_, offset_, centre_, outputs_},
-                    team_);
+                    threads_);
 }
 
 void Job::check() const {
@@ -152,7 +152,7 @@ py::tuple FitTable::to_python() const {
       PyUnicode_InternFromString("fixed_point"), PyUnicode_InternFromString("exhaustive")};
   const Index size = count(fits_);
   py::array_t<double> intercepts({size, outputs_}), objectives(size), gaps(size);
-  py::list iterations, proofs, statuses, solvers, histories, freedoms;
+  py::list iterations, proofs, statuses, solvers, histories, dfs;
   for (Index f = 0; f < size; ++f) {
     const Fit& fit = fits_[f];
     std::copy_n(fit.intercept.data(), outputs_, intercepts.mutable_data(f));
@@ -162,9 +162,8 @@ py::tuple FitTable::to_python() const {
     proofs.append(kProofs[static_cast<std::size_t>(fit.proof)]);
     statuses.append(static_cast<int>(fit.status));
     solvers.append(fit.solver);
-    freedoms.append(std::isnan(fit.freedom.value)
-                        ? py::none()
-                        : py::object(py::make_tuple(fit.freedom.value, fit.freedom.exact)));
+    dfs.append(std::isnan(fit.df.value) ? py::none()
+                                        : py::object(py::make_tuple(fit.df.value, fit.df.exact)));
     if (fit.history.empty()) continue;
     py::array_t<double> values(count(fit.history)), iterates = zeros(count(fit.history), width_);
     for (Index k = 0; k < count(fit.history); ++k) {
@@ -174,7 +173,7 @@ py::tuple FitTable::to_python() const {
     histories.append(py::make_tuple(values, iterates));
   }
   return py::make_tuple(table_ != nullptr ? dense_ : sparse_coefs(), intercepts, objectives, gaps, iterations,
-                        proofs, statuses, solvers, freedoms, histories);
+                        proofs, statuses, solvers, dfs, histories);
 }
 
 }  // namespace proxfit::bindings

@@ -38,7 +38,7 @@ class Job {
   // A job that `fits` coefficients refuses a column that may be constant up to rounding.
   Job(const py::handle& data, const py::handle& settings, bool fits = true);
 
-  Team& team() { return team_; }
+  ThreadPool& threads() { return threads_; }
   const Design& design() const { return *design_; }
   const Matrix& targets() const { return targets_; }
   const Vector& weights() const { return weights_; }
@@ -58,7 +58,7 @@ class Job {
   void check() const;
 
   py::object monitor_;
-  Team team_;
+  ThreadPool threads_;
   std::vector<py::object> arrays_;  // keeps X alive
   Matrix targets_, offset_;
   Vector weights_;

@@ -1,6 +1,6 @@
 // What Python asks about the data without fitting it.
 #include "bindings/convert.hpp"
-#include "design/digest.hpp"
+#include "design/r_factor.hpp"
 
 namespace proxfit::bindings {
 namespace {
@@ -19,12 +19,12 @@ py::tuple column_moments(const py::object& data, const py::object& settings) {
 }
 
 // The means come in two parts, the larger of which is exact.
-py::tuple digest_rows(const py::object& data, const py::object& settings, const py::object& levels,
+py::tuple factor_rows(const py::object& data, const py::object& settings, const py::object& levels,
                       double doubtful) {
   Job job(data, settings, /*fits=*/false);
   const Vector outer_levels = to_vector(levels);
   Vector origin = Vector::Zero(job.design().cols() + job.targets().cols());
-  Digest result;
+  RFactor result;
   {
     const py::gil_scoped_release released;
     Matrix targets = job.targets();
@@ -32,8 +32,8 @@ py::tuple digest_rows(const py::object& data, const py::object& settings, const 
     origin.head(job.design().cols()) = job.design().shift();
     for (Index t = 0; job.centre() && t < targets.cols(); ++t)
       origin[job.design().cols() + t] = remove_typical_value(targets.col(t), typical);
-    result = digest(job.design(), targets, job.weights(), job.centre(),
-                    outer_levels.size() > 0 ? outer_levels : origin, doubtful);
+    result = r_factor(job.design(), targets, job.weights(), job.centre(),
+                      outer_levels.size() > 0 ? outer_levels : origin, doubtful);
     if (!result.factor.allFinite()) throw UnusableValues();
   }
   return py::make_tuple(from_matrix(result.factor), from_vector(origin), from_vector(result.means),
@@ -128,7 +128,7 @@ void bind_data(py::module_& module) {
   module.def("multiply", multiply);
   module.def("correlate", correlate);
   module.def("evaluate_loss", evaluate_loss);
-  module.def("digest_rows", digest_rows);
+  module.def("factor_rows", factor_rows);
   module.def("inspect_indices", inspect_indices<std::int32_t>);
   module.def("inspect_indices", inspect_indices<std::int64_t>);
 }

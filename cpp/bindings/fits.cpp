@@ -12,19 +12,19 @@
 namespace proxfit::bindings {
 namespace {
 
-// Fits decreasing strengths, and reports problem t at strength s at the place s * problems + t.
-using Driver = std::function<void(Job&, ProximalPenalty&, const Vector& strengths, const Report&)>;
+// Fits decreasing lams, and reports problem t at lam s at the place s * problems + t.
+using Driver = std::function<void(Job&, ProximalPenalty&, const Vector& lams, const Report&)>;
 
 // `fit` takes one problem, and a penalty of this kind.
 template <class Kind>
 Driver each_problem(const std::function<void(const Design&, const Loss&, Kind&, const Vector&,
                                              const Settings&, const Report&)>& fit) {
-  return [fit](Job& job, ProximalPenalty& penalty, const Vector& strengths, const Report& report) {
+  return [fit](Job& job, ProximalPenalty& penalty, const Vector& lams, const Report& report) {
     const Index width = job.design().cols() * job.outputs();
     for (Index t = 0; t < job.problems(); ++t) {
       Settings own = job.settings();
       if (own.start.size() > 0) own.start = job.settings().start.segment(t * width, width);
-      fit(job.design(), *job.loss(t), dynamic_cast<Kind&>(penalty), strengths, own,
+      fit(job.design(), *job.loss(t), dynamic_cast<Kind&>(penalty), lams, own,
           [&](Index s, Fit found) { report(s * job.problems() + t, std::move(found)); });
     }
   };
@@ -32,9 +32,9 @@ Driver each_problem(const std::function<void(const Design&, const Loss&, Kind&, 
 
 Driver textbook(Recurrence recurrence) {
   return each_problem<ProximalPenalty>([=](const Design& design, const Loss& loss, ProximalPenalty& penalty,
-                                           const Vector& strengths, Settings settings, const Report& report) {
-    for (Index s = 0; s < count(strengths); ++s) {
-      Fit fit = fit_textbook(design, loss, penalty, strengths[s], recurrence, settings);
+                                           const Vector& lams, Settings settings, const Report& report) {
+    for (Index s = 0; s < count(lams); ++s) {
+      Fit fit = fit_textbook(design, loss, penalty, lams[s], recurrence, settings);
       settings.start.setZero(design.cols() * loss.outputs());
       scatter(fit.coef, settings.start.data());
       report(s, std::move(fit));
@@ -43,13 +43,13 @@ Driver textbook(Recurrence recurrence) {
 }
 
 Driver ridge(RidgeChoice choice) {
-  return [=](Job& job, ProximalPenalty& penalty, const Vector& strengths, const Report& report) {
+  return [=](Job& job, ProximalPenalty& penalty, const Vector& lams, const Report& report) {
     fit_ridge(job.design(), job.targets(), job.weights(), job.centre(), dynamic_cast<ElasticNet&>(penalty),
-              strengths, choice, job.settings(), report);
+              lams, choice, job.settings(), report);
   };
 }
 
-// The one "strength" is the budget.
+// The one "lam" is the budget.
 void ball(const Design& design, const Loss& loss, Power& penalty, const Vector& budget,
           const Settings& settings, const Report& report) {
   const bool counts = penalty.power() == 0;
@@ -57,10 +57,10 @@ void ball(const Design& design, const Loss& loss, Power& penalty, const Vector& 
   report(0, (counts ? fit_best_subset : fit_nonconvex_ball)(design, loss, penalty, budget[0], settings));
 }
 
-void rounded_gram(Job& job, ProximalPenalty& penalty, const Vector& strength, const Report& report) {
+void rounded_gram(Job& job, ProximalPenalty& penalty, const Vector& lam, const Report& report) {
   job.planner().trace.note("rounded_gram", job.design().cols());
   auto fit = fit_by_rounded_gram(job.design(), job.targets().col(0), job.weights(), job.centre(),
-                                 dynamic_cast<Penalty&>(penalty), strength[0], job.settings());
+                                 dynamic_cast<Penalty&>(penalty), lam[0], job.settings());
   if (fit) return report(0, std::move(*fit));
   job.planner().trace.abandon("rounded_gram");
 }
@@ -104,16 +104,15 @@ double lam_max(const py::object& data, const py::object& columns, const py::obje
   const auto made = recipe.make(to_column_terms(columns, scales));
   auto& penalty = dynamic_cast<Penalty&>(*made);
   const py::gil_scoped_release released;
-  double strength = 0;
+  double lam = 0;
   for (Index t = 0; t < job.problems(); ++t) {
-    strength = std::max(
-        strength,
-        penalty.shape() == Shape::kNonconvex
-            ? nonconvex_entry_strength(job.design(), *job.loss(t), dynamic_cast<Power&>(penalty),
+    lam = std::max(
+        lam, penalty.shape() == Shape::kNonconvex
+                 ? nonconvex_entry_lam(job.design(), *job.loss(t), dynamic_cast<Power&>(penalty),
                                        job.settings().nested(0, 0))
-            : entry_strength(job.design(), *job.loss(t), penalty, job.settings().nested(1e-10, 100000)));
+                 : entry_lam(job.design(), *job.loss(t), penalty, job.settings().nested(1e-10, 100000)));
   }
-  return strength;
+  return lam;
 }
 
 // `proceed(x, step, moved)` follows each step, and returns the next one's size, or 0 to stop.

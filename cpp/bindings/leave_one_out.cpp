@@ -52,14 +52,14 @@ py::tuple fill_ridge_loo(const py::object& data, const py::object& settings, con
   const ResidualSink sink = sink_into(table, pool);
   Job job(data, settings);
   const RidgeData ridge{job.design(), job.weights(), job.centre(), to_vector(penalties), job.planner()};
-  const Vector strengths = to_vector(grid);
+  const Vector lams = to_vector(grid);
   const FoldPenalties own{to_vector(ratios), fold_scales(job, variances)};
   WholeFits whole;
   {
     const py::gil_scoped_release released;
-    whole = ridge_loo(ridge, centred_targets(job), strengths, own.ratios.size() > 0 ? &own : nullptr, sink);
+    whole = ridge_loo(ridge, centred_targets(job), lams, own.ratios.size() > 0 ? &own : nullptr, sink);
   }
-  return py::make_tuple(from_matrix(whole.values), whole.dual, from_vector(whole.freedom));
+  return py::make_tuple(from_matrix(whole.values), whole.dual, from_vector(whole.df));
 }
 
 void pool_table(PooledLosses& pool, Residuals residuals) {
@@ -79,7 +79,7 @@ py::array ridge_traces(const py::object& data, const py::object& settings, const
   Vector values = to_vector(lams);
   {
     const py::gil_scoped_release released;
-    values = ridge_freedom(ridge, values);
+    values = ridge_df(ridge, values);
   }
   return from_vector(values);
 }
@@ -95,7 +95,7 @@ void fill_elastic_net_loo(const py::object& data, const py::object& columns, con
                       .centre = job.centre(),
                       .target = centred_targets(job),
                       .penalty = penalty,
-                      .strengths = to_vector(lams),
+                      .lams = to_vector(lams),
                       .coefs = Eigen::Map<const Matrix>(coefs.data(), coefs.shape(1), coefs.shape(0)),
                       .ratios = to_vector(ratios),
                       .scales = fold_scales(job, variances)};

@@ -15,15 +15,15 @@ class PythonPenalty final : public ProximalPenalty {
       : ProximalPenalty(std::move(terms)), penalty_(penalty) {}
 
   double total(Indices /*columns*/, const Vector& coefs) const override {
-    if (strength_ == 0) return 0;
+    if (lam_ == 0) return 0;
     const py::gil_scoped_acquire gil;
-    return strength_ * penalty_.attr("value")(from_vector(coefs)).cast<double>();
+    return lam_ * penalty_.attr("value")(from_vector(coefs)).cast<double>();
   }
 
   void prox_all(Indices /*columns*/, VectorSlot coefs, double step) const override {
-    if (strength_ == 0 || !coefs.allFinite()) return;
+    if (lam_ == 0 || !coefs.allFinite()) return;
     const py::gil_scoped_acquire gil;
-    coefs = to_vector(penalty_.attr("prox")(from_vector(coefs), strength_ * step));
+    coefs = to_vector(penalty_.attr("prox")(from_vector(coefs), lam_ * step));
   }
 
  private:
@@ -32,8 +32,8 @@ class PythonPenalty final : public ProximalPenalty {
 
 template <class Kind, class... Parameters>
 LossRecipe loss_of(Parameters... parameters) {
-  return {[=](Observations data, Team& team) {
-    return std::make_unique<Kind>(parameters..., std::move(data), team);
+  return {[=](Observations data, ThreadPool& threads) {
+    return std::make_unique<Kind>(parameters..., std::move(data), threads);
   }};
 }
 

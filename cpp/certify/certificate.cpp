@@ -16,7 +16,7 @@ double duality_gap(const Penalty& penalty, Indices columns, const Vector& coef, 
                    const LossValue& loss, Interval aim) {
   const auto gap_at = [&](double scale) {
     double gap = scale < 1 ? std::min(square(1 - scale) * loss.shrink_cost, (1 - scale) * loss.value) : 0;
-    return gap + penalty.total_slack(columns, coef, correlation, scale, aim.high - gap);
+    return gap + penalty.total_fenchel_gap(columns, coef, correlation, scale, aim.high - gap);
   };
   const double feasible = penalty.dual_scale(columns, correlation, false), gap = gap_at(feasible);
   if (gap <= aim.low) return gap;
@@ -39,21 +39,21 @@ Certifier::Certifier(double max_curvature, double response_size, Index rows, Vec
   if (!(response_size < 1e145) || (response_size > 0 && response_size < 1e-145)) throw UnusableValues();
 }
 
-double Certifier::blur(Indices columns, const Vector& coef) const {
+double Certifier::residual_error(Indices columns, const Vector& coef) const {
   return kEpsilon * (response_size_ + coef.cwiseAbs().dot(norms_(columns)));
 }
 
-double Certifier::doubt(const LossValue& loss, double blur) const {
+double Certifier::rounding_error(const LossValue& loss, double residual_error) const {
   const double steepest = std::isinf(max_curvature_) ? loss.curvature : max_curvature_;
-  return std::sqrt(2 * steepest * loss.value) * blur + steepest * square(blur);
+  return std::sqrt(2 * steepest * loss.value) * residual_error + steepest * square(residual_error);
 }
 
 Certificate Certifier::certify(const Penalty& penalty, Indices all_columns, const Vector& all_coef,
                                const Vector& all_correlation, const LossValue& loss, double tol,
-                               Leeway leeway) const {
+                               Allowance allowance) const {
   if (penalty.smooth() || penalty.shape() == Shape::kBlocks)
-    return certify_all(penalty, all_columns, all_coef, all_correlation, loss, tol, leeway);
-  // A zero within its thresholds has no slack at any scale.
+    return certify_all(penalty, all_columns, all_coef, all_correlation, loss, tol, allowance);
+  // A zero within its thresholds has no Fenchel-Young gap at any scale.
   IndexList columns(all_columns.size());
   Vector coef(count(columns)), correlation(count(columns));
   Index kept = 0;
@@ -67,28 +67,29 @@ Certificate Certifier::certify(const Penalty& penalty, Indices all_columns, cons
   columns.resize(kept);
   coef.conservativeResize(kept);
   correlation.conservativeResize(kept);
-  return certify_all(penalty, columns, coef, correlation, loss, tol, leeway);
+  return certify_all(penalty, columns, coef, correlation, loss, tol, allowance);
 }
 
 Certificate Certifier::certify_all(const Penalty& penalty, Indices columns, const Vector& coef,
                                    const Vector& correlation, const LossValue& loss, double tol,
-                                   Leeway leeway) const {
+                                   Allowance allowance) const {
   const double objective = loss.value + penalty.total(columns, coef);
-  const double blur = this->blur(columns, coef);
-  const double doubt = std::min(this->doubt(loss, blur), objective);
+  const double residual_error = this->residual_error(columns, coef);
+  const double rounding_error = std::min(this->rounding_error(loss, residual_error), objective);
 
-  const double gap =
-      std::min(duality_gap(penalty, columns, coef, correlation, loss, {tol * objective, objective}) + doubt,
-               objective);
+  const double gap = std::min(
+      duality_gap(penalty, columns, coef, correlation, loss, {tol * objective, objective}) + rounding_error,
+      objective);
   if (gap <= tol * objective) return {objective, gap, Proof::kDualityGap, true};
-  const double noise = std::clamp(rounding_ * blur, kExactFit * response_size_, 1e-7 * response_size_);
-  if (leeway.exact_fit && objective <= square(noise))
+  const double noise =
+      std::clamp(rounding_ * residual_error, kExactFit * response_size_, 1e-7 * response_size_);
+  if (allowance.exact_fit && objective <= square(noise))
     return {objective, objective, Proof::kBackwardError, true};
-  if (!leeway.rounding) return {objective, gap, Proof::kDualityGap, false};
+  if (!allowance.rounding) return {objective, gap, Proof::kDualityGap, false};
 
   const double curvature = std::min(max_curvature_, loss.curvature);
-  const double share =
-      rounding_ * curvature * blur + leeway.coarseness * std::sqrt(2 * curvature * loss.value);
+  const double share = rounding_ * curvature * residual_error +
+                       allowance.storage_error * std::sqrt(2 * curvature * loss.value);
   const Vector errors = share * norms_(columns), low = correlation - errors, high = correlation + errors;
   // A block of zeros is best served by the least correlations.
   const Vector wanted = (coef.array() == 0).select(low.cwiseMax(0).cwiseMin(high), correlation);
@@ -96,7 +97,8 @@ Certificate Certifier::certify_all(const Penalty& penalty, Indices columns, cons
   const double least = std::max(tol, 16 * kEpsilon) * objective;
   const double nearby_gap = duality_gap(penalty, columns, coef, nearby, loss, {least, least});
   if (nearby_gap <= least)
-    return {objective, std::min(nearby_gap + doubt, gap) + leeway.gain, Proof::kBackwardError, true, gap};
+    return {objective, std::min(nearby_gap + rounding_error, gap) + allowance.gain, Proof::kBackwardError,
+            true, gap};
   return {objective, gap, Proof::kDualityGap, false};
 }
 
@@ -105,10 +107,10 @@ bool Certifier::nearly_exact(double objective) const {
 }
 
 bool Certifier::only_rounding(double objective, Indices columns, const Vector& coef) const {
-  return nearly_exact(objective) && objective <= square(blur(columns, coef));
+  return nearly_exact(objective) && objective <= square(residual_error(columns, coef));
 }
 
-double Certifier::coarseness(const Design& design, double total_weight, Indices columns) const {
+double Certifier::storage_error(const Design& design, double total_weight, Indices columns) const {
   double worst = 0;
   for (const Index j : columns) {
     if (norms_[j] > 0) worst = std::max(worst, std::abs(design.shift()[j]) / norms_[j]);

@@ -1,6 +1,6 @@
 // The duality gap, for every convex fit.
 //
-// The dual point is the residual times some s <= 1. The gap is then a sum of Fenchel-Young slacks, one for
+// The dual point is the residual times some s <= 1. The gap is then a sum of Fenchel-Young gaps, one for
 // the loss and one per block. None is negative, so nothing cancels. Ndiaye, Fercoq, Gramfort and Salmon
 // (2017) give this dual point for any such loss and penalty.
 #pragma once
@@ -22,12 +22,12 @@ struct Certificate {
 };
 
 // What may excuse a gap that is too wide.
-struct Leeway {
+struct Allowance {
   bool rounding = true;  // each correlation may move by its own rounding error
   // These two are for a solver that can get no further.
-  double coarseness = 0;   // and by this share of its bound: see Certifier::coarseness
-  bool exact_fit = false;  // a squared loss that rounding alone could explain is as good as any
-  double gain = 0;         // what a further solve found by rounding alone, which counts towards the gap
+  double storage_error = 0;  // and by this share of its bound: see Certifier::storage_error
+  bool exact_fit = false;    // a squared loss that rounding alone could explain is as good as any
+  double gain = 0;           // what a further solve found by rounding alone, which counts towards the gap
 };
 
 class Certifier {
@@ -39,17 +39,17 @@ class Certifier {
   const Vector& norms() const { return norms_; }
 
   // The rounding error in the residual, as a weighted norm.
-  double blur(Indices columns, const Vector& coef) const;
+  double residual_error(Indices columns, const Vector& coef) const;
   // What that does to the value of the loss.
-  double doubt(const LossValue& loss, double blur) const;
+  double rounding_error(const LossValue& loss, double residual_error) const;
 
   // `correlation` is Z' residual. Zero coefficients that are within their entry thresholds may be left out.
   Certificate certify(const Penalty& penalty, Indices columns, const Vector& coef, const Vector& correlation,
-                      const LossValue& loss, double tol, Leeway leeway = {}) const;
+                      const LossValue& loss, double tol, Allowance allowance = {}) const;
 
   // The rounding of X's own values, as a share of the worst of these columns of Z. Large means make it
   // coarse.
-  double coarseness(const Design& design, double total_weight, Indices columns) const;
+  double storage_error(const Design& design, double total_weight, Indices columns) const;
 
   // For the squared loss: whether a fit leaves next to nothing of the response, and whether what it leaves is
   // no more than the rounding in its residual.
@@ -60,7 +60,8 @@ class Certifier {
 
  private:
   Certificate certify_all(const Penalty& penalty, Indices columns, const Vector& coef,
-                          const Vector& correlation, const LossValue& loss, double tol, Leeway leeway) const;
+                          const Vector& correlation, const LossValue& loss, double tol,
+                          Allowance allowance) const;
 
   double max_curvature_, response_size_, rounding_;
   Vector norms_;
@@ -72,7 +73,7 @@ class Certifier {
 // bounds the terms of that residual, and `reach` is the sum of the columns' squared norms over their
 // penalties.
 Certificate certify_exact_solve(double objective, double size, double reach, Index rows, double tol);
-// The second is lam times the multipliers of a dual solve, at which the slacks sum to `mismatch`.
+// The second is lam times the multipliers of a dual solve, at which the Fenchel-Young gaps sum to `mismatch`.
 Certificate certify_multipliers(double objective, double mismatch, double tol);
 
 // For a penalty without a dual: the gap that a linear model of the objective gives, if the optimum is no

@@ -13,7 +13,7 @@ Table<double> table(MatrixSlot& matrix) { return {matrix.data(), matrix.outerStr
 // Fills `out` by kernel(rows of out, range of the summed index, table to add to). Where there are too few
 // blocks of rows to share, the sum is cut as well.
 template <class Kernel>
-void sum_in_tiles(Index summed, Index block, MatrixSlot out, Team& team, const Kernel& kernel) {
+void sum_in_tiles(Index summed, Index block, MatrixSlot out, ThreadPool& threads, const Kernel& kernel) {
   const Index size = out.rows(), width = out.cols();
   const double cycles = work(size, summed, 3 + width) / 12;
   const Index blocks = blocks_of(size, block);
@@ -23,7 +23,7 @@ void sum_in_tiles(Index summed, Index block, MatrixSlot out, Team& team, const K
   const Index length = round_up(blocks_of(summed, parts), 8);
   block = round_up(blocks_of(size, std::max<Index>(blocks, 1)), 16);
   Matrix partial(size, width * (parts - 1));
-  team.run(blocks * parts, cycles, [&](Index task) {
+  threads.run(blocks * parts, cycles, [&](Index task) {
     const Index part = task / blocks, top = std::min(task % blocks * block, size);
     const Range rows{top, std::min(top + block, size)};
     MatrixSlot sum = part == 0 ? out : MatrixSlot(partial.middleCols((part - 1) * width, width));
@@ -36,8 +36,8 @@ void sum_in_tiles(Index summed, Index block, MatrixSlot out, Team& team, const K
 template <class T>
 class DenseDesign final : public Design {
  public:
-  DenseDesign(const DenseMatrix<T>& x, const Vector* centre_by, Team& team)
-      : Design(x.rows, x.cols, team), x_(x), by_rows_(x.row_step != 1) {
+  DenseDesign(const DenseMatrix<T>& x, const Vector* centre_by, ThreadPool& threads)
+      : Design(x.rows, x.cols, threads), x_(x), by_rows_(x.row_step != 1) {
     if (centre_by == nullptr) return;
     const IndexList typical = typical_rows(*centre_by);
     for (Index j = 0; j < cols(); ++j)
@@ -53,11 +53,11 @@ class DenseDesign final : public Design {
 
   void keep_close(Indices columns) const override {
     if (!by_rows_ || contiguous(columns)) return;
-    // The copies and a sketch together stay under a quarter of a large X.
+    // The copies and a quantized copy together stay under a quarter of a large X.
     const Index stride = round_up(rows(), 16) | 16;
     const Index allowed =
-        sketched_ ? std::max(cols() / 14, (Index{1} << 21) / stride)
-                  : std::max(cols() / (sizeof(T) == 8 ? 8 : 12), (Index{sizeof(T)} << 19) / stride);
+        used_quantized_ ? std::max(cols() / 14, (Index{1} << 21) / stride)
+                        : std::max(cols() / (sizeof(T) == 8 ? 8 : 12), (Index{sizeof(T)} << 19) / stride);
     const Index capacity = copy_of_.empty() ? std::min(cols(), allowed) : copies_.size() / stride;
     if (count(columns) > capacity) return;
     if (copy_of_.empty()) {
@@ -81,7 +81,7 @@ class DenseDesign final : public Design {
       std::swap(copy_of_[j], copy_of_[copied_[slot]]);
       copied_[slot] = j;
     }
-    team().run_blocks(rows(), 16, work(rows(), count(missing), 8), [&](Index begin, Index end) {
+    threads().run_blocks(rows(), 16, work(rows(), count(missing), 8), [&](Index begin, Index end) {
       for (const Index j : missing) {
         T* copy = copy_of_[j];
         for (Index i = begin; i < end; ++i) copy[i] = x_.data[i * x_.row_step + j];
@@ -108,7 +108,7 @@ class DenseDesign final : public Design {
 
   void multiply_rows(Index first, MatrixView coefs, MatrixSlot out) const override {
     const Matrix tile = read_tile(all(), {first, first + out.cols()});
-    set_product(coefs, by_rows_ ? Operand(tile) : Operand(tile.transpose()), out, team());
+    set_product(coefs, by_rows_ ? Operand(tile) : Operand(tile.transpose()), out, threads());
   }
 
   void correlate(Indices columns, MatrixView values, MatrixSlot out) const override {
@@ -130,7 +130,7 @@ class DenseDesign final : public Design {
     const Index width = correlation.cols();
     Matrix weighted(rows(), width);
     residual.setZero();
-    sum_in_tiles(rows(), cols(), correlation, team(), [&](Range columns, Range span, Table<double> sum) {
+    sum_in_tiles(rows(), cols(), correlation, threads(), [&](Range columns, Range span, Table<double> sum) {
       for (Index begin = span.begin; begin < span.end; begin += block) {
         const Range part{begin, std::min(begin + block, span.end)};
         if (by_rows_) {
@@ -157,7 +157,7 @@ class DenseDesign final : public Design {
     const auto on_lines = [&](const auto& line_at, const VectorView& along, const VectorView& amounts,
                               VectorSlot& dots, VectorSlot& combined) {
       sum_in_tiles(
-          count(amounts), count(along), combined, team(), [&](Range span, Range which, Table<double> sum) {
+          count(amounts), count(along), combined, threads(), [&](Range span, Range which, Table<double> sum) {
             lines::dot_and_combine(line_at, which, span, along.data(), amounts.data(), dots.data(), sum.data);
           });
     };
@@ -165,15 +165,15 @@ class DenseDesign final : public Design {
     on_lines(column_at(all()), values, coefs, correlation, fitted);
   }
 
-  std::unique_ptr<Sketch> sketch(const Vector& weights) const override {
+  std::unique_ptr<Quantized> quantized(const Vector& weights) const override {
     if (sizeof(T) == 4 && entries(all()) > 1 << 22) return nullptr;  // it would take a quarter of X by itself
-    sketched_ = true;
+    used_quantized_ = true;
     const Vector ones = Vector::Ones(rows());
     const Packer<float> pack = [&](const PackedBlock<float>& block) {
       if (by_rows_) return lines::pack_across(row_at(), ones.data(), {block.begin, block.end}, block);
       lines::pack_along(column_at(all()), ones.data(), {block.begin, block.end}, block);
     };
-    return std::make_unique<Sketch>(rows(), cols(), pack, by_rows_, weights, team());
+    return std::make_unique<Quantized>(rows(), cols(), pack, by_rows_, weights, threads());
   }
 
   double dot(Index j, const double* weights, const double* v) const override {
@@ -253,14 +253,14 @@ class DenseDesign final : public Design {
 
   template <class Lines>
   void dots(const Lines& line_at, const MatrixView& v, bool squares, MatrixSlot out) const {
-    sum_in_tiles(v.rows(), 128, out, team(), [&](Range which, Range span, Table<double> sum) {
+    sum_in_tiles(v.rows(), 128, out, threads(), [&](Range which, Range span, Table<double> sum) {
       lines::dots(line_at, which, span, table(v), v.cols(), squares, sum);
     });
   }
 
   template <class Lines>
   void combine(const Lines& line_at, const MatrixView& v, bool squares, MatrixSlot out) const {
-    sum_in_tiles(v.rows(), v.cols() > 3 ? 2048 : 4096, out, team(),
+    sum_in_tiles(v.rows(), v.cols() > 3 ? 2048 : 4096, out, threads(),
                  [&](Range span, Range which, Table<double> sum) {
                    lines::combine(line_at, which, span, table(v), v.cols(), squares, sum);
                  });
@@ -299,7 +299,7 @@ class DenseDesign final : public Design {
   void multiply_by_tiles(Indices columns, const MatrixView& v, bool transposed, MatrixSlot out) const {
     const Matrix left = v.transpose();
     const Index block = round_up(blocks_of(out.rows(), 2 * blocks_of(out.rows(), 480)), 8);
-    team().run_blocks(out.rows(), block, work(out.size(), v.rows()) / 8, [&](Index begin, Index end) {
+    threads().run_blocks(out.rows(), block, work(out.size(), v.rows()) / 8, [&](Index begin, Index end) {
       Matrix sums = Matrix::Zero(v.cols(), end - begin);
       for (Index first = 0; first < v.rows(); first += 256) {
         const Range kept{begin, end}, summed{first, std::min(first + 256, v.rows())},
@@ -307,15 +307,15 @@ class DenseDesign final : public Design {
         const Matrix tile =
             read_tile(columns.subspan(across.begin, across.size()), transposed ? summed : kept);
         add_product(1, left.middleCols(first, summed.size()),
-                    by_rows_ != transposed ? Operand(tile) : Operand(tile.transpose()), sums, team());
-        team().poll();
+                    by_rows_ != transposed ? Operand(tile) : Operand(tile.transpose()), sums, threads());
+        threads().poll();
       }
       out.middleRows(begin, end - begin) = sums.transpose();
     });
   }
 
   void multiply_scattered(Indices columns, VectorView coefs, VectorSlot out) const {
-    team().run_blocks(rows(), 64, work(rows(), count(columns), 4), [&](Index begin, Index end) {
+    threads().run_blocks(rows(), 64, work(rows(), count(columns), 4), [&](Index begin, Index end) {
       for (Index i = begin; i < end; ++i) {
         const Row<T> row = row_at()(i);
         double sum = 0;
@@ -372,7 +372,7 @@ class DenseDesign final : public Design {
         pack_column(w, [values = extra.col(w - width).data()](Index i) { return values[i]; });
       }
     };
-    add_symmetric_product<S>(depth, pack, 1, known, out, team(), rounding);
+    add_symmetric_product<S>(depth, pack, 1, known, out, threads(), rounding);
   }
 
   template <class S>
@@ -391,12 +391,12 @@ class DenseDesign final : public Design {
       lines::pack_along([&](Index i) { return PickedRow<T>{row_at()(i).values, used.data(), shifts.data()}; },
                         from, span, block);
     };
-    add_symmetric_product<S>(count(used), pack, 1, 0, out, team(), rounding);
+    add_symmetric_product<S>(count(used), pack, 1, 0, out, threads(), rounding);
   }
 
   DenseMatrix<T> x_;
   bool by_rows_;
-  mutable bool sketched_ = false;
+  mutable bool used_quantized_ = false;
   mutable Buffer<T> copies_;
   mutable std::vector<T*> copy_of_;  // by column
   mutable IndexList copied_;         // the column in each slot of copies_
@@ -404,12 +404,14 @@ class DenseDesign final : public Design {
 
 }  // namespace
 
-std::unique_ptr<Design> make_design(const DenseMatrix<float>& x, const Vector* centre_by, Team& team) {
-  return std::make_unique<DenseDesign<float>>(x, centre_by, team);
+std::unique_ptr<Design> make_design(const DenseMatrix<float>& x, const Vector* centre_by,
+                                    ThreadPool& threads) {
+  return std::make_unique<DenseDesign<float>>(x, centre_by, threads);
 }
 
-std::unique_ptr<Design> make_design(const DenseMatrix<double>& x, const Vector* centre_by, Team& team) {
-  return std::make_unique<DenseDesign<double>>(x, centre_by, team);
+std::unique_ptr<Design> make_design(const DenseMatrix<double>& x, const Vector* centre_by,
+                                    ThreadPool& threads) {
+  return std::make_unique<DenseDesign<double>>(x, centre_by, threads);
 }
 
 }  // namespace proxfit

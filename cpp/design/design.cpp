@@ -2,7 +2,7 @@
 
 namespace proxfit {
 
-Design::Design(Index rows, Index cols, Team& team) : rows_(rows), team_(&team) {
+Design::Design(Index rows, Index cols, ThreadPool& threads) : rows_(rows), threads_(&threads) {
   shift_.setZero(cols);
   all_ = first_indices(cols);
 }

@@ -9,10 +9,10 @@
 #include <memory>
 #include <stdexcept>
 
-#include "design/sketch.hpp"
+#include "design/quantized.hpp"
 #include "linalg/symmetric_product.hpp"
 #include "linalg/typical.hpp"
-#include "runtime/team.hpp"
+#include "runtime/thread_pool.hpp"
 
 namespace proxfit {
 
@@ -35,7 +35,7 @@ class Design {
   Index cols() const { return count(all_); }
   Indices all() const { return all_; }
   const Vector& shift() const { return shift_; }
-  Team& team() const { return *team_; }
+  ThreadPool& threads() const { return *threads_; }
 
   virtual bool sparse() const = 0;
   // The number of stored values in some columns.
@@ -72,8 +72,8 @@ class Design {
                                   VectorSlot correlation) const;
   // The number of stored values in each column; empty if X is dense.
   virtual Eigen::ArrayXd column_entries() const { return {}; }
-  // Null if X is sparse, or so compact already that a sketch would cost too much memory.
-  virtual std::unique_ptr<Sketch> sketch(const Vector& /*weights*/) const { return nullptr; }
+  // Null if X is sparse, or so compact already that a quantized copy would cost too much memory.
+  virtual std::unique_ptr<Quantized> quantized(const Vector& /*weights*/) const { return nullptr; }
 
   // One column at a time; null weights are ones. dot gives Z[:, j]' (weights * v), and add makes
   // v += amount * weights * Z[:, j].
@@ -92,7 +92,7 @@ class Design {
                               Rounding rounding) const = 0;
 
  protected:
-  Design(Index rows, Index cols, Team& team);
+  Design(Index rows, Index cols, ThreadPool& threads);
 
   // The largest |Z(i, j)| in the rows that have weight, or the first that is past `limit`.
   virtual double extent(Index j, double limit, const Vector& weights) const = 0;
@@ -102,7 +102,7 @@ class Design {
  private:
   Index rows_;
   IndexList all_;
-  Team* team_;
+  ThreadPool* threads_;
 };
 
 // For a matrix from Design::add_gram, whose last row holds the weighted sums: restores their scale, which
@@ -132,8 +132,10 @@ struct SparseMatrix {
 };
 
 // Columns are shifted only if `centre_by` gives the rows' weights.
-std::unique_ptr<Design> make_design(const DenseMatrix<float>& x, const Vector* centre_by, Team& team);
-std::unique_ptr<Design> make_design(const DenseMatrix<double>& x, const Vector* centre_by, Team& team);
-std::unique_ptr<Design> make_design(const SparseMatrix& x, const Vector* centre_by, Team& team);
+std::unique_ptr<Design> make_design(const DenseMatrix<float>& x, const Vector* centre_by,
+                                    ThreadPool& threads);
+std::unique_ptr<Design> make_design(const DenseMatrix<double>& x, const Vector* centre_by,
+                                    ThreadPool& threads);
+std::unique_ptr<Design> make_design(const SparseMatrix& x, const Vector* centre_by, ThreadPool& threads);
 
 }  // namespace proxfit

@@ -3,7 +3,7 @@
 namespace proxfit {
 
 ShortColumns::ShortColumns(const Design& design, Indices columns)
-    : team_(&design.team()), columns_(columns.begin(), columns.end()), cuts_{0} {
+    : threads_(&design.threads()), columns_(columns.begin(), columns.end()), cuts_{0} {
   const auto stored = static_cast<Index>(design.entries(columns));
   const Index parts = std::clamp<Index>(stored / (8 * design.rows() + 20000), 1, 8);
   entries_.reserve(stored);
@@ -18,15 +18,16 @@ ShortColumns::ShortColumns(const Design& design, Indices columns)
 }
 
 void ShortColumns::multiply(VectorView coefs, VectorSlot out) const {
-  out = team_->sum(count(cuts_) - 1, count(out), work(3, count(entries_)), [&](Index part, VectorSlot sum) {
-    for (const Entry& entry : std::span(entries_).subspan(cuts_[part], cuts_[part + 1] - cuts_[part]))
-      sum[entry.row] += entry.value * coefs[entry.place];
-  });
+  out =
+      threads_->sum(count(cuts_) - 1, count(out), work(3, count(entries_)), [&](Index part, VectorSlot sum) {
+        for (const Entry& entry : std::span(entries_).subspan(cuts_[part], cuts_[part + 1] - cuts_[part]))
+          sum[entry.row] += entry.value * coefs[entry.place];
+      });
 }
 
 void ShortColumns::correlate(VectorView values, VectorSlot out) const {
   out.setZero();
-  team_->run(count(cuts_) - 1, work(4, count(entries_)), [&](Index part) {
+  threads_->run(count(cuts_) - 1, work(4, count(entries_)), [&](Index part) {
     const auto add = [&](Index e) { out[entries_[e].place] += entries_[e].value * values[entries_[e].row]; };
     // Entries far apart take turns, so that none waits for the sum of its own column.
     const Index run = (cuts_[part + 1] - cuts_[part]) / 4;

@@ -20,7 +20,7 @@ class ShortColumns {
     std::int32_t row, place;  // the column's place in the list
   };
 
-  Team* team_;
+  ThreadPool* threads_;
   IndexList columns_;
   std::vector<Entry> entries_;
   IndexList cuts_;  // the entries at which the threads' parts begin and end; none splits a column

@@ -51,8 +51,8 @@ using Bundle = Eigen::Array<double, kBundle, 1>;
 
 class SparseDesign final : public Design {
  public:
-  SparseDesign(const SparseMatrix& x, const Vector* centre_by, Team& team)
-      : Design(x.rows, x.cols, team), x_(x) {
+  SparseDesign(const SparseMatrix& x, const Vector* centre_by, ThreadPool& threads)
+      : Design(x.rows, x.cols, threads), x_(x) {
     if (centre_by != nullptr) shift_full_columns(*centre_by);
   }
 
@@ -79,32 +79,32 @@ class SparseDesign final : public Design {
     if (coefs.cols() == 1 && stored < work(stored > work(16, rows()) ? 2048 : 64, count(columns)))
       return multiply_short(columns, coefs.col(0), out.col(0));
     const Index blocks = std::clamp<Index>(static_cast<Index>(stored / work(64, count(columns) + 1)), 1, 8);
-    team().run_blocks(rows(), blocks_of(rows(), blocks), stored * work(2 + coefs.cols() / 2),
-                      [&](Index begin, Index end) {
-                        if (coefs.cols() == 1) {
-                          out.col(0).segment(begin, end - begin).setZero();
-                          for (Index k = 0; k < count(columns); ++k) {
-                            if (coefs(k, 0) != 0)
-                              add(column(columns[k]).within(begin, end), coefs(k, 0), out.data());
-                          }
-                          return;
-                        }
-                        std::vector<Bundle> sums(end - begin);
-                        for (Index first = 0; first < coefs.cols(); first += kBundle) {
-                          const Index width = std::min(kBundle, coefs.cols() - first);
-                          std::ranges::fill(sums, Bundle::Zero());
-                          for (Index k = 0; k < count(columns); ++k) {
-                            Bundle amounts = Bundle::Zero();
-                            for (Index b = 0; b < width; ++b) amounts[b] = coefs(k, first + b);
-                            const SparseColumn z = column(columns[k]).within(begin, end);
-                            for (Index e = 0; e < z.size; ++e)
-                              sums[z.rows[e] - begin] += z.values[e] * amounts;
-                          }
-                          for (Index i = begin; i < end; ++i) {
-                            for (Index b = 0; b < width; ++b) out(i, first + b) = sums[i - begin][b];
-                          }
-                        }
-                      });
+    threads().run_blocks(rows(), blocks_of(rows(), blocks), stored * work(2 + coefs.cols() / 2),
+                         [&](Index begin, Index end) {
+                           if (coefs.cols() == 1) {
+                             out.col(0).segment(begin, end - begin).setZero();
+                             for (Index k = 0; k < count(columns); ++k) {
+                               if (coefs(k, 0) != 0)
+                                 add(column(columns[k]).within(begin, end), coefs(k, 0), out.data());
+                             }
+                             return;
+                           }
+                           std::vector<Bundle> sums(end - begin);
+                           for (Index first = 0; first < coefs.cols(); first += kBundle) {
+                             const Index width = std::min(kBundle, coefs.cols() - first);
+                             std::ranges::fill(sums, Bundle::Zero());
+                             for (Index k = 0; k < count(columns); ++k) {
+                               Bundle amounts = Bundle::Zero();
+                               for (Index b = 0; b < width; ++b) amounts[b] = coefs(k, first + b);
+                               const SparseColumn z = column(columns[k]).within(begin, end);
+                               for (Index e = 0; e < z.size; ++e)
+                                 sums[z.rows[e] - begin] += z.values[e] * amounts;
+                             }
+                             for (Index i = begin; i < end; ++i) {
+                               for (Index b = 0; b < width; ++b) out(i, first + b) = sums[i - begin][b];
+                             }
+                           }
+                         });
   }
 
   StoredColumn stored(Index j) const override {
@@ -142,7 +142,7 @@ class SparseDesign final : public Design {
     Bundle* bundles = bundles_.data();
     for (Index first = 0; first < values.cols(); first += kBundle) {
       const Index width = std::min(kBundle, values.cols() - first);
-      team().run_blocks(rows(), 4096, work(rows(), kBundle), [&](Index begin, Index end) {
+      threads().run_blocks(rows(), 4096, work(rows(), kBundle), [&](Index begin, Index end) {
         for (Index i = begin; i < end; ++i) {
           for (Index b = 0; b < kBundle; ++b) bundles[i][b] = b < width ? values(i, first + b) : 0;
         }
@@ -233,10 +233,10 @@ class SparseDesign final : public Design {
   template <class Visit>
   void for_columns(Indices columns, const Visit& visit) const {
     const Index block = std::clamp<Index>(count(columns) / 64, 4, 512);
-    team().run_blocks(count(columns), block, 2 * entries(columns) + work(10, count(columns)),
-                      [&](Index begin, Index end) {
-                        for (Index k = begin; k < end; ++k) visit(k, column(columns[k]));
-                      });
+    threads().run_blocks(count(columns), block, 2 * entries(columns) + work(10, count(columns)),
+                         [&](Index begin, Index end) {
+                           for (Index k = begin; k < end; ++k) visit(k, column(columns[k]));
+                         });
   }
 
   // Columns too short to cut by rows are dealt out to a few partial sums.
@@ -244,13 +244,14 @@ class SparseDesign final : public Design {
     constexpr Index kRun = 64;
     const double stored = entries(columns);
     const Index parts = stored > work(8, rows()) + 2e4 ? 4 : 1;
-    out = team().sum(parts, rows(), 2 * stored + work(10, count(columns)), [&](Index part, VectorSlot sum) {
-      for (Index begin = part * kRun; begin < count(columns); begin += parts * kRun) {
-        for (Index k = begin; k < std::min(begin + kRun, count(columns)); ++k) {
-          if (coefs[k] != 0) add(column(columns[k]), coefs[k], sum.data());
-        }
-      }
-    });
+    out =
+        threads().sum(parts, rows(), 2 * stored + work(10, count(columns)), [&](Index part, VectorSlot sum) {
+          for (Index begin = part * kRun; begin < count(columns); begin += parts * kRun) {
+            for (Index k = begin; k < std::min(begin + kRun, count(columns)); ++k) {
+              if (coefs[k] != 0) add(column(columns[k]), coefs[k], sum.data());
+            }
+          }
+        });
   }
 
   void shift_full_columns(const Vector& weights) {
@@ -312,7 +313,7 @@ class SparseDesign final : public Design {
         }
         rest[k] = {z.rows + e, z.values + e, z.size - e};
       }
-      team().poll();
+      threads().poll();
     }
   }
 
@@ -349,7 +350,7 @@ class SparseDesign final : public Design {
           put(z.rows[e], z.values[e]);
       }
     };
-    add_symmetric_product<float>(rows(), pack, 1, known, out, team(), rounding);
+    add_symmetric_product<float>(rows(), pack, 1, known, out, threads(), rounding);
   }
 
   template <class S>
@@ -363,12 +364,12 @@ class SparseDesign final : public Design {
     const Index height = blocks_of(rows(), parts);
     Buffer<double> memory;
     auto sums = memory.table(width, added * parts);
-    team().run(parts, cycles, [&](Index part) {
+    threads().run(parts, cycles, [&](Index part) {
       sums.middleCols(part * added, added).setZero();
       add_pairs(columns, weights, known, part * height, std::min((part + 1) * height, rows()),
                 sums.middleCols(part * added, added));
     });
-    team().run_blocks(added, 16, work(width, added, parts), [&](Index begin, Index end) {
+    threads().run_blocks(added, 16, work(width, added, parts), [&](Index begin, Index end) {
       auto total = sums.block(0, begin, known + end, end - begin);
       for (Index part = 1; part < parts; ++part)
         total += sums.block(0, part * added + begin, known + end, end - begin);
@@ -387,7 +388,7 @@ class SparseDesign final : public Design {
   template <class S>
   void outer_gram(const Vector& scales, Eigen::Ref<MatrixOf<S>> out) const {
     const double cycles = square(entries(all())) / work(cols());
-    team().run_blocks(rows(), blocks_of(rows(), 8), cycles, [&](Index begin, Index end) {
+    threads().run_blocks(rows(), blocks_of(rows(), 8), cycles, [&](Index begin, Index end) {
       for (Index j = 0; j < cols(); ++j) {
         const SparseColumn z = column(j), part = z.within(begin, end);
         for (Index e = part.rows - z.rows; e < part.rows - z.rows + part.size; ++e) {
@@ -395,7 +396,7 @@ class SparseDesign final : public Design {
           for (Index f = e; f < z.size; ++f)
             out(z.rows[f], z.rows[e]) += static_cast<S>(amount * z.values[f]);
         }
-        if (part.size > 8) team().poll();
+        if (part.size > 8) threads().poll();
       }
     });
   }
@@ -409,8 +410,8 @@ class SparseDesign final : public Design {
 
 }  // namespace
 
-std::unique_ptr<Design> make_design(const SparseMatrix& x, const Vector* centre_by, Team& team) {
-  return std::make_unique<SparseDesign>(x, centre_by, team);
+std::unique_ptr<Design> make_design(const SparseMatrix& x, const Vector* centre_by, ThreadPool& threads) {
+  return std::make_unique<SparseDesign>(x, centre_by, threads);
 }
 
 }  // namespace proxfit

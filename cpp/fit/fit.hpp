@@ -16,7 +16,7 @@ struct Settings {
   double tol = 0;  // zero runs exactly max_iter iterations
   Index max_iter = 0;
   double step = 0;  // zero takes the inverse of the Lipschitz constant
-  bool backtrack = false, history = false, freedom = false;
+  bool backtrack = false, history = false, df = false;
   Vector start;  // by coefficient id; empty for zeros
 
   // For a fit that serves this one.
@@ -39,7 +39,7 @@ struct Iterate {
 };
 
 // Effective degrees of freedom, without the intercept. A solver gives them if they are cheap from its factor.
-struct Freedom {
+struct DegreesOfFreedom {
   double value = std::numeric_limits<double>::quiet_NaN();
   bool exact = false;
 };
@@ -53,7 +53,7 @@ struct Fit {
   Index iterations = 0;
   std::string solver;
   std::vector<Iterate> history;
-  Freedom freedom;
+  DegreesOfFreedom df;
 };
 
 // Receives each fit of a path once, with its place in the path, in any order.

@@ -67,7 +67,7 @@ void Cholesky<S>::factor_tile(Index top, Index bottom, Index left, Index right, 
 
 template <class S>
 void Cholesky<S>::factor_tiles(Index top, Index bottom, Index left, Index right, const S* floors,
-                               Team& team) {
+                               ThreadPool& threads) {
   // Tiles that hold pivots depend on each other.
   const double cycles = top < right ? 0 : work(bottom - top, right - left, right - left) / work(2, kLanes<S>);
   const auto finish = [&](Index first, Index last) {
@@ -76,13 +76,13 @@ void Cholesky<S>::factor_tiles(Index top, Index bottom, Index left, Index right,
   // A last strip that is not full reads on into the first tile, which then cannot be written meanwhile.
   const Index shared = (right - left) % kStrip == 0 ? top : std::min(top + kPanel<S>, bottom);
   if (shared > top) finish(top, shared);
-  team.run_blocks(bottom - shared, kPanel<S>, cycles,
-                  [&](Index begin, Index end) { finish(shared + begin, shared + end); });
+  threads.run_blocks(bottom - shared, kPanel<S>, cycles,
+                     [&](Index begin, Index end) { finish(shared + begin, shared + end); });
 }
 
 // Subtracts the finished columns [left, right) from the square that follows them, from row `top` down.
 template <class S>
-void Cholesky<S>::subtract_columns(Index top, Index left, Index right, Team& team) {
+void Cholesky<S>::subtract_columns(Index top, Index left, Index right, ThreadPool& threads) {
   const Packer<S> pack = [&](const PackedBlock<S>& block) {
     for (Index k = 0; k < block.rows; ++k) {
       const S* column = at(right, left + block.first_row + k);
@@ -93,11 +93,11 @@ void Cholesky<S>::subtract_columns(Index top, Index left, Index right, Team& tea
   };
   Block all = lower();
   add_symmetric_product<S>(right - left, pack, -1, top - right,
-                           all.bottomRightCorner(size_ - right, size_ - right), team);
+                           all.bottomRightCorner(size_ - right, size_ - right), threads);
 }
 
 template <class S>
-IndexList Cholesky<S>::factor(const VectorOf<S>& floors, Team& team) {
+IndexList Cholesky<S>::factor(const VectorOf<S>& floors, ThreadPool& threads) {
   const Index known = size_ - count(floors);
   VectorOf<S> floor_of_row(size_);
   floor_of_row.tail(count(floors)) = floors;
@@ -107,14 +107,14 @@ IndexList Cholesky<S>::factor(const VectorOf<S>& floors, Team& team) {
     if (j > known) std::fill(at(std::max(known, j - kPanel<S>), j), at(j, j), S{0});
   }
   if (count(floors) <= 2 * kPanel<S>) {
-    factor_tiles(known, size_, 0, size_, floor_of_row.data(), team);
+    factor_tiles(known, size_, 0, size_, floor_of_row.data(), threads);
   } else {
     for (Index left = 0, right = 0; left < size_; left = right) {
       right = std::min(left + kBlock, left < known ? known : size_);
       const Index top = std::max(right, known);
-      if (left >= known) factor_tiles(left, right, left, right, floor_of_row.data(), team);
-      factor_tiles(top, size_, left, right, floor_of_row.data(), team);
-      subtract_columns(top, left, right, team);
+      if (left >= known) factor_tiles(left, right, left, right, floor_of_row.data(), threads);
+      factor_tiles(top, size_, left, right, floor_of_row.data(), threads);
+      subtract_columns(top, left, right, threads);
     }
   }
   IndexList aside;
@@ -228,10 +228,10 @@ void Cholesky<S>::solve_strip(Panel& panel, Index first, Index top, const S* str
 // inverse(A)(j, j) is the squared norm of column j of inverse(L). Several panels of those columns are solved
 // at once, since reading L by rows is slow.
 template <class S>
-Vector Cholesky<S>::inverse_diagonal(Team& team) const {
+Vector Cholesky<S>::inverse_diagonal(ThreadPool& threads) const {
   Vector norms(size_);
   const Index block = kPanel<S> * std::clamp<Index>(size_ / (8 * kPanel<S>), 1, 8);
-  team.run_blocks(size_, block, work(size_, size_, size_) / 64, [&](Index first, Index last) {
+  threads.run_blocks(size_, block, work(size_, size_, size_) / 64, [&](Index first, Index last) {
     std::vector<Panel> panels;
     for (Index j = first; j < last; j += kPanel<S>)
       panels.emplace_back(Panel::Identity(kPanel<S>, size_ - j));

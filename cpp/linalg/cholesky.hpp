@@ -20,7 +20,7 @@ class Cholesky {
 
   // Factors the last count(floors) rows. A row whose squared pivot is not above its floor is set aside:
   // solves leave it out, and give it zero. Returns the rows that were set aside.
-  IndexList factor(const VectorOf<S>& floors, Team& team);
+  IndexList factor(const VectorOf<S>& floors, ThreadPool& threads);
 
   void remove(Index row);
 
@@ -37,7 +37,7 @@ class Cholesky {
   }
 
   // The diagonal of inverse(A). It costs as much as factoring did.
-  Vector inverse_diagonal(Team& team) const;
+  Vector inverse_diagonal(ThreadPool& threads) const;
 
  private:
   using Panel = Eigen::Matrix<S, simd::kPanel<S>, Eigen::Dynamic>;
@@ -47,8 +47,8 @@ class Cholesky {
   S* at(Index row, Index col) const { return memory_.data() + row + col * stride_; }
   template <int V>
   void factor_tile(Index top, Index bottom, Index left, Index right, const S* floors);
-  void factor_tiles(Index top, Index bottom, Index left, Index right, const S* floors, Team& team);
-  void subtract_columns(Index top, Index left, Index right, Team& team);
+  void factor_tiles(Index top, Index bottom, Index left, Index right, const S* floors, ThreadPool& threads);
+  void subtract_columns(Index top, Index left, Index right, ThreadPool& threads);
 
   Buffer<S> memory_;
   Index size_ = 0, capacity_ = 0, stride_ = 0;

@@ -10,7 +10,7 @@ namespace {
 // Plane rotations of adjacent columns. They are gathered, and then applied to a few rows at a time.
 class Rotations {
  public:
-  Rotations(const MatrixSlot& basis, Team& team) : basis_(basis), team_(&team) {}
+  Rotations(const MatrixSlot& basis, ThreadPool& threads) : basis_(basis), threads_(&threads) {}
 
   void begin_sweep(Index first) {
     if (count(angles_) > 1 << 15) apply();
@@ -22,9 +22,9 @@ class Rotations {
   }
 
   void apply() {
-    team_->poll();
-    team_->run_blocks(basis_.rows(), kRows, work(basis_.rows(), count(angles_)) / 4,
-                      [&](Index begin, Index end) { rotate(basis_.middleRows(begin, end - begin)); });
+    threads_->poll();
+    threads_->run_blocks(basis_.rows(), kRows, work(basis_.rows(), count(angles_)) / 4,
+                         [&](Index begin, Index end) { rotate(basis_.middleRows(begin, end - begin)); });
     sweeps_.clear();
     angles_.clear();
   }
@@ -55,7 +55,7 @@ class Rotations {
   }
 
   MatrixSlot basis_;
-  Team* team_;
+  ThreadPool* threads_;
   std::vector<Sweep> sweeps_;
   std::vector<std::pair<double, double>> angles_;
 };
@@ -85,14 +85,14 @@ void chase_bulge(Vector& diagonal, Vector& beside, Index first, Index last, Rota
 
 }  // namespace
 
-void diagonalize(Tridiagonal& t, MatrixSlot basis, Team& team) {
+void diagonalize(Tridiagonal& t, MatrixSlot basis, ThreadPool& threads) {
   const double unit = t.bound();
   Vector beside = Vector::Zero(t.size());  // beside[k] joins k - 1 and k
   for (Index k = 1; k < t.size(); ++k) beside[k] = t.below[k - 1] / unit;
   t.below.resize(0);
   if (unit == 0) return;
   t.diagonal /= unit;
-  Rotations rotations(basis, team);
+  Rotations rotations(basis, threads);
   for (Index last = t.size() - 1; last > 0;) {
     Index first = last;
     while (std::abs(beside[first]) > kEpsilon / 4) --first;

@@ -6,7 +6,7 @@
 
 namespace proxfit {
 
-Householder::Householder(Matrix a, double floor, Team& team)
+Householder::Householder(Matrix a, double floor, ThreadPool& threads)
     : factors_(std::move(a)), weights_(factors_.cols()), order_(first_indices(factors_.cols())) {
   const Index rows = factors_.rows(), cols = factors_.cols();
   Vector left = factors_.colwise().squaredNorm();
@@ -25,7 +25,7 @@ Householder::Householder(Matrix a, double floor, Team& team)
     factors_.col(step).tail(rows - step - 1) /= head - pivot;
     factors_(step, step) = pivot;
     weights_[step] = (pivot - head) / pivot;
-    team.run_blocks(cols - step - 1, 16, work(rows - step, cols - step), [&](Index begin, Index end) {
+    threads.run_blocks(cols - step - 1, 16, work(rows - step, cols - step), [&](Index begin, Index end) {
       for (Index j = step + 1 + begin; j < step + 1 + end; ++j) {
         reflect(step, factors_.col(j));
         left[j] = factors_.col(j).tail(rows - step - 1).squaredNorm();
@@ -64,31 +64,31 @@ Vector Householder::times_q_transposed(const Vector& x) const {
   return y.head(rank_);
 }
 
-void Householder::apply_q(MatrixSlot x, Team& team) const {
-  team.run_blocks(x.cols(), 8, work(x.size(), rank_), [&](Index begin, Index end) {
+void Householder::apply_q(MatrixSlot x, ThreadPool& threads) const {
+  threads.run_blocks(x.cols(), 8, work(x.size(), rank_), [&](Index begin, Index end) {
     for (Index step = rank_ - 1; step >= 0; --step) {
       for (Index j = begin; j < end; ++j) reflect(step, x.col(j));
     }
   });
 }
 
-void Householder::apply_q_transposed(MatrixSlot x, Team& team) const {
-  team.run_blocks(x.cols(), 8, work(x.size(), rank_), [&](Index begin, Index end) {
+void Householder::apply_q_transposed(MatrixSlot x, ThreadPool& threads) const {
+  threads.run_blocks(x.cols(), 8, work(x.size(), rank_), [&](Index begin, Index end) {
     for (Index step = 0; step < rank_; ++step) {
       for (Index j = begin; j < end; ++j) reflect(step, x.col(j));
     }
   });
 }
 
-void Householder::transform_symmetric(MatrixSlot s, Team& team) const {
+void Householder::transform_symmetric(MatrixSlot s, ThreadPool& threads) const {
   for (Index step = 0; step < rank_; ++step) {
     const Index size = s.rows() - step;
     auto rest = s.bottomRightCorner(size, size);
     Vector v = factors_.col(step).tail(size);
     v[0] = 1;
-    Vector w = weights_[step] * symmetric_times(rest, v, team);
+    Vector w = weights_[step] * symmetric_times(rest, v, threads);
     w -= (weights_[step] / 2 * w.dot(v)) * v;
-    team.run(size, work(size, size), [&](Index j) {
+    threads.run(size, work(size, size), [&](Index j) {
       rest.col(j).tail(size - j) -= v[j] * w.tail(size - j) + w[j] * v.tail(size - j);
     });
   }

@@ -64,14 +64,14 @@ void pack_rows(const Operand& a, Index top, Index bottom, Index first, Index dep
 }
 
 void multiply_blocks(double factor, const Operand& a, const Operand& b, bool add, MatrixSlot out,
-                     Team& team) {
+                     ThreadPool& threads) {
   if (out.size() == 0) return;
   if (a.cols == 0 && !add) out.setZero();
   if (a.cols == 0) return;
   const Index height = round_up(blocks_of(a.rows, blocks_of(a.rows, kTaskRows)), kTileRows);
   const Index width = round_up(blocks_of(b.cols, blocks_of(b.cols, kTaskCols)), kStrip);
   const Index step = blocks_of(a.cols, blocks_of(a.cols, kTaskDepth)), down = blocks_of(a.rows, height);
-  team.run(down * blocks_of(b.cols, width), work(a.rows, a.cols, b.cols + 16) / kDoubles, [&](Index task) {
+  threads.run(down * blocks_of(b.cols, width), work(a.rows, a.cols, b.cols + 16) / kDoubles, [&](Index task) {
     const Index top = task % down * height, bottom = std::min(top + height, a.rows);
     const Index left = task / down * width, right = std::min(left + width, b.cols);
     const Buffer<double> packed(height * step);
@@ -91,7 +91,7 @@ void multiply_blocks(double factor, const Operand& a, const Operand& b, bool add
           });
         }
       }
-      if (first > 0) team.poll();
+      if (first > 0) threads.poll();
     }
   });
 }
@@ -117,25 +117,25 @@ void add_mirrored_columns(const MatrixView& a, Index first, const double* x, dou
 
 }  // namespace
 
-void set_product(const Operand& a, const Operand& b, MatrixSlot out, Team& team) {
-  multiply_blocks(1, a, b, false, out, team);
+void set_product(const Operand& a, const Operand& b, MatrixSlot out, ThreadPool& threads) {
+  multiply_blocks(1, a, b, false, out, threads);
 }
 
-void add_product(double factor, const Operand& a, const Operand& b, MatrixSlot out, Team& team) {
-  multiply_blocks(factor, a, b, true, out, team);
+void add_product(double factor, const Operand& a, const Operand& b, MatrixSlot out, ThreadPool& threads) {
+  multiply_blocks(factor, a, b, true, out, threads);
 }
 
-Matrix product(const Operand& a, const Operand& b, Team& team) {
+Matrix product(const Operand& a, const Operand& b, ThreadPool& threads) {
   Matrix out(a.rows, b.cols);
-  set_product(a, b, out, team);
+  set_product(a, b, out, threads);
   return out;
 }
 
 // Columns are dealt out from the end, so each stays in one core's cache.
-Vector symmetric_times(const MatrixView& a, VectorView x, Team& team) {
+Vector symmetric_times(const MatrixView& a, VectorView x, ThreadPool& threads) {
   constexpr int kGroup = simd::kRegisters / 4;
   const Index size = a.rows(), parts = size > 1500 ? 8 : 2;
-  return team.sum(parts, size, work(size, size), [&](Index part, VectorSlot sum) {
+  return threads.sum(parts, size, work(size, size), [&](Index part, VectorSlot sum) {
     double* y = sum.data();
     for (Index end = size - part * kGroup; end > 0; end -= parts * kGroup) {
       if (end >= kGroup) add_mirrored_columns<kGroup>(a, end - kGroup, x.data(), y);
@@ -144,10 +144,10 @@ Vector symmetric_times(const MatrixView& a, VectorView x, Team& team) {
   });
 }
 
-void solve_upper(const Matrix& upper, MatrixSlot x, Team& team) {
+void solve_upper(const Matrix& upper, MatrixSlot x, ThreadPool& threads) {
   constexpr Index kBlock = 2 * kTileRows;
   const Index size = upper.rows();
-  team.run_blocks(x.cols(), 96, work(size, size, x.cols()) / kDoubles, [&](Index left, Index right) {
+  threads.run_blocks(x.cols(), 96, work(size, size, x.cols()) / kDoubles, [&](Index left, Index right) {
     auto part = x.middleCols(left, right - left);
     for (Index end = size; end > 0; end -= kBlock) {
       const Index begin = std::max<Index>(end - kBlock, 0);
@@ -157,8 +157,9 @@ void solve_upper(const Matrix& upper, MatrixSlot x, Team& team) {
         for (Index i = begin; i < k; ++i) rows.col(i - begin) -= upper(i, k) * rows.col(k - begin);
       }
       part.middleRows(begin, end - begin) = rows.transpose();
-      add_product(-1, upper.block(0, begin, begin, end - begin), rows.transpose(), part.topRows(begin), team);
-      team.poll();
+      add_product(-1, upper.block(0, begin, begin, end - begin), rows.transpose(), part.topRows(begin),
+                  threads);
+      threads.poll();
     }
   });
 }

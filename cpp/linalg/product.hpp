@@ -1,7 +1,7 @@
 // General matrix products, threaded. Eigen's own run on one thread and are slow to compile.
 #pragma once
 
-#include "runtime/team.hpp"
+#include "runtime/thread_pool.hpp"
 
 namespace proxfit {
 
@@ -22,15 +22,15 @@ struct Operand {
 };
 
 // out = a b, and out += factor * a b.
-void set_product(const Operand& a, const Operand& b, MatrixSlot out, Team& team);
-void add_product(double factor, const Operand& a, const Operand& b, MatrixSlot out, Team& team);
+void set_product(const Operand& a, const Operand& b, MatrixSlot out, ThreadPool& threads);
+void add_product(double factor, const Operand& a, const Operand& b, MatrixSlot out, ThreadPool& threads);
 
-Matrix product(const Operand& a, const Operand& b, Team& team);
+Matrix product(const Operand& a, const Operand& b, ThreadPool& threads);
 
 // A x, from A's lower triangle.
-Vector symmetric_times(const MatrixView& a, VectorView x, Team& team);
+Vector symmetric_times(const MatrixView& a, VectorView x, ThreadPool& threads);
 
 // x <- inverse(upper) x, for an upper triangle.
-void solve_upper(const Matrix& upper, MatrixSlot x, Team& team);
+void solve_upper(const Matrix& upper, MatrixSlot x, ThreadPool& threads);
 
 }  // namespace proxfit

@@ -96,7 +96,7 @@ void add_square(const PackedBlock<S>& block, const S* steps, Index top, Index le
 }
 
 template <class S>
-void add_rows(Index begin, Index end, const Packer<S>& pack, const Target<S>& out, Team& team) {
+void add_rows(Index begin, Index end, const Packer<S>& pack, const Target<S>& out, ThreadPool& threads) {
   const Index width = round_up(out.size, kPanel<S>);
   // A narrow block, cut shorter, fits the first level whole.
   const Index longest = width * sizeof(S) <= 768 ? kDepth<S> / 2 : kDepth<S>;
@@ -118,7 +118,7 @@ void add_rows(Index begin, Index end, const Packer<S>& pack, const Target<S>& ou
       S* to = block.at(0, j);
       for (Index k = 0; k < block.rows; ++k) simd::pstoreu(to + k * kPanel<S>, simd::broadcast<S>(0));
     }
-    team.run_blocks(out.size, 2 * kTaskSide, work(block.rows, width), [&](Index from, Index to) {
+    threads.run_blocks(out.size, 2 * kTaskSide, work(block.rows, width), [&](Index from, Index to) {
       pack({block.first_row, block.rows, from, to, block.data});
       if constexpr (kCanScale<S>) {
         for (Index j = from; out.scaled && j < to; j += kPanel<S>)
@@ -126,10 +126,10 @@ void add_rows(Index begin, Index end, const Packer<S>& pack, const Target<S>& ou
       }
     });
     const double cycles = work(block.rows, width, out.size - out.known) / work(3, kLanes<S>);
-    team.run(count(squares), cycles,
-             [&](Index i) { add_square<S>(block, steps, squares[i].first, squares[i].second, body); });
+    threads.run(count(squares), cycles,
+                [&](Index i) { add_square<S>(block, steps, squares[i].first, squares[i].second, body); });
     for (Index col = 0; fringe && col < out.size; col += kPanel<S>) add_last_rows(block, col, out);
-    team.poll();
+    threads.poll();
   }
 }
 
@@ -137,26 +137,26 @@ void add_rows(Index begin, Index end, const Packer<S>& pack, const Target<S>& ou
 
 template <class S>
 void add_symmetric_product(Index depth, const Packer<S>& pack, S sign, Index known,
-                           Eigen::Ref<MatrixOf<S>> out, Team& team, Rounding rounding) {
+                           Eigen::Ref<MatrixOf<S>> out, ThreadPool& threads, Rounding rounding) {
   const Index size = out.rows();
   if (depth == 0 || known == size) return;
   const bool scaled = kCanScale<S> && rounding == Rounding::kShort;
   // A deep product is cut by rows of A, each part with its own small sum; a broad one by squares of C.
   const Index parts = std::min<Index>({16, depth / (4 * kDepth<S>), depth / (8 * size)});
   if (parts < 4 || size > 4 * kTaskSide) {
-    return add_rows<S>(0, depth, pack, {out.data(), out.outerStride(), known, size, sign, scaled}, team);
+    return add_rows<S>(0, depth, pack, {out.data(), out.outerStride(), known, size, sign, scaled}, threads);
   }
   // A column is rounded in the same pieces whatever the size, so that later rows of C agree with the known.
   const Index stride = round_up(size, kPanel<S>),
               block = round_up(blocks_of(depth, parts / 2 * 2), scaled ? kDepth<S> : 1);
   Buffer<S> memory;
   auto sums = memory.table(stride, size * parts);
-  team.run_blocks(depth, block, work(depth, size, size), [&](Index begin, Index end) {
+  threads.run_blocks(depth, block, work(depth, size, size), [&](Index begin, Index end) {
     auto sum = sums.middleCols(begin / block * size, size);
     sum.setZero();
-    add_rows<S>(begin, end, pack, {sum.data(), stride, known, size, sign, scaled}, team);
+    add_rows<S>(begin, end, pack, {sum.data(), stride, known, size, sign, scaled}, threads);
   });
-  team.run(size, work(parts, size, size), [&](Index j) {
+  threads.run(size, work(parts, size, size), [&](Index j) {
     const Index top = std::max(j, known);
     for (Index part = 0; part < blocks_of(depth, block); ++part) {
       out.col(j).tail(size - top) += sums.col(part * size + j).segment(top, size - top);
@@ -165,9 +165,9 @@ void add_symmetric_product(Index depth, const Packer<S>& pack, S sign, Index kno
 }
 
 template void add_symmetric_product<float>(Index, const Packer<float>&, float, Index,
-                                           Eigen::Ref<MatrixOf<float>>, Team&, Rounding);
-template void add_symmetric_product<double>(Index, const Packer<double>&, double, Index, MatrixSlot, Team&,
-                                            Rounding);
+                                           Eigen::Ref<MatrixOf<float>>, ThreadPool&, Rounding);
+template void add_symmetric_product<double>(Index, const Packer<double>&, double, Index, MatrixSlot,
+                                            ThreadPool&, Rounding);
 
 void mirror_lower(MatrixSlot matrix, Index known) {
   constexpr Index kBlock = 16;

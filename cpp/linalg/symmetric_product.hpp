@@ -5,7 +5,7 @@
 #include <functional>
 
 #include "linalg/simd.hpp"
-#include "runtime/team.hpp"
+#include "runtime/thread_pool.hpp"
 
 namespace proxfit {
 
@@ -41,7 +41,8 @@ enum class Rounding : std::uint8_t { kNone, kShort };
 // diagonal in those rows become arbitrary.
 template <class S>
 void add_symmetric_product(Index depth, const Packer<S>& pack, S sign, Index known,
-                           Eigen::Ref<MatrixOf<S>> out, Team& team, Rounding rounding = Rounding::kNone);
+                           Eigen::Ref<MatrixOf<S>> out, ThreadPool& threads,
+                           Rounding rounding = Rounding::kNone);
 
 // Copies the lower triangle, from row `known` down, to the upper one.
 void mirror_lower(MatrixSlot matrix, Index known = 0);

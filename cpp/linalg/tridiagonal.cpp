@@ -55,24 +55,26 @@ double ShiftedFactor::inverse_trace() const {
 
 // That needs no eigenvectors: for a row b it is the squared norm of inverse(L) b, weighted by the inverse
 // pivots.
-Matrix inverse_diagonals(const MatrixView& basis, const std::vector<ShiftedFactor>& factors, Team& team) {
+Matrix inverse_diagonals(const MatrixView& basis, const std::vector<ShiftedFactor>& factors,
+                         ThreadPool& threads) {
   constexpr Index kRows = 6 * simd::kLanes<double>;  // enough registers to hide the recurrence's latency
   using Rows = Eigen::Array<double, kRows, 1>;
   Matrix out(basis.rows(), count(factors));
-  team.run_blocks(basis.rows(), kRows, work(basis.size(), count(factors)) / 4, [&](Index begin, Index end) {
-    Eigen::Array<double, kRows, Eigen::Dynamic> rows;
-    rows.setZero(kRows, basis.cols());
-    rows.topRows(end - begin) = basis.middleRows(begin, end - begin);
-    for (Index l = 0; l < count(factors); ++l) {
-      const auto& [multipliers, weights] = factors[l];
-      Rows solved = Rows::Zero(), sums = solved;
-      for (Index k = 0; k < rows.cols(); ++k) {
-        solved = rows.col(k) - (k > 0 && k <= count(multipliers) ? multipliers[k - 1] : 0) * solved;
-        sums += weights[k] * solved * solved;
-      }
-      out.col(l).segment(begin, end - begin) = Rows(sums).head(end - begin);
-    }
-  });
+  threads.run_blocks(
+      basis.rows(), kRows, work(basis.size(), count(factors)) / 4, [&](Index begin, Index end) {
+        Eigen::Array<double, kRows, Eigen::Dynamic> rows;
+        rows.setZero(kRows, basis.cols());
+        rows.topRows(end - begin) = basis.middleRows(begin, end - begin);
+        for (Index l = 0; l < count(factors); ++l) {
+          const auto& [multipliers, weights] = factors[l];
+          Rows solved = Rows::Zero(), sums = solved;
+          for (Index k = 0; k < rows.cols(); ++k) {
+            solved = rows.col(k) - (k > 0 && k <= count(multipliers) ? multipliers[k - 1] : 0) * solved;
+            sums += weights[k] * solved * solved;
+          }
+          out.col(l).segment(begin, end - begin) = Rows(sums).head(end - begin);
+        }
+      });
   return out;
 }
 

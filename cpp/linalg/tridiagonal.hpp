@@ -1,7 +1,7 @@
 // Symmetric tridiagonal matrices T, for which T + shift I is cheap to solve at any shift.
 #pragma once
 
-#include "runtime/team.hpp"
+#include "runtime/thread_pool.hpp"
 
 namespace proxfit {
 
@@ -31,9 +31,10 @@ struct ShiftedFactor {
 };
 
 // Column l is the diagonal of basis * inverse(the matrix of factors[l]) * basis'.
-Matrix inverse_diagonals(const MatrixView& basis, const std::vector<ShiftedFactor>& factors, Team& team);
+Matrix inverse_diagonals(const MatrixView& basis, const std::vector<ShiftedFactor>& factors,
+                         ThreadPool& threads);
 
 // Turns T into its eigenvalues, and `basis` into basis * eigenvectors. The basis may have no rows.
-void diagonalize(Tridiagonal& t, MatrixSlot basis, Team& team);
+void diagonalize(Tridiagonal& t, MatrixSlot basis, ThreadPool& threads);
 
 }  // namespace proxfit

@@ -15,16 +15,16 @@ void subtract_pairs(const MatrixView& pairs, Vector amounts, VectorSlot x) {
 
 }  // namespace
 
-Tridiagonalization::Tridiagonalization(MatrixSlot a, Team& team)
+Tridiagonalization::Tridiagonalization(MatrixSlot a, ThreadPool& threads)
     : a_(a),
-      team_(&team),
+      threads_(&threads),
       weights_(Vector::Zero(a.rows())),
       result_{{}, Vector::Zero(std::max<Index>(a.rows() - 1, 0))} {
   const Index size = a.rows(), steps = size > 1500 ? 32 : 16;
   if (size == 0) return;
   // A power of two near the largest entry keeps the squares in range.
   const double unit = std::ldexp(1.0, std::ilogb(std::max(a.diagonal().cwiseAbs().maxCoeff(), 1e-300)));
-  team.run(size, work(size, size), [&](Index j) { a.col(j).tail(size - j) *= 1 / unit; });
+  threads.run(size, work(size, size), [&](Index j) { a.col(j).tail(size - j) *= 1 / unit; });
   for (Index first = 0; first + 1 < size; first += steps)
     reduce_by_columns(first, std::min(steps, size - 1 - first));
   result_.diagonal = unit * a.diagonal();
@@ -65,17 +65,17 @@ void Tridiagonalization::reduce_by_columns(Index first, Index steps) {
     const auto v = a.col(k).tail(below);
     const double weight = weights_[first + k];
     if (weight == 0) continue;
-    Vector w = symmetric_times(a.bottomRightCorner(below, below), v, *team_);
+    Vector w = symmetric_times(a.bottomRightCorner(below, below), v, *threads_);
     const auto earlier = pairs.bottomLeftCorner(below, 2 * k);
     subtract_pairs(earlier, earlier.transpose() * v, w);
     pairs.col(2 * k).tail(below) = v;
     pairs.col(2 * k + 1).tail(below) = weight * (w - (weight / 2 * w.dot(v)) * v);
   }
   for (Index p = 0; p < 2 * steps; ++p) swapped.row(p) = pairs.col(p ^ 1);
-  team_->run_blocks(size - steps, 96, work(size, size, steps) / 8, [&](Index begin, Index end) {
+  threads_->run_blocks(size - steps, 96, work(size, size, steps) / 8, [&](Index begin, Index end) {
     const Index top = steps + begin;
     add_product(-1, pairs.bottomRows(size - top), swapped.middleCols(top, end - begin),
-                a.block(top, top, size - top, end - begin), *team_);
+                a.block(top, top, size - top, end - begin), *threads_);
   });
 }
 
@@ -85,13 +85,13 @@ void Tridiagonalization::write_basis(MatrixSlot q) const {
   // Groups of reflectors are counted from the end, which makes whole tiles. The product of one is I - left *
   // right.
   std::vector<Matrix> left(blocks_of(moved_rows, kGroup)), right(left.size());
-  team_->run(count(left), work(size, size, kGroup) / 4, [&](Index g) {
+  threads_->run(count(left), work(size, size, kGroup) / 4, [&](Index g) {
     const Index height = std::min((g + 1) * kGroup, moved_rows), first = moved_rows - height;
     left[g] = a_.block(size - height, first, height, height - g * kGroup).triangularView<Eigen::Lower>();
     const Matrix transposed = left[g].transpose();
-    right[g] = product(mixing_matrix(first, product(transposed, left[g], *team_)), transposed, *team_);
+    right[g] = product(mixing_matrix(first, product(transposed, left[g], *threads_)), transposed, *threads_);
   });
-  team_->run_blocks(
+  threads_->run_blocks(
       size, kGroup * (size > 500 ? 2 : 1), work(size, size, size) / 8, [&](Index begin, Index end) {
         auto columns = q.middleCols(size - end, end - begin);  // the costly ones first
         columns.setZero();
@@ -105,9 +105,9 @@ void Tridiagonalization::write_basis(MatrixSlot q) const {
           Matrix amounts(right[g].rows(), moved.cols());
           amounts.leftCols(fresh) = right[g].middleCols(std::max<Index>(height - end, 0), fresh);
           set_product(right[g].rightCols(done), moved.bottomRightCorner(done, old), amounts.rightCols(old),
-                      *team_);
-          add_product(-1, left[g], amounts, moved, *team_);
-          team_->poll();
+                      *threads_);
+          add_product(-1, left[g], amounts, moved, *threads_);
+          threads_->poll();
         }
       });
 }

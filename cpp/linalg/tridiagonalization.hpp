@@ -9,7 +9,7 @@ namespace proxfit {
 class Tridiagonalization {
  public:
   // Reads the lower triangle of `a`, and keeps its reflectors there.
-  Tridiagonalization(MatrixSlot a, Team& team);
+  Tridiagonalization(MatrixSlot a, ThreadPool& threads);
 
   const Tridiagonal& result() const { return result_; }
   void write_basis(MatrixSlot q) const;
@@ -20,7 +20,7 @@ class Tridiagonalization {
   void reduce_by_columns(Index first, Index steps);
 
   MatrixSlot a_;
-  Team* team_;
+  ThreadPool* threads_;
   Vector weights_;  // reflector k is I - weights[k] vv', with v below the diagonal of column k
   Tridiagonal result_;
 };

@@ -11,8 +11,9 @@ auto variance(const Probability& p) -> decltype(p * (1 - p)) {
 // The state is the probability of the wrong class.
 class LogisticLoss final : public RowwiseLoss {
  public:
-  LogisticLoss(Observations data, Team& team)
-      : RowwiseLoss(std::move(data), {.max_curvature = 0.25}, team), sign_(2 * data_.y.col(0).array() - 1) {}
+  LogisticLoss(Observations data, ThreadPool& threads)
+      : RowwiseLoss(std::move(data), {.max_curvature = 0.25}, threads),
+        sign_(2 * data_.y.col(0).array() - 1) {}
 
   // Damping moves each probability towards the row's label and, by less, towards one half.
   Curvature curvature(const LossPoint& point, double damping) const override {
@@ -21,7 +22,7 @@ class LogisticLoss final : public RowwiseLoss {
     return {weights().array() * variance(wrong).max(1e-30), {}};
   }
 
-  bool recedes(MatrixView direction) const override {
+  bool is_recession_direction(MatrixView direction) const override {
     const Eigen::ArrayXd gain = (weights().array() > 0).select(sign_.array() * direction.col(0).array(), 0);
     return gain.maxCoeff() > 0 && gain.minCoeff() >= -1e-9 * gain.maxCoeff();
   }
@@ -88,8 +89,8 @@ class LogisticLoss final : public RowwiseLoss {
 
 }  // namespace
 
-std::unique_ptr<Loss> make_logistic_loss(Observations data, Team& team) {
-  return std::make_unique<LogisticLoss>(std::move(data), team);
+std::unique_ptr<Loss> make_logistic_loss(Observations data, ThreadPool& threads) {
+  return std::make_unique<LogisticLoss>(std::move(data), threads);
 }
 
 }  // namespace proxfit

@@ -6,7 +6,7 @@
 
 #include <memory>
 
-#include "runtime/team.hpp"
+#include "runtime/thread_pool.hpp"
 #include "runtime/types.hpp"
 
 namespace proxfit {
@@ -66,7 +66,7 @@ class Loss {
   // `damping`, from 0 to 1, gives curvature to the rows that have all but lost theirs.
   virtual Curvature curvature(const LossPoint& point, double damping) const = 0;
   // Whether the loss falls for ever as the linear predictor moves along `direction`.
-  virtual bool recedes(MatrixView /*direction*/) const { return false; }
+  virtual bool is_recession_direction(MatrixView /*direction*/) const { return false; }
 
  protected:
   Observations data_;
@@ -75,7 +75,7 @@ class Loss {
   LossTraits traits_;
 };
 
-using MakeLoss = std::function<std::unique_ptr<Loss>(Observations, Team&)>;
+using MakeLoss = std::function<std::unique_ptr<Loss>(Observations, ThreadPool&)>;
 
 // Eigen's log1p is not vectorized. The second term restores what rounding 1 + x loses.
 template <class Values>
@@ -84,10 +84,10 @@ Values log_one_plus(const Values& x) {
 }
 
 // sum of w (y - eta)^2, over all outputs
-std::unique_ptr<Loss> make_squared_loss(Observations data, Team& team);
+std::unique_ptr<Loss> make_squared_loss(Observations data, ThreadPool& threads);
 // sum of w log(1 + exp(-sign * eta)), where sign = 2y - 1
-std::unique_ptr<Loss> make_logistic_loss(Observations data, Team& team);
+std::unique_ptr<Loss> make_logistic_loss(Observations data, ThreadPool& threads);
 // sum of w (log(sum of exp(eta_k)) - eta_y)
-std::unique_ptr<Loss> make_multinomial_loss(Observations data, Team& team);
+std::unique_ptr<Loss> make_multinomial_loss(Observations data, ThreadPool& threads);
 
 }  // namespace proxfit

@@ -14,9 +14,9 @@ using Rows = Eigen::Array<double, Eigen::Dynamic, 1, 0, kRows, 1>;
 // The state is the probability of each class.
 class MultinomialLoss final : public Loss {
  public:
-  MultinomialLoss(Observations data, Team& team)
+  MultinomialLoss(Observations data, ThreadPool& threads)
       : Loss(std::move(data), {.shift_invariant = true, .max_curvature = 0.5}),
-        team_(&team),
+        threads_(&threads),
         class_weight_(Vector::Zero(outputs())) {
     for (Index i = 0; i < count(weights()); ++i) class_weight_[label(i)] += weights()[i];
   }
@@ -53,7 +53,7 @@ class MultinomialLoss final : public Loss {
     return {weights().asDiagonal() * p, roots.asDiagonal() * p};
   }
 
-  bool recedes(MatrixView direction) const override {
+  bool is_recession_direction(MatrixView direction) const override {
     double best = 0, worst = 0;
     for (Index i = 0; i < direction.rows(); ++i) {
       if (weights()[i] == 0) continue;
@@ -70,7 +70,7 @@ class MultinomialLoss final : public Loss {
     point.residual.resize(linear.rows(), outputs());
     point.state.resize(linear.rows(), outputs());
     Eigen::Array3Xd sums(3, blocks_of(linear.rows(), kRows));
-    team_->run_blocks(linear.rows(), kRows, work(linear.size(), 8), [&](Index begin, Index end) {
+    threads_->run_blocks(linear.rows(), kRows, work(linear.size(), 8), [&](Index begin, Index end) {
       const Index size = end - begin;
       auto p = point.state.middleRows(begin, size).array();
       auto residual = point.residual.middleRows(begin, size).array();
@@ -108,7 +108,7 @@ class MultinomialLoss final : public Loss {
     auto hessian = factor.grow(free);
     hessian.setZero();
     Matrix pairs(outputs(), outputs());
-    team_->run(outputs(), work(point.state.size(), outputs()) / 4, [&](Index k) {
+    threads_->run(outputs(), work(point.state.size(), outputs()) / 4, [&](Index k) {
       const auto weighted = weights().cwiseProduct(point.state.col(k));
       for (Index l = 0; l < k; ++l) pairs(k, l) = weighted.dot(point.state.col(l));
     });
@@ -121,7 +121,7 @@ class MultinomialLoss final : public Loss {
       }
     }
     hessian.diagonal() *= 1 + 1e-12;
-    factor.factor(Vector::Zero(free), *team_);
+    factor.factor(Vector::Zero(free), *threads_);
     Vector step = point.residual.colwise().sum();
     step[free] = 0;
     factor.solve(step.head(free));
@@ -138,14 +138,14 @@ class MultinomialLoss final : public Loss {
     point.intercept += step;
   }
 
-  Team* team_;
+  ThreadPool* threads_;
   Vector class_weight_;
 };
 
 }  // namespace
 
-std::unique_ptr<Loss> make_multinomial_loss(Observations data, Team& team) {
-  return std::make_unique<MultinomialLoss>(std::move(data), team);
+std::unique_ptr<Loss> make_multinomial_loss(Observations data, ThreadPool& threads) {
+  return std::make_unique<MultinomialLoss>(std::move(data), threads);
 }
 
 }  // namespace proxfit

@@ -8,8 +8,8 @@ namespace proxfit {
 // The state is mu.
 class PoissonLoss final : public RowwiseLoss {
  public:
-  PoissonLoss(Observations data, Team& team)
-      : RowwiseLoss(std::move(data), {}, team), log_y_(data_.y.col(0).array().max(1e-300).log()) {}
+  PoissonLoss(Observations data, ThreadPool& threads)
+      : RowwiseLoss(std::move(data), {}, threads), log_y_(data_.y.col(0).array().max(1e-300).log()) {}
 
   // The linear predictor, with its intercept, is about as large as log(y).
   double response_size() const override {
@@ -23,7 +23,7 @@ class PoissonLoss final : public RowwiseLoss {
   }
 
   // Only the means of zero counts may fall, and none may rise.
-  bool recedes(MatrixView direction) const override {
+  bool is_recession_direction(MatrixView direction) const override {
     const Eigen::ArrayXd move = (weights().array() > 0).select(direction.col(0).array(), 0);
     const double harm = (data_.y.col(0).array() > 0).select(move.abs(), move).maxCoeff();
     return move.minCoeff() < 0 && harm <= -1e-9 * move.minCoeff();

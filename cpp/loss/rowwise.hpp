@@ -16,8 +16,8 @@ struct Rows {
 
 class RowwiseLoss : public Loss {
  public:
-  RowwiseLoss(Observations data, LossTraits traits, Team& team)
-      : Loss(std::move(data), traits), team_(&team) {}
+  RowwiseLoss(Observations data, LossTraits traits, ThreadPool& threads)
+      : Loss(std::move(data), traits), threads_(&threads) {}
 
   void evaluate(MatrixView linear, LossPoint& point) const final {
     double intercept =
@@ -74,7 +74,7 @@ class RowwiseLoss : public Loss {
   Sums sum_blocks(Index cycles_per_row, const Visit& visit) const {
     const Index rows = count(weights());
     std::vector<Sums> blocks(blocks_of(rows, kBlock));
-    team_->run_blocks(rows, kBlock, work(rows, cycles_per_row), [&](Index begin, Index end) {
+    threads_->run_blocks(rows, kBlock, work(rows, cycles_per_row), [&](Index begin, Index end) {
       blocks[begin / kBlock] = visit(Rows{begin, end - begin});
     });
     Sums total{};
@@ -85,7 +85,7 @@ class RowwiseLoss : public Loss {
   }
 
  private:
-  Team* team_;
+  ThreadPool* threads_;
 };
 
 }  // namespace proxfit

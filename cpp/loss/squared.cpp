@@ -49,7 +49,7 @@ class SquaredLoss final : public Loss {
 
 }  // namespace
 
-std::unique_ptr<Loss> make_squared_loss(Observations data, Team& /*team*/) {
+std::unique_ptr<Loss> make_squared_loss(Observations data, ThreadPool& /*threads*/) {
   return std::make_unique<SquaredLoss>(std::move(data));
 }
 

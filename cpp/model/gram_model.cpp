@@ -2,8 +2,8 @@
 
 namespace proxfit {
 
-GramModel::GramModel(const Coordinates& coordinates, const Hessian& hessian, bool coarse)
-    : Quadratic(coordinates, hessian), coarse_(coarse) {
+GramModel::GramModel(const Coordinates& coordinates, const Hessian& hessian, bool low_precision)
+    : Quadratic(coordinates, hessian), low_precision_(low_precision) {
   follow({});
 }
 
@@ -29,7 +29,7 @@ void GramModel::weighted_gram(const Vector& weights, Index known, MatrixSlot out
   const Design& design = coordinates_->design();
   const Matrix none(design.rows(), 0);
   const Index added = out.rows() - known;
-  if (coarse_) {
+  if (low_precision_) {
     Buffer<float> memory;
     auto narrow = memory.table(out.rows(), out.rows());
     narrow.setZero();
@@ -126,9 +126,9 @@ bool GramModel::pin_output_sums() {
 std::pair<Vector, double> GramModel::pinned_part(const Vector& direction) const {
   Vector sums = Vector::Zero(count(pins_));
   for (Index i = 0; i < count(direction); ++i) sums[coordinates_->place(i)] += direction[i];
-  const Vector pulls = pins_.cwiseProduct(sums);
-  return {Vector::NullaryExpr(count(direction), [&](Index i) { return pulls[coordinates_->place(i)]; }),
-          pulls.dot(sums)};
+  const Vector terms = pins_.cwiseProduct(sums);
+  return {Vector::NullaryExpr(count(direction), [&](Index i) { return terms[coordinates_->place(i)]; }),
+          terms.dot(sums)};
 }
 
 std::pair<Vector, double> GramModel::times_by_columns(const Vector& direction) const {
@@ -165,7 +165,7 @@ double GramModel::try_move(const Vector& coef, double allowed) {
   const Vector step = coef - coef_;
   Vector image = times(step);
   // The matrix has too few digits for a step in which the columns all but cancel.
-  if (!coarse_ && square(step.cwiseAbs().dot(diagonal_.cwiseSqrt())) > 1e7 * step.dot(image))
+  if (!low_precision_ && square(step.cwiseAbs().dot(diagonal_.cwiseSqrt())) > 1e7 * step.dot(image))
     image = times_by_columns(step).first;
   const double change = step.dot(image / 2 - correlation_);
   if (!(change < allowed)) return kInfinity;
@@ -192,7 +192,7 @@ Vector GramModel::times(const Vector& direction) const {
   }
   const double cycles = work(gram.rows(), count(used)) / 3;
   const Index parts = cycles > 4e4 ? 4 : 1;
-  return coordinates_->design().team().sum(parts, gram.rows(), cycles, [&](Index part, VectorSlot sum) {
+  return coordinates_->design().threads().sum(parts, gram.rows(), cycles, [&](Index part, VectorSlot sum) {
     const auto term = [&](Index k) { return direction[used[k]] * gram.col(used[k]); };
     Index k = part * count(used) / parts;
     const Index end = (part + 1) * count(used) / parts;

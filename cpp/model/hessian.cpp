@@ -2,17 +2,17 @@
 
 namespace proxfit {
 
-Hessian::Hessian(const Loss& loss, const LossPoint& point, Team& team, double damping)
+Hessian::Hessian(const Loss& loss, const LossPoint& point, ThreadPool& threads, double damping)
     : rows_(loss.curvature(point, damping)) {
   if (!loss.fit_intercept()) return;
   // Coupled outputs depend only on the differences of their intercepts, so the last one stays fixed.
   const Index free = coupled() ? loss.outputs() - 1 : loss.outputs();
   auto sums = intercepts_.grow(free);
   for (Index k = 0; k < free; ++k) {
-    team.poll();
+    threads.poll();
     for (Index l = 0; l <= k; ++l) sums(k, l) = pair_weights(k, l).sum();
   }
-  intercepts_.factor(1e-13 * sums.diagonal(), team);
+  intercepts_.factor(1e-13 * sums.diagonal(), threads);
 }
 
 Vector Hessian::pair_weights(Index k, Index l) const {

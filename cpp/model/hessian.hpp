@@ -9,7 +9,7 @@ namespace proxfit {
 
 class Hessian {
  public:
-  Hessian(const Loss& loss, const LossPoint& point, Team& team, double damping = 0);
+  Hessian(const Loss& loss, const LossPoint& point, ThreadPool& threads, double damping = 0);
 
   const Curvature& rows() const { return rows_; }
   bool coupled() const { return rows_.coupling.size() > 0; }

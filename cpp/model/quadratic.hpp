@@ -40,10 +40,11 @@ class GramModel final : public Quadratic {
  public:
   using View = Eigen::Map<Matrix, 0, Eigen::OuterStride<>>;
 
-  // A `coarse` matrix is computed from rounded values and slightly damped, for solvers that iterate anyway.
-  GramModel(const Coordinates& coordinates, const Hessian& hessian, bool coarse = false);
+  // A `low_precision` matrix is computed from rounded values and slightly damped, for solvers that iterate
+  // anyway.
+  GramModel(const Coordinates& coordinates, const Hessian& hessian, bool low_precision = false);
 
-  bool coarse() const { return coarse_; }
+  bool low_precision() const { return low_precision_; }
   View matrix() const { return leading(count(diagonal_)); }
 
   // Follows the coordinates after they became those at the increasing places `kept`, and then new ones.
@@ -78,16 +79,16 @@ class GramModel final : public Quadratic {
   void weighted_gram(const Vector& weights, Index known, MatrixSlot out) const;
   Matrix gram_of_outputs();
 
-  bool coarse_;
+  bool low_precision_;
   Vector pins_;  // c for each distinct column; empty until they are added
   Buffer<double> memory_;
   Index stride_ = 0;
 };
 
 // The model as a residual. A move costs one column of Z, so it serves any number of coordinates.
-class ColumnModel final : public Quadratic {
+class ResidualModel final : public Quadratic {
  public:
-  ColumnModel(const Coordinates& coordinates, const Hessian& hessian);
+  ResidualModel(const Coordinates& coordinates, const Hessian& hessian);
 
   void anchor(const Vector& coef, const Vector& correlation, const Matrix& residual) override;
   double correlation(Index i) const override;
@@ -101,7 +102,7 @@ class ColumnModel final : public Quadratic {
 
  private:
   const Matrix& sums() const;
-  void settle();
+  void apply_deferred();
 
   mutable Matrix sums_;  // whitened, a column per coordinate; of its own output alone, unless coupled
   double uniform_ = 0;   // the rows' curvature, if it is the same for all

@@ -16,13 +16,13 @@ class ElasticNet final : public Separable<ElasticNet> {
  public:
   ElasticNet(double l1, double l2, ColumnTerms terms) : Separable(std::move(terms)), l1_(l1), l2_(l2) {}
 
-  double l1(Index j) const { return strength_ * l1_ * terms_.factor(j) * terms_.scale(j); }
-  double l2(Index j) const { return strength_ * l2_ * terms_.factor(j) * square(terms_.scale(j)); }
+  double l1(Index j) const { return lam_ * l1_ * terms_.factor(j) * terms_.scale(j); }
+  double l2(Index j) const { return lam_ * l2_ * terms_.factor(j) * square(terms_.scale(j)); }
 
   Shape shape() const override { return Shape::kPiecewiseQuadratic; }
   bool smooth() const override { return !has_kink() && !terms_.bounded(); }
-  bool has_ridge() const override { return strength_ * l2_ > 0; }
-  bool has_kink() const override { return strength_ * l1_ > 0; }
+  bool has_ridge() const override { return lam_ * l2_ > 0; }
+  bool has_kink() const override { return lam_ * l1_ > 0; }
 
   double value(Index j, double t) const override { return l1(j) * std::abs(t) + l2(j) * t * t; }
 
@@ -31,19 +31,19 @@ class ElasticNet final : public Separable<ElasticNet> {
     return terms_.bounds(j).clamp(l2_ == 0 ? shrunk : shrunk / (1 + 2 * l2(j) * step));
   }
 
-  Interval slopes(Index j, double t) const override {
+  Interval subdifferential(Index j, double t) const override {
     const double kink = l1(j), smooth_part = 2 * l2(j) * t;
     const double signed_kink = std::copysign(kink, t);  // a branch on the sign would be mispredicted
-    return terms_.slopes(
+    return terms_.subdifferential(
         j, t,
         t == 0 ? Interval{-kink, kink} : Interval{smooth_part + signed_kink, smooth_part + signed_kink});
   }
 
   double curvature(Index j, double /*t*/) const override { return 2 * l2(j); }
 
-  Interval kinks(Index j, double t) const override { return terms_.piece(j, t, l1(j) > 0); }
+  Interval smooth_piece(Index j, double t) const override { return terms_.piece(j, t, l1(j) > 0); }
 
-  double slack(Index j, double t, double u) const override {
+  double fenchel_gap(Index j, double t, double u) const override {
     const double excess = soft_threshold(u, l1(j));
     const double free_best = excess == 0 ? 0 : excess / (2 * l2(j));
     const double best = terms_.bounds(j).clamp(free_best);  // it attains the conjugate
@@ -63,10 +63,10 @@ class ElasticNet final : public Separable<ElasticNet> {
     return l1(0) * coefs.lpNorm<1>() + (l2_ == 0 ? 0 : (l2(0) * coefs).dot(coefs));
   }
 
-  double total_slack(Indices columns, const Vector& coefs, const Vector& correlations, double scale,
-                     double limit) const override {
+  double total_fenchel_gap(Indices columns, const Vector& coefs, const Vector& correlations, double scale,
+                           double limit) const override {
     if (!terms_.uniform() || has_kink() || !has_ridge())
-      return Separable::total_slack(columns, coefs, correlations, scale, limit);
+      return Separable::total_fenchel_gap(columns, coefs, correlations, scale, limit);
     const double root = std::sqrt(l2(0));
     return (root * coefs - scale / (2 * root) * correlations).squaredNorm();
   }

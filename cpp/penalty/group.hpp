@@ -18,18 +18,19 @@ class GroupLasso final : public BlockPenalty {
         l1_(l1),
         l2_(l2) {}
 
-  bool has_ridge() const override { return strength_ * l2_ > 0; }
-  bool has_kink() const override { return strength_ * (l1_ + weights_[0]) > 0; }
+  bool has_ridge() const override { return lam_ * l2_ > 0; }
+  bool has_kink() const override { return lam_ * (l1_ + weights_[0]) > 0; }
 
   bool free_towards(Index j, double direction) const override {
-    const Term term = term_of(j, strength_);
+    const Term term = term_of(j, lam_);
     return term.norm + term.l1 + term.l2 == 0 && terms_.bounds(j).clamp(direction) != 0;
   }
 
-  // The statistic is the strength at which the block enters or, if it does at any, the norm of its pull.
+  // The statistic is the lam at which the block enters or, if it does at any, the norm of its negative
+  // gradient.
   Interval thresholds(Index j) const override {
     const Term unit = term_of(j, 1);
-    return unit.norm + unit.l1 > 0 ? Interval{-strength_, strength_} : Interval{0, 0};
+    return unit.norm + unit.l1 > 0 ? Interval{-lam_, lam_} : Interval{0, 0};
   }
 
   void to_entry_statistics(MatrixSlot correlations) const override {
@@ -71,8 +72,8 @@ class GroupLasso final : public BlockPenalty {
     coefs = step(columns, coefs, Vector::Zero(count(coefs)), curvatures);
   }
 
-  // With v the thresholded pull and d the curvature, a block of norm r is v r / (d r + weight). Newton's
-  // method on the inverse norm of v / (d r + weight) rises to that r (Yang & Hastie 2024).
+  // With v the thresholded negative gradient and d the curvature, a block of norm r is v r / (d r + weight).
+  // Newton's method on the inverse norm of v / (d r + weight) rises to that r (Yang & Hastie 2024).
   Vector step(Indices columns, const Vector& coefs, const Vector& correlations,
               const Vector& curvatures) const override {
     Vector v(count(coefs));
@@ -135,8 +136,8 @@ class GroupLasso final : public BlockPenalty {
     Vector nearest(count(coefs));
     each_block(columns, [&](Indices block, const Term& term) {
       for (const Index i : block) nearest[i] = shrink(columns[i], correlations[i], term.l1);
-      const double norm = coefs(block).norm(), pull = nearest(block).norm();
-      const double excess = norm > 0 ? 1 : pull > term.norm ? 1 - term.norm / pull : 0;
+      const double norm = coefs(block).norm(), neg_gradient = nearest(block).norm();
+      const double excess = norm > 0 ? 1 : neg_gradient > term.norm ? 1 - term.norm / neg_gradient : 0;
       for (const Index i : block)
         nearest[i] = coefs[i] == 0
                          ? correlations[i] - excess * nearest[i]
@@ -158,18 +159,19 @@ class GroupLasso final : public BlockPenalty {
   }
 
   // Without a ridge term the conjugate is zero, since dual_scale has made the point feasible.
-  double total_slack(Indices columns, const Vector& coefs, const Vector& correlations, double scale,
-                     double /*limit*/) const override {
+  double total_fenchel_gap(Indices columns, const Vector& coefs, const Vector& correlations, double scale,
+                           double /*limit*/) const override {
     double sum = 0;
     each_block(columns, [&](Indices block, const Term& term) {
-      double squares = 0, slack = 0;
+      double squares = 0, fenchel_gap = 0;
       for (const Index i : block) {
         squares += square(shrink(columns[i], scale * correlations[i], term.l1));
-        slack += term.l1 * std::abs(coefs[i]) + (term.l2 * coefs[i] - scale * correlations[i]) * coefs[i];
+        fenchel_gap +=
+            term.l1 * std::abs(coefs[i]) + (term.l2 * coefs[i] - scale * correlations[i]) * coefs[i];
       }
       const double excess = std::max(std::sqrt(squares) - term.norm, 0.0);
       const double conjugate = term.l2 > 0 ? square(excess) / (4 * term.l2) : 0;
-      sum += std::max(slack + term.norm * coefs(block).norm() + conjugate, 0.0);
+      sum += std::max(fenchel_gap + term.norm * coefs(block).norm() + conjugate, 0.0);
     });
     return sum;
   }
@@ -179,14 +181,14 @@ class GroupLasso final : public BlockPenalty {
     double norm, l1, l2;
   };
 
-  Term term_of(Index j, double strength) const {
-    const double scale = terms_.scale(j), unit = strength * factors_[label(j)] * scale;
+  Term term_of(Index j, double lam) const {
+    const double scale = terms_.scale(j), unit = lam * factors_[label(j)] * scale;
     return {unit * weights_[label(j)], unit * l1_, unit * scale * l2_};
   }
 
   template <class Visit>
   void each_block(Indices columns, const Visit& visit) const {
-    for (const Indices block : blocks(columns)) visit(block, term_of(columns[block[0]], strength_));
+    for (const Indices block : blocks(columns)) visit(block, term_of(columns[block[0]], lam_));
   }
 
   bool kinked(Index j, const Term& term) const {

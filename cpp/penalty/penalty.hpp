@@ -38,7 +38,7 @@ struct ColumnTerms {
     return room;
   }
   // A term's own slopes at t, made infinite at a bound.
-  Interval slopes(Index j, double t, Interval own) const {
+  Interval subdifferential(Index j, double t, Interval own) const {
     return {t <= bounds(j).low ? -kInfinity : own.low, t >= bounds(j).high ? kInfinity : own.high};
   }
   // The slopes that occur, for a term whose own reach `steepest`.
@@ -56,9 +56,9 @@ class ProximalPenalty {
   virtual ~ProximalPenalty() = default;
 
   const ColumnTerms& terms() const { return terms_; }
-  // A path is a sequence of strengths.
-  double strength() const { return strength_; }
-  void set_strength(double strength) { strength_ = strength; }
+  // A path is a sequence of lams.
+  double lam() const { return lam_; }
+  void set_lam(double lam) { lam_ = lam; }
 
   virtual double total(Indices columns, const Vector& coefs) const = 0;
   // Column j takes the step step / scale[j]^2.
@@ -66,12 +66,12 @@ class ProximalPenalty {
 
  protected:
   ColumnTerms terms_;
-  double strength_ = 1;
+  double lam_ = 1;
 };
 
-// A strength that holds every penalized coefficient as near zero as its bounds allow, on data where the first
+// A lam that holds every penalized coefficient as near zero as its bounds allow, on data where the first
 // would move at about `telling`.
-inline double overwhelming_strength(double telling) { return std::clamp(1e30 * telling, 1e100, 1e300); }
+inline double overwhelming_lam(double telling) { return std::clamp(1e30 * telling, 1e100, 1e300); }
 
 using MakePenalty = std::function<std::unique_ptr<ProximalPenalty>(ColumnTerms)>;
 
@@ -95,7 +95,7 @@ class Penalty : public ProximalPenalty {
 
   // Adds the rest of each block to a list of coefficient ids, which are column * outputs + output.
   virtual void complete(IndexList& /*ids*/, Index /*outputs*/) const {}
-  // A zero coefficient stays so while its entry statistic is within these. They grow with the strength.
+  // A zero coefficient stays so while its entry statistic is within these. They grow with the lam.
   virtual Interval thresholds(Index j) const = 0;
   // Turns correlations, with a column for each output and a row for each column of X, into entry statistics.
   virtual void to_entry_statistics(MatrixSlot /*correlations*/) const {}
@@ -113,8 +113,8 @@ class Penalty : public ProximalPenalty {
   virtual double dual_scale(Indices columns, const Vector& correlations, bool thresholded) const = 0;
   // total(coefs) + conjugate(u) - coefs' u at u = scale * correlations, or a part of that which is past
   // `limit`.
-  virtual double total_slack(Indices columns, const Vector& coefs, const Vector& correlations, double scale,
-                             double limit) const = 0;
+  virtual double total_fenchel_gap(Indices columns, const Vector& coefs, const Vector& correlations,
+                                   double scale, double limit) const = 0;
 };
 
 }  // namespace proxfit

@@ -62,10 +62,10 @@ double Power::slope(Index j, double t) const {
   return std::copysign(weight(j) * power_ * scale * raise(std::abs(t) * scale, power_ - 1), t);
 }
 
-Interval Power::slopes(Index j, double t) const {
+Interval Power::subdifferential(Index j, double t) const {
   if (t == 0 && power_ < 1 && weight(j) > 0) return {-kInfinity, kInfinity};
   const double at = slope(j, t);
-  return terms_.slopes(j, t, {at, at});
+  return terms_.subdifferential(j, t, {at, at});
 }
 
 double Power::curvature(Index j, double t) const {
@@ -74,9 +74,11 @@ double Power::curvature(Index j, double t) const {
   return power_ == 2 ? 2 * weight(j) * square(terms_.scale(j)) : kInfinity;
 }
 
-Interval Power::kinks(Index j, double t) const { return terms_.piece(j, t, power_ < 1 && weight(j) > 0); }
+Interval Power::smooth_piece(Index j, double t) const {
+  return terms_.piece(j, t, power_ < 1 && weight(j) > 0);
+}
 
-double Power::slack(Index j, double t, double u) const {
+double Power::fenchel_gap(Index j, double t, double u) const {
   const double scale = terms_.scale(j);
   const double size =
       u == 0 ? 0 : raise(std::abs(u) / (weight(j) * power_ * scale), 1 / (power_ - 1)) / scale;

@@ -11,7 +11,7 @@ class Power final : public Separable<Power> {
 
   double power() const { return power_; }
   double unit_weight() const { return weight_; }
-  double weight(Index j) const { return strength_ * weight_ * terms_.factor(j); }
+  double weight(Index j) const { return lam_ * weight_ * terms_.factor(j); }
 
   Shape shape() const override { return power_ > 1 ? Shape::kCurved : Shape::kNonconvex; }
   bool smooth() const override { return power_ > 1 && !terms_.bounded(); }
@@ -21,14 +21,14 @@ class Power final : public Separable<Power> {
   double value(Index j, double t) const override;
   // The global minimizer; zero wins a tie.
   double prox(Index j, double t, double step) const override;
-  Interval slopes(Index j, double t) const override;
+  Interval subdifferential(Index j, double t) const override;
   double curvature(Index j, double t) const override;
-  Interval kinks(Index j, double t) const override;
-  double slack(Index j, double t, double u) const override;
+  Interval smooth_piece(Index j, double t) const override;
+  double fenchel_gap(Index j, double t, double u) const override;
   Interval dual_domain(Index j) const override;
 
   // Below power 1: the correlation beyond which leaving zero pays, where the loss has this curvature. It
-  // grows as strength^(1 / (2 - power)).
+  // grows as lam^(1 / (2 - power)).
   double entry_threshold(Index j, double loss_curvature) const;
 
  private:

@@ -1,4 +1,4 @@
-// A penalty whose blocks are single coefficients: the sum of strength * factor[j] * p(scale[j] * coef[j]),
+// A penalty whose blocks are single coefficients: the sum of lam * factor[j] * p(scale[j] * coef[j]),
 // within bounds.
 #pragma once
 
@@ -23,12 +23,12 @@ class SeparablePenalty : public Penalty {
     return prox(j, loss_curvature > 0 ? t + correlation * step : t, step);
   }
   // From the left derivative at t to the right one; infinite at a bound.
-  virtual Interval slopes(Index j, double t) const = 0;
+  virtual Interval subdifferential(Index j, double t) const = 0;
   virtual double curvature(Index j, double t) const = 0;
   // The nearest kinks or bounds strictly below and above t, or t itself on the side where it is at a bound.
-  virtual Interval kinks(Index j, double t) const = 0;
+  virtual Interval smooth_piece(Index j, double t) const = 0;
   // value(t) + conjugate(u) - t u, which is at least 0.
-  virtual double slack(Index j, double t, double u) const = 0;
+  virtual double fenchel_gap(Index j, double t, double u) const = 0;
   // Where the conjugate is finite.
   virtual Interval dual_domain(Index j) const = 0;
 };
@@ -39,7 +39,7 @@ class Separable : public SeparablePenalty {
  public:
   using SeparablePenalty::SeparablePenalty;
 
-  Interval thresholds(Index j) const final { return self().slopes(j, 0); }
+  Interval thresholds(Index j) const final { return self().subdifferential(j, 0); }
 
   bool free_towards(Index j, double direction) const final {
     return (direction > 0 ? self().dual_domain(j).high : self().dual_domain(j).low) == 0;
@@ -71,8 +71,9 @@ class Separable : public SeparablePenalty {
   }
 
   Vector nearest_subgradient(Indices columns, const Vector& coefs, const Vector& correlations) const final {
-    return Vector::NullaryExpr(
-        count(coefs), [&](Index i) { return self().slopes(columns[i], coefs[i]).clamp(correlations[i]); });
+    return Vector::NullaryExpr(count(coefs), [&](Index i) {
+      return self().subdifferential(columns[i], coefs[i]).clamp(correlations[i]);
+    });
   }
 
   double dual_scale(Indices columns, const Vector& correlations, bool thresholded) const final {
@@ -90,11 +91,11 @@ class Separable : public SeparablePenalty {
     return scale;
   }
 
-  double total_slack(Indices columns, const Vector& coefs, const Vector& correlations, double scale,
-                     double limit) const override {
+  double total_fenchel_gap(Indices columns, const Vector& coefs, const Vector& correlations, double scale,
+                           double limit) const override {
     double sum = 0;
     for (Index i = 0; i < count(coefs) && sum <= limit; ++i)
-      sum += self().slack(columns[i], coefs[i], scale * correlations[i]);
+      sum += self().fenchel_gap(columns[i], coefs[i], scale * correlations[i]);
     return sum;
   }
 

@@ -1,4 +1,4 @@
-// Foretells from an iteration's last gains how many more steps take its gain down to a goal.
+// Predicts from an iteration's last gains how many more steps take its gain down to a goal.
 #pragma once
 
 #include <algorithm>

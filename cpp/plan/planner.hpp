@@ -25,7 +25,7 @@ struct Tuning {
 };
 
 // The options of the solvers on a residual.
-struct Descent {
+struct DescentOptions {
   bool focus;             // extra sweeps for the few coordinates that still move
   double diagonal_share;  // of the loss's diagonal in the preconditioner, where the penalty has curvature
 };
@@ -36,7 +36,7 @@ struct Iteration {
   double patience;     // the steps after which a Gram matrix takes over
   bool sweeps_first;   // plain sweeps, for as long as they are fast
   double trial_steps;  // they fail if their pace needs more; infinite without a trial
-  Descent descent;
+  DescentOptions descent;
 };
 
 // For Newton systems in the rows.
@@ -87,7 +87,7 @@ class Planner {
   bool renews_hessian(double gram_cost, double wasted, Index bfgs_updates) const;
   Iteration iteration(const ProblemShape& problem, const SetShape& set, const PenaltyShape& penalty,
                       const Progress& progress) const;
-  Descent descent(const ProblemShape& problem, Index columns) const;
+  DescentOptions descent(const ProblemShape& problem, Index columns) const;
   Factoring row_factoring(const ProblemShape& problem, const SetShape& set) const;
 
   // Ridge and leave-one-out: ridge.cpp. A limit of no steps rules the method out.

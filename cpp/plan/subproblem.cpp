@@ -149,7 +149,7 @@ Iteration Planner::iteration(const ProblemShape& problem, const SetShape& set, c
 }
 
 // In wide data most directions have only the penalty's curvature, and the whole diagonal would scatter them.
-Descent Planner::descent(const ProblemShape& problem, Index columns) const {
+DescentOptions Planner::descent(const ProblemShape& problem, Index columns) const {
   return {choose("focused_sweeps", problem.sparse), columns > problem.rows ? tuning.wide_diagonal_share : 1};
 }
 

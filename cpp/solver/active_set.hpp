@@ -10,7 +10,7 @@
 
 #include "model/quadratic.hpp"
 #include "penalty/separable.hpp"
-#include "solver/budget.hpp"
+#include "solver/step_counter.hpp"
 
 namespace proxfit {
 
@@ -20,7 +20,7 @@ class ActiveSet {
 
   // Returns the fall in the objective. `noise` is the rounding in the correlation of a column of unit
   // curvature.
-  double minimize(const SeparablePenalty& penalty, double noise, Budget& budget);
+  double minimize(const SeparablePenalty& penalty, double noise, StepCounter& counter);
 
   // Mirror GramModel's follow and update.
   void follow(const IndexList& kept);
@@ -30,32 +30,32 @@ class ActiveSet {
   bool well_conditioned(double least = 1e-5) const { return least_pivot() >= least; }
 
   // trace(G inverse(G + curvature)) on the coordinates that are off their kinks, unless some seem dependent.
-  std::optional<double> freedom(const SeparablePenalty& penalty);
+  std::optional<double> df(const SeparablePenalty& penalty);
 
  private:
   // A squared pivot below this share of its diagonal has too few right digits in a Gram matrix.
   static constexpr double kDoubtfulPivot = 1e-9;
 
   // A coordinate on a smooth piece of the penalty.
-  struct Member {
-    Index at;          // its place in the model
-    double pull;       // minus the objective's slope
-    double curvature;  // the penalty's
-    Interval room;     // the piece
+  struct Variable {
+    Index at;             // its place in the model
+    double neg_gradient;  // minus the objective's slope
+    double curvature;     // the penalty's
+    Interval piece;       // the piece
   };
 
-  void survey(const SeparablePenalty& penalty, double noise);
-  double propose(const SeparablePenalty& penalty, Budget& budget);
-  std::vector<Member> align(const std::vector<Member>& free);
-  std::vector<Member> append(const std::vector<Member>& added);
+  void check_kkt(const SeparablePenalty& penalty, double noise);
+  double propose(const SeparablePenalty& penalty, StepCounter& counter);
+  std::vector<Variable> align(const std::vector<Variable>& free);
+  std::vector<Variable> append(const std::vector<Variable>& added);
   void remove(Index row);
   double least_pivot() const;
-  double admit_dependent(Member member, double noise);
+  double admit_dependent(Variable variable, double noise);
   struct Pivot {
     double squared;
     bool real;  // false if rounding could explain all of it
   };
-  Pivot measure_pivot(const Member& member, Vector& row, Vector& direction) const;
+  Pivot measure_pivot(const Variable& variable, Vector& row, Vector& direction) const;
   std::pair<double, Index> longest_step(const Vector& direction, double limit) const;
   void advance(const Vector& direction, double length, Index blocker);
   double cross_many(const Vector& direction, double blocked_gain);
@@ -63,11 +63,12 @@ class ActiveSet {
 
   GramModel* model_;
   Cholesky<double> factor_;
-  std::vector<Member> members_;          // in the factor's order
-  std::vector<Member> free_, entering_;  // as the last survey found them
+  std::vector<Variable> active_;           // in the factor's order
+  std::vector<Variable> free_, entering_;  // as the last check found them
 
   Vector coef_;  // runs ahead of the model's within a round
-  // What rounding took from the last step. The correlations include it, or it would drown the faint pulls.
+  // What rounding took from the last step. The correlations include it, or it would drown the faint
+  // gradients.
   Vector lost_;
 };
 

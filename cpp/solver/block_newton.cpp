@@ -7,28 +7,28 @@ namespace proxfit {
 namespace {
 
 // The objective on the smooth piece that holds the model's point.
-class BlockFace {
+class BlockNewton {
  public:
-  BlockFace(Quadratic& model, const BlockPenalty& penalty)
+  BlockNewton(Quadratic& model, const BlockPenalty& penalty)
       : model_(model),
         penalty_(penalty),
         columns_(model.coordinates().columns()),
         blocks_(penalty.blocks(columns_)),
         own_(penalty.differentiate(columns_, model.coef())) {
     const auto free = own_.diagonal.array() < kInfinity;
-    pull_ = free.select(model.correlations() - own_.gradient, 0);
+    neg_gradient_ = free.select(model.correlations() - own_.gradient, 0);
     metric_ = free.select(model.diagonal() + own_.diagonal, 0);
     // The damping makes a step along dependent columns long, but finite.
     own_.diagonal = free.select(own_.diagonal + 1e-24 * metric_, 0);
   }
 
   // One Newton step. Returns the fall in the objective, and whether some coefficient met a kink.
-  std::pair<double, bool> improve(Budget& budget) {
+  std::pair<double, bool> improve(StepCounter& counter) {
     const auto* gram = dynamic_cast<const GramModel*>(&model_);
-    const Vector start = model_.coef(), step = gram != nullptr ? factor(*gram) : iterate(budget);
+    const Vector start = model_.coef(), step = gram != nullptr ? factor(*gram) : iterate(counter);
     if (!step.allFinite()) return {0, false};
     const Vector distances = penalty_.distances_to_kinks(columns_, start, step);
-    const double nearest = distances.minCoeff(), slope = pull_.dot(step);
+    const double nearest = distances.minCoeff(), slope = neg_gradient_.dot(step);
     // Halving never passes over the first kink, where a coefficient can leave with sure gain.
     for (double length = 1; length > 1e-9 * std::min(nearest, 1.0);
          length = length > nearest ? (length > 0.1 ? std::max(length / 2, nearest) : nearest) : length / 2) {
@@ -42,8 +42,8 @@ class BlockFace {
 
  private:
   Vector factor(const GramModel& model) const {
-    IndexList free, row_of(pull_.size(), -1);
-    for (Index i = 0; i < count(pull_); ++i) {
+    IndexList free, row_of(neg_gradient_.size(), -1);
+    for (Index i = 0; i < count(neg_gradient_); ++i) {
       if (metric_[i] > 0) row_of[i] = count(free), free.push_back(i);
     }
     Cholesky<double> factor;
@@ -58,19 +58,21 @@ class BlockFace {
         }
       }
     }
-    factor.factor(Vector::Zero(count(free)), model.coordinates().design().team());
+    factor.factor(Vector::Zero(count(free)), model.coordinates().design().threads());
     const auto solve = [&](const Vector& right) {
       Vector solved = right(free), step = Vector::Zero(count(right));
       factor.solve(solved);
       step(free) = solved;
       return step;
     };
-    if ((system.diagonal().array().square() > 1e-9 * metric_(free).array()).all()) return solve(pull_);
+    if ((system.diagonal().array().square() > 1e-9 * metric_(free).array()).all())
+      return solve(neg_gradient_);
     // The columns themselves hold twice the digits that their Gram matrix does.
     Index steps = 0;
-    const double enough = 1e-20 * solve(pull_).dot(pull_);
+    const double enough = 1e-20 * solve(neg_gradient_).dot(neg_gradient_);
     return conjugate_gradient(
-        [&](const Vector& v) { return with_penalty(model.times_by_columns(v).first, v); }, solve, pull_,
+        [&](const Vector& v) { return with_penalty(model.times_by_columns(v).first, v); }, solve,
+        neg_gradient_,
         [&](const Vector& /*step*/, const Vector& left) {
           return ++steps < 12 && solve(left).dot(left) > enough;
         });
@@ -83,7 +85,7 @@ class BlockFace {
     return image;
   }
 
-  Vector iterate(Budget& budget) const {
+  Vector iterate(StepCounter& counter) const {
     const auto times = [&](const Vector& v) { return with_penalty(model_.times(v), v); };
     // Sherman and Morrison's formula inverts the penalty's Hessian plus the diagonal of the loss's.
     const Vector inverse = (metric_.array() > 0).select(metric_.cwiseInverse(), 0);
@@ -97,12 +99,13 @@ class BlockFace {
       return image;
     };
     double reached = 0;
-    return conjugate_gradient(times, precondition, pull_, [&](const Vector& step, const Vector& /*left*/) {
-      budget.spend(model_.coef());
-      model_.coordinates().design().team().poll();
-      const double energy = step.dot(pull_);
-      return energy - std::exchange(reached, energy) > 1e-4 * energy && budget.left();
-    });
+    return conjugate_gradient(
+        times, precondition, neg_gradient_, [&](const Vector& step, const Vector& /*left*/) {
+          counter.spend(model_.coef());
+          model_.coordinates().design().threads().poll();
+          const double energy = step.dot(neg_gradient_);
+          return energy - std::exchange(reached, energy) > 1e-4 * energy && counter.left();
+        });
   }
 
   Quadratic& model_;
@@ -110,22 +113,22 @@ class BlockFace {
   const IndexList& columns_;
   const std::vector<Indices>& blocks_;
   BlockPenalty::Derivatives own_;
-  Vector pull_;
+  Vector neg_gradient_;
   Vector metric_;  // about the Hessian's diagonal; zero off the piece
 };
 
 }  // namespace
 
-void descend_by_blocks(Quadratic& model, const BlockPenalty& penalty, Budget& budget,
+void descend_by_blocks(Quadratic& model, const BlockPenalty& penalty, StepCounter& counter,
                        const std::function<bool(double)>& done) {
-  for (double share = 0.5; budget.left();) {
+  for (double share = 0.5; counter.left();) {
     double gain = step_together(model, penalty, share);
-    budget.spend(model.coef());
+    counter.spend(model.coef());
     // What leaves stays out until the others have settled, or it might come and go for ever.
-    for (bool blocked = true; blocked && budget.left();) {
-      const auto [fall, met_kink] = BlockFace(model, penalty).improve(budget);
-      budget.spend(model.coef());
-      model.coordinates().design().team().poll();
+    for (bool blocked = true; blocked && counter.left();) {
+      const auto [fall, met_kink] = BlockNewton(model, penalty).improve(counter);
+      counter.spend(model.coef());
+      model.coordinates().design().threads().poll();
       gain += fall;
       blocked = met_kink;
     }

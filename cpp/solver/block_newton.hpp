@@ -5,13 +5,13 @@
 
 #include "model/quadratic.hpp"
 #include "penalty/blocks.hpp"
-#include "solver/budget.hpp"
+#include "solver/step_counter.hpp"
 
 namespace proxfit {
 
 // Goes on until `done`, which is told each cycle's gain. A Gram model's Newton systems are factored, and any
 // other's are solved by conjugate gradients.
-void descend_by_blocks(Quadratic& model, const BlockPenalty& penalty, Budget& budget,
+void descend_by_blocks(Quadratic& model, const BlockPenalty& penalty, StepCounter& counter,
                        const std::function<bool(double)>& done);
 
 }  // namespace proxfit

@@ -9,7 +9,7 @@ constexpr Index kMemory = 6;
 
 // Anderson acceleration (Bertrand & Massias 2021): the affine combination of the iterates (the columns) whose
 // steps cancel best.
-Vector extrapolate(const Matrix& iterates, const Vector& metric, Team& team) {
+Vector extrapolate(const Matrix& iterates, const Vector& metric, ThreadPool& threads) {
   const Index size = iterates.cols() - 1;
   const Matrix steps = metric.asDiagonal() * (iterates.rightCols(size) - iterates.leftCols(size));
   Cholesky<double> factor;
@@ -18,7 +18,7 @@ Vector extrapolate(const Matrix& iterates, const Vector& metric, Team& team) {
     for (Index b = 0; b <= a; ++b) gram(a, b) = steps.col(a).dot(steps.col(b));
   }
   gram.diagonal() *= 1 + 1e-12;
-  factor.factor(Vector::Zero(size), team);
+  factor.factor(Vector::Zero(size), threads);
   Vector weights = Vector::Ones(size), point = iterates.col(size);
   factor.solve(weights);
   weights /= weights.sum();
@@ -27,20 +27,20 @@ Vector extrapolate(const Matrix& iterates, const Vector& metric, Team& team) {
 }
 
 // Sweeps over some coordinates, and then tries their extrapolation. Returns the fall in the objective.
-double sweep_and_extrapolate(ColumnModel& model, const SeparablePenalty& penalty, const IndexList& active,
-                             Budget& budget) {
+double sweep_and_extrapolate(ResidualModel& model, const SeparablePenalty& penalty, const IndexList& active,
+                             StepCounter& counter) {
   Matrix iterates(count(active), kMemory);
   iterates.col(0) = model.coef()(active);
   double gain = 0;
   for (Index stored = 1; stored < kMemory; ++stored) {
-    if (!budget.left()) return gain;
+    if (!counter.left()) return gain;
     gain += sweep(model, penalty, active).decrease;
-    budget.spend(model.coef());
+    counter.spend(model.coef());
     iterates.col(stored) = model.coef()(active);
   }
   Vector target = model.coef();
   target(active) =
-      extrapolate(iterates, model.diagonal()(active).cwiseSqrt(), model.coordinates().design().team());
+      extrapolate(iterates, model.diagonal()(active).cwiseSqrt(), model.coordinates().design().threads());
   target = (model.coef().array() == 0).select(0, target);
   return gain + move_within_kinks(model, penalty, target);
 }
@@ -48,23 +48,23 @@ double sweep_and_extrapolate(ColumnModel& model, const SeparablePenalty& penalty
 // In sparse data, a few nearly dependent columns may still be moving long after the rest. They get sweeps of
 // their own while those gain more for their cost than the last ones did, which took the model from `before`
 // by `swept`.
-double sweep_restless(ColumnModel& model, const SeparablePenalty& penalty, const Vector& before,
-                      double swept) {
+double sweep_unconverged(ResidualModel& model, const SeparablePenalty& penalty, const Vector& before,
+                         double swept) {
   const Coordinates& coordinates = model.coordinates();
   const Eigen::ArrayXd moves = (model.coef() - before).array().square() * model.diagonal().array();
   const double mean = moves.mean();
-  IndexList restless = first_indices(count(moves)), columns;
-  std::erase_if(restless, [&](Index i) { return !(moves[i] > mean); });
-  for (const Index i : restless) columns.push_back(coordinates.columns()[i]);
+  IndexList unconverged = first_indices(count(moves)), columns;
+  std::erase_if(unconverged, [&](Index i) { return !(moves[i] > mean); });
+  for (const Index i : unconverged) columns.push_back(coordinates.columns()[i]);
   const Design& design = coordinates.design();
   const auto cost = [&](Indices some) {
     return design.entries(some) + work(15, count(some)) + work(design.rows(), coordinates.outputs());
   };
   const double share = cost(columns) / cost(coordinates.columns());
   double total = 0;
-  Budget uncounted{.limit = static_cast<Index>(20 / share), .observe = {}};
+  StepCounter uncounted{.limit = static_cast<Index>(20 / share), .observe = {}};
   while (share < 0.3 && uncounted.left()) {
-    const double gain = sweep_and_extrapolate(model, penalty, restless, uncounted);
+    const double gain = sweep_and_extrapolate(model, penalty, unconverged, uncounted);
     total += gain;
     if (!(gain > share * swept)) break;
   }
@@ -80,11 +80,11 @@ Index next_length(Index iterations, bool gained_more, Index least) {
 
 Sweep sweep(Quadratic& model, const SeparablePenalty& penalty, Indices which) {
   const IndexList& columns = model.coordinates().columns();
-  Team& team = model.coordinates().design().team();
+  ThreadPool& threads = model.coordinates().design().threads();
   Sweep result;
   Index visited = 0;
   for (const Index i : which) {
-    if (++visited % 256 == 0) team.poll();
+    if (++visited % 256 == 0) threads.poll();
     const double old = model.coef()[i], curvature = model.diagonal()[i];
     const double value = penalty.step_alone(columns[i], old, model.correlation(i), curvature);
     if (value == old) continue;
@@ -92,7 +92,7 @@ Sweep sweep(Quadratic& model, const SeparablePenalty& penalty, Indices which) {
     result.decrease += curvature * square(value - old) / 2;
     result.switched += (old == 0) != (value == 0) ? 1 : 0;
   }
-  team.poll();
+  threads.poll();
   return result;
 }
 
@@ -118,22 +118,22 @@ IndexList unpenalized_places(const Quadratic& model, const SeparablePenalty& pen
   return places;
 }
 
-void settle(Quadratic& model, const SeparablePenalty& penalty, Indices unpenalized, double gain) {
+void solve_unpenalized(Quadratic& model, const SeparablePenalty& penalty, Indices unpenalized, double gain) {
   for (Index round = 0; round * count(unpenalized) < std::max<Index>(model.coordinates().size(), 200);
        ++round) {
     if (sweep(model, penalty, unpenalized).decrease <= 1e-24 * gain) break;
   }
 }
 
-bool sweep_while_fast(ColumnModel& model, const SeparablePenalty& penalty, Budget& budget,
+bool sweep_while_fast(ResidualModel& model, const SeparablePenalty& penalty, StepCounter& counter,
                       const std::function<bool(double)>& done) {
   const IndexList all = first_indices(model.coordinates().size());
   const IndexList unpenalized = unpenalized_places(model, penalty);
   double previous = kInfinity;
-  for (Index round = 0; budget.left(); ++round) {
+  for (Index round = 0; counter.left(); ++round) {
     const double gain = sweep(model, penalty, all).decrease;
-    budget.spend(model.coef());
-    settle(model, penalty, unpenalized, gain);
+    counter.spend(model.coef());
+    solve_unpenalized(model, penalty, unpenalized, gain);
     const bool enough = done(gain), slow = gain > 0.4 * std::exchange(previous, gain);
     // The first sweep can gain much from what all columns share, however slow the others are.
     if (slow || gain == 0 || (enough && round >= 2)) return !slow;
@@ -141,67 +141,67 @@ bool sweep_while_fast(ColumnModel& model, const SeparablePenalty& penalty, Budge
   return true;
 }
 
-void descend(ColumnModel& model, const SeparablePenalty& penalty, Descent plan, Budget& budget,
+void descend(ResidualModel& model, const SeparablePenalty& penalty, DescentOptions plan, StepCounter& counter,
              const std::function<bool(double)>& done) {
   const IndexList all = first_indices(model.coordinates().size());
   const IndexList unpenalized = unpenalized_places(model, penalty);
   double previous = kInfinity;
-  for (Index iterations = 12, pause = 0; budget.left(); --pause) {
+  for (Index iterations = 12, pause = 0; counter.left(); --pause) {
     const double first = sweep(model, penalty, all).decrease;
-    budget.spend(model.coef());
+    counter.spend(model.coef());
     IndexList support = all;
     std::erase_if(support, [&](Index i) { return model.coef()[i] == 0; });
     const Vector before = model.coef();
-    const double swept = first + sweep_and_extrapolate(model, penalty, support, budget);
+    const double swept = first + sweep_and_extrapolate(model, penalty, support, counter);
     double gain = swept;
     const bool slow = swept > 0.01 * previous;
-    if (slow && plan.focus) gain += sweep_restless(model, penalty, before, swept);
+    if (slow && plan.focus) gain += sweep_unconverged(model, penalty, before, swept);
     // Newton steps come in where sweeps are slow.
     if (pause <= 0 && slow) {
-      const double solved = Face(model, penalty, plan.diagonal_share).improve(iterations, budget);
+      const double solved = NewtonCg(model, penalty, plan.diagonal_share).improve(iterations, counter);
       iterations = next_length(iterations, solved > swept, 8);
       pause = solved > swept / 2 ? 0 : 4;
       gain += solved;
     }
     previous = swept;
-    settle(model, penalty, unpenalized, gain);
+    solve_unpenalized(model, penalty, unpenalized, gain);
     if (done(gain) || first == 0) return;
   }
 }
 
-void descend_smoothly(ColumnModel& model, const SeparablePenalty& penalty, Descent plan, Budget& budget,
-                      double gain,
+void descend_smoothly(ResidualModel& model, const SeparablePenalty& penalty, DescentOptions plan,
+                      StepCounter& counter, double gain,
                       const std::function<bool(double, const LazyVector&, const LazyVector&)>& done) {
   // A few unpenalized coordinates are left out of the test, and settled afterwards.
   IndexList few = unpenalized_places(model, penalty);
   if (count(few) * 50 > model.coordinates().size()) few.clear();
-  const Face face(model, penalty, plan.diagonal_share);
+  const NewtonCg newton(model, penalty, plan.diagonal_share);
   const Vector step =
-      face.solve(face.pull(), budget, [&](double gained, const Vector& x, const Vector& left) {
+      newton.solve(newton.neg_gradient(), counter, [&](double gained, const Vector& x, const Vector& left) {
         const auto correlation = [&] {
-          Vector values = face.correlation(x, left);
+          Vector values = newton.correlation(x, left);
           values(few).setZero();
           return values;
         };
         return !done(gained, [&] { return model.coef() + x; }, correlation);
       });
   model.try_move(model.coef() + step, kInfinity);
-  settle(model, penalty, few, gain);
+  solve_unpenalized(model, penalty, few, gain);
 }
 
-void descend_together(ColumnModel& model, const SeparablePenalty& penalty, Descent plan, Budget& budget,
-                      const std::function<bool(double)>& done) {
+void descend_together(ResidualModel& model, const SeparablePenalty& penalty, DescentOptions plan,
+                      StepCounter& counter, const std::function<bool(double)>& done) {
   const IndexList unpenalized = unpenalized_places(model, penalty);
   double share = 0.5;
-  for (Index iterations = 6; budget.left();) {
+  for (Index iterations = 6; counter.left();) {
     double stepped = 0;
-    for (int round = 0; round < 2 && budget.left(); ++round) {
+    for (int round = 0; round < 2 && counter.left(); ++round) {
       stepped += step_together(model, penalty, share);
-      budget.spend(model.coef());
+      counter.spend(model.coef());
     }
-    const double solved = Face(model, penalty, plan.diagonal_share).improve(iterations, budget);
+    const double solved = NewtonCg(model, penalty, plan.diagonal_share).improve(iterations, counter);
     iterations = next_length(iterations, solved > stepped, 4);
-    settle(model, penalty, unpenalized, stepped + solved);
+    solve_unpenalized(model, penalty, unpenalized, stepped + solved);
     if (done(stepped + solved) || stepped == 0) return;
   }
 }

@@ -4,7 +4,7 @@
 #include "model/quadratic.hpp"
 #include "penalty/separable.hpp"
 #include "plan/planner.hpp"
-#include "solver/budget.hpp"
+#include "solver/step_counter.hpp"
 
 namespace proxfit {
 
@@ -23,23 +23,23 @@ double step_together(Quadratic& model, const Penalty& penalty, double& share);
 // A certificate needs the unpenalized coordinates at their optimum to rounding level. settle sweeps them
 // until their gains are as nothing beside `gain`.
 IndexList unpenalized_places(const Quadratic& model, const SeparablePenalty& penalty);
-void settle(Quadratic& model, const SeparablePenalty& penalty, Indices unpenalized, double gain);
+void solve_unpenalized(Quadratic& model, const SeparablePenalty& penalty, Indices unpenalized, double gain);
 
 // Plain sweeps, while each gains far less than the one before it. Returns whether they were `done`.
-bool sweep_while_fast(ColumnModel& model, const SeparablePenalty& penalty, Budget& budget,
+bool sweep_while_fast(ResidualModel& model, const SeparablePenalty& penalty, StepCounter& counter,
                       const std::function<bool(double)>& done);
 // Cycles of sweeps, Anderson acceleration and Newton steps, until `done`, which is told each cycle's gain.
-void descend(ColumnModel& model, const SeparablePenalty& penalty, Descent plan, Budget& budget,
+void descend(ResidualModel& model, const SeparablePenalty& penalty, DescentOptions plan, StepCounter& counter,
              const std::function<bool(double)>& done);
 // The same with gradient steps in place of sweeps. For coupled outputs on dense data, a product with Z serves
 // all outputs at once, and costs a small part of a sweep.
-void descend_together(ColumnModel& model, const SeparablePenalty& penalty, Descent plan, Budget& budget,
-                      const std::function<bool(double)>& done);
+void descend_together(ResidualModel& model, const SeparablePenalty& penalty, DescentOptions plan,
+                      StepCounter& counter, const std::function<bool(double)>& done);
 // Conjugate gradients alone, for a smooth penalty. After each step `done` is told its gain, and can ask for
 // the coefficients and their correlations. Unpenalized coordinates end settled beside `gain`.
 using LazyVector = std::function<Vector()>;
-void descend_smoothly(ColumnModel& model, const SeparablePenalty& penalty, Descent plan, Budget& budget,
-                      double gain,
+void descend_smoothly(ResidualModel& model, const SeparablePenalty& penalty, DescentOptions plan,
+                      StepCounter& counter, double gain,
                       const std::function<bool(double, const LazyVector&, const LazyVector&)>& done);
 
 }  // namespace proxfit

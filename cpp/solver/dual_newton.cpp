@@ -54,7 +54,7 @@ class CoefficientSpace final : public DualSpace {
       system(b, b) += 1 / response[free[b]];
       right[b] = -image_[free[b]];
     }
-    factor_.factor(Vector::Zero(count(free)), model_.coordinates().design().team());
+    factor_.factor(Vector::Zero(count(free)), model_.coordinates().design().threads());
     factor_.solve(right);
     for (Index a = 0; a < count(free); ++a) change[free[a]] = right[a];
     Vector correlation = -image_ - model_.times(change);
@@ -119,7 +119,7 @@ class RowSpace final : public DualSpace {
       system.col(j).array() = (system.col(j).array() - means.array() - means[j]) * roots.array() * roots[j];
       system(j, j) = 1 + system(j, j) * (1 + 1e-14);
     }
-    factor_.factor(Vector::Zero(rows), design_.team());
+    factor_.factor(Vector::Zero(rows), design_.threads());
     Vector change = roots.cwiseProduct(error_.col(0));
     factor_.solve(change);
     if (hessian_.centred()) change -= roots * (roots.dot(change) / roots.squaredNorm());
@@ -140,7 +140,7 @@ class RowSpace final : public DualSpace {
     Index steps = 0;
     const Vector change = conjugate_gradient(times, by_diagonal(flat(hessian_.rows().diagonal)), flat(image_),
                                              [&](const Vector& /*x*/, const Vector& left) {
-                                               design_.team().poll();
+                                               design_.threads().poll();
                                                return ++steps < 1000 && left.squaredNorm() > enough;
                                              });
     laboured_ = steps * 24 > design_.rows();
@@ -215,17 +215,18 @@ class DualNewton {
     const Index size = count(correlation);
     coef_.resize(size);
     response_.resize(size);
-    model_.coordinates().design().team().run_blocks(size, 256, work(size, 400), [&](Index begin, Index end) {
-      for (Index i = begin; i < end; ++i) {
-        const Index j = columns_[i];
-        const double curvature = model_.diagonal()[i] / reach_;
-        const double t = penalty_.step_alone(j, centre_[i], correlation[i], curvature);
-        const Interval slopes = penalty_.slopes(j, t);
-        const bool held = curvature == 0 || slopes.low < slopes.high;
-        coef_[i] = t;
-        response_[i] = held ? 0 : 1 / (curvature + penalty_.curvature(j, t));
-      }
-    });
+    model_.coordinates().design().threads().run_blocks(
+        size, 256, work(size, 400), [&](Index begin, Index end) {
+          for (Index i = begin; i < end; ++i) {
+            const Index j = columns_[i];
+            const double curvature = model_.diagonal()[i] / reach_;
+            const double t = penalty_.step_alone(j, centre_[i], correlation[i], curvature);
+            const Interval subdifferential = penalty_.subdifferential(j, t);
+            const bool held = curvature == 0 || subdifferential.low < subdifferential.high;
+            coef_[i] = t;
+            response_[i] = held ? 0 : 1 / (curvature + penalty_.curvature(j, t));
+          }
+        });
   }
 
   // Finds where the dual objective's slope along the step has nearly vanished, and leaves coef_ there.
@@ -260,7 +261,7 @@ class DualNewton {
 }  // namespace
 
 double minimize_by_dual(Quadratic& model, const SeparablePenalty& penalty, Factoring factoring,
-                        Budget& budget, const std::function<bool(const Vector&, const Vector&)>& done) {
+                        StepCounter& counter, const std::function<bool(const Vector&, const Vector&)>& done) {
   std::unique_ptr<DualSpace> space;
   if (const auto* gram = dynamic_cast<const GramModel*>(&model)) {
     space = std::make_unique<CoefficientSpace>(*gram);
@@ -268,17 +269,17 @@ double minimize_by_dual(Quadratic& model, const SeparablePenalty& penalty, Facto
     space = std::make_unique<RowSpace>(model, factoring);
   }
   const IndexList& columns = model.coordinates().columns();
-  const Vector start = model.coef(), pull = model.correlations();
+  const Vector start = model.coef(), neg_gradient = model.correlations();
   const double penalty_before = penalty.total(columns, start);
   DualNewton newton(model, penalty, *space);
   Vector best = start;
   double decrease = 0;
   bool certified = false;
   Index extra_steps = 0;
-  for (Index last_gain = 0; budget.left() && newton.rounds() < last_gain + 6;) {
-    const Vector coef = newton.advance(), correlation = pull - model.times(coef - start);
+  for (Index last_gain = 0; counter.left() && newton.rounds() < last_gain + 6;) {
+    const Vector coef = newton.advance(), correlation = neg_gradient - model.times(coef - start);
     const double penalty_now = penalty.total(columns, coef);
-    const double fall = (pull + correlation).dot(coef - start) / 2 + penalty_before - penalty_now;
+    const double fall = (neg_gradient + correlation).dot(coef - start) / 2 + penalty_before - penalty_now;
     const double noise = 1e-14 * (std::abs(decrease) + penalty_before);
     const bool better = fall >= decrease - noise;
     const bool gained = fall > decrease + noise, holds = better && done(coef, correlation);
@@ -288,8 +289,8 @@ double minimize_by_dual(Quadratic& model, const SeparablePenalty& penalty, Facto
       certified = holds;
     }
     decrease = std::max(decrease, fall);
-    budget.spend(best);
-    model.coordinates().design().team().poll();
+    counter.spend(best);
+    model.coordinates().design().threads().poll();
     // A tiny gradient can hide a large gain in the directions that the proximal term holds back.
     if (certified && (++extra_steps > 12 || !newton.loosen(gained))) break;
   }

@@ -10,13 +10,13 @@
 #include "model/quadratic.hpp"
 #include "penalty/separable.hpp"
 #include "plan/planner.hpp"
-#include "solver/budget.hpp"
+#include "solver/step_counter.hpp"
 
 namespace proxfit {
 
 // Moves the model until `done`, which sees coefficients and their correlations, or until rounding stops it.
 // Returns the fall in the objective.
 double minimize_by_dual(Quadratic& model, const SeparablePenalty& penalty, Factoring factoring,
-                        Budget& budget, const std::function<bool(const Vector&, const Vector&)>& done);
+                        StepCounter& counter, const std::function<bool(const Vector&, const Vector&)>& done);
 
 }  // namespace proxfit

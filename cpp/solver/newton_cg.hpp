@@ -4,40 +4,40 @@
 
 #include "model/quadratic.hpp"
 #include "penalty/separable.hpp"
-#include "solver/budget.hpp"
+#include "solver/step_counter.hpp"
 
 namespace proxfit {
 
-class Face {
+class NewtonCg {
  public:
   // At the model's present point. Where the penalty has curvature, the preconditioner takes only a share of
   // the loss's diagonal.
-  Face(ColumnModel& model, const SeparablePenalty& penalty, double diagonal_share);
+  NewtonCg(ResidualModel& model, const SeparablePenalty& penalty, double diagonal_share);
 
   // Minus the objective's gradient on the face.
-  const Vector& pull() const { return pull_; }
+  const Vector& neg_gradient() const { return neg_gradient_; }
 
-  // The step that answers a pull. After each iteration, `proceed` is told its gain, the step, and what is
-  // left of the pull.
+  // The step that answers a negative gradient. After each iteration, `proceed` is told its gain, the step,
+  // and what is left of the negative gradient.
   using Watcher = std::function<bool(double gain, const Vector& step, const Vector& left)>;
-  Vector solve(const Vector& pull, Budget& budget, const Watcher& proceed) const;
+  Vector solve(const Vector& neg_gradient, StepCounter& counter, const Watcher& proceed) const;
   // The model's correlation after such a step.
   Vector correlation(const Vector& step, const Vector& left) const;
 
   // Moves the model by a step of up to `iterations`, stopped at the kinks. Returns the fall in the objective.
-  double improve(Index iterations, Budget& budget);
+  double improve(Index iterations, StepCounter& counter);
 
  private:
   Vector times(const Vector& step) const;
 
-  ColumnModel* model_;
+  ResidualModel* model_;
   const SeparablePenalty* penalty_;
-  Vector pull_, slope_, curvature_;
+  Vector neg_gradient_, slope_, curvature_;
   Vector diagonal_;  // the preconditioner; zero off the face
 };
 
 // Stops each coordinate of `target` at the first kink on its way, and moves there if that lowers the
 // objective. Returns the fall, or zero.
-double move_within_kinks(ColumnModel& model, const SeparablePenalty& penalty, Vector& target);
+double move_within_kinks(ResidualModel& model, const SeparablePenalty& penalty, Vector& target);
 
 }  // namespace proxfit

@@ -33,7 +33,7 @@ class Settings(Protocol):
     step: float | str | None
     start: Array | None
     history: bool
-    freedom: bool
+    df: bool
     threads: int
     monitor: Callable[[int], object] | None
     planner: Planner | None
@@ -83,7 +83,7 @@ class PooledLosses:
 def count_cores() -> int: ...
 def default_threads() -> int: ...
 def column_moments(data: Data, settings: Settings, /) -> tuple[Array, Array]: ...
-def digest_rows(
+def factor_rows(
     data: Data, settings: Settings, levels: Array | None, doubtful: float, /
 ) -> tuple[Array, Array, Array, float, float, Array]: ...
 def inspect_indices(indices: Array, starts: Array, /) -> tuple[int, int, bool]: ...

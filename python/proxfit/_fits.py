@@ -34,16 +34,16 @@ class Fits(NamedTuple):
     proofs: list[str]
     statuses: list[int]
     solvers: list[str]
-    freedoms: list[Any]  # the degrees of freedom and whether they are exact, or None
+    dfs: list[Any]  # the degrees of freedom and whether they are exact, or None
     histories: list[tuple[Array, Array]]
     multipliers: Any = None  # of a convex constraint: the equivalent lam of each entry
 
     def restore(self, data: Data, settings: Settings) -> None:
-        """Make fits to a digest's rows speak of the rows that it stands for."""
+        """Make fits to an R factor's rows speak of the rows that it stands for."""
         if (found := data.restore(self.coefs, self.intercepts, self.objectives, self.gaps)) is None:
             return
         estimates, bounds = found
-        # A gap that this takes past tol is within it only for the digest, which is X up to rounding.
+        # A gap that this takes past tol is within it only for the R factor, which is X up to rounding.
         proven = np.where(self.statuses, np.isfinite(bounds), bounds <= settings.tol * self.objectives)
         self.gaps[:] = np.where(proven, bounds, estimates)
         for k in np.flatnonzero(~proven):

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from proxfit._engine.fit_freedom import has_freedom, with_freedom
+from proxfit._engine.attach_df import has_df, with_df
 from proxfit._engine.grid import check_grid, default_grid
 from proxfit._engine.progress import progress
 from proxfit._engine.run import fit_path, run
@@ -218,7 +218,7 @@ def path(
         check_number(depth, "depth", positive=True) > 1 or not isinstance(lams, Integral)
     ):
         raise ValueError("depth must be at most 1, and applies only where lams is a count.")
-    if check_flag(df, "df") and not has_freedom(data, penalty):
+    if check_flag(df, "df") and not has_df(data, penalty):
         raise ValueError("df=True needs the squared loss, and the penalty L1, L2 or ElasticNet.")
     if isinstance(lams, Integral):
         grid = default_grid(data, penalty, check_count(lams, "lams", least=1), columns, settings, depth)
@@ -226,4 +226,4 @@ def path(
         grid = check_grid(lams, "lams")
     with progress(len(grid) * math.prod(data.fit_shape), "path", show=verbose) as settings.monitor:
         fitted = fit_path(data, penalty, grid, columns, settings)
-    return with_freedom(fitted, data, penalty, columns, settings) if df else fitted
+    return with_df(fitted, data, penalty, columns, settings) if df else fitted

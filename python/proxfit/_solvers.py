@@ -8,7 +8,7 @@ from proxfit._inputs.options import Columns, Settings
 from proxfit._inputs.scalars import check_choice
 from proxfit._rows.rows import Rows
 from proxfit.losses import Loss
-from proxfit.penalties import Compiled, LpBall, Mixture, Penalty
+from proxfit.penalties import Compiled, ElasticNetFamily, LpBall, Penalty
 
 SOLVERS = ("auto", "cd", "newton", "pgd", "fista", "cholesky", "cg", "gd")
 _BY_STEPS = ("pgd", "fista", "gd")
@@ -29,7 +29,7 @@ def check_solver(rows: Rows, penalty: Penalty, columns: Columns, settings: Setti
             f"Lp with p < 1 needs the squared loss, but loss is {loss.name!r}. solver='pgd' takes any loss, and "
             "descends from start."
         )
-    smooth = isinstance(penalty, Mixture) and penalty.l1 == 0 and columns.lower is None
+    smooth = isinstance(penalty, ElasticNetFamily) and penalty.l1 == 0 and columns.lower is None
     linear = smooth and loss.quadratic and (columns.factors is None or columns.factors.all())
     if (solver == "gd" and not smooth) or (solver in ("cholesky", "cg") and not linear):
         needs = (

@@ -63,7 +63,7 @@ class Compiled(ABC):
         return True
 
 
-class _Mixture(Compiled):
+class _ElasticNetFamily(Compiled):
     """l1 ‖θ‖₁ + l2 ‖θ‖₂²"""
 
     l1: float
@@ -88,7 +88,7 @@ class _Mixture(Compiled):
 
 
 @dataclass(frozen=True)
-class L1(_Mixture):
+class L1(_ElasticNetFamily):
     """The Lasso penalty, lam ‖θ‖₁.
 
     Parameters
@@ -105,7 +105,7 @@ class L1(_Mixture):
 
 
 @dataclass(frozen=True)
-class L2(_Mixture):
+class L2(_ElasticNetFamily):
     """The ridge penalty, lam ‖θ‖₂².
 
     Parameters
@@ -122,7 +122,7 @@ class L2(_Mixture):
 
 
 @dataclass(frozen=True)
-class ElasticNet(_Mixture):
+class ElasticNet(_ElasticNetFamily):
     """The elastic-net penalty, l1 ‖θ‖₁ + l2 ‖θ‖₂².
 
     Parameters
@@ -348,7 +348,7 @@ class CustomPenalty(Protocol):
         """Return the θ that minimizes ‖θ − values‖² / (2 step) + value(θ)."""
 
 
-Mixture = L1 | L2 | ElasticNet
+ElasticNetFamily = L1 | L2 | ElasticNet
 type Penalty = Compiled | LpBall | CustomPenalty
 
 
@@ -359,7 +359,7 @@ def simplest(penalty: Penalty) -> Penalty:
     return penalty
 
 
-def penalty_terms(penalty: Mixture | Lp, coefs: Array) -> Array:
+def penalty_terms(penalty: ElasticNetFamily | Lp, coefs: Array) -> Array:
     """What each coefficient adds to the penalty."""
     sizes = np.abs(coefs)
     if isinstance(penalty, Lp):
@@ -372,7 +372,7 @@ def ties_targets(penalty: Penalty) -> bool:
 
 
 def check_penalty(penalty: Penalty) -> Penalty:
-    if isinstance(penalty, Mixture):
+    if isinstance(penalty, ElasticNetFamily):
         return penalty
     if isinstance(penalty, type) or not all(
         callable(getattr(penalty, name, None)) for name in ("value", "prox")

@@ -73,7 +73,7 @@ def test_killing_a_worker_changes_nothing(client, tmp_path):
     here, note = os.getpid(), tmp_path / "killed"
 
     def deadly(block, block_id=None):
-        """The first worker to reach a block in the middle dies, with the digests that it holds."""
+        """The first worker to reach a block in the middle dies, with the R factors that it holds."""
         if block_id == (7, 0) and os.getpid() != here and not note.exists():
             note.write_text(str(os.getpid()))
             os.kill(os.getpid(), signal.SIGKILL)

@@ -282,7 +282,7 @@ def test_predictions_stay_lazy(known):
 
 def test_questions_about_x_alone():
     for blocks in frame_of(X, 3), in_blocks(sparse.csr_array(X), known=False), da.from_array(X, (50, 4)):
-        assert_allclose(read_rows(blocks, zero_target(blocks)).local().digest.variances(), X.var(axis=0))
+        assert_allclose(read_rows(blocks, zero_target(blocks)).local().r_factor.variances(), X.var(axis=0))
 
 
 def test_dask_is_imported_only_for_its_collections():

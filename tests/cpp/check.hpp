@@ -6,7 +6,7 @@
 #include <source_location>
 #include <string>
 
-#include "runtime/team.hpp"
+#include "runtime/thread_pool.hpp"
 
 namespace proxfit::testing {
 
@@ -36,9 +36,9 @@ inline Matrix random(Index rows, Index cols) {
   return Matrix::NullaryExpr(rows, cols, [&] { return normal(generator); });
 }
 
-void check_kernels(Team& team);
-void check_designs(Team& team);
-void check_losses(Team& team);
+void check_kernels(ThreadPool& threads);
+void check_designs(ThreadPool& threads);
+void check_losses(ThreadPool& threads);
 void check_penalties();
 
 }  // namespace proxfit::testing

@@ -57,25 +57,27 @@ void check_design(const Design& design, const Matrix& x, const Vector& weights) 
   check(near(products.transpose(), z.middleRows(2, 3) * coefs));
   check(near(lower(outer), lower(z * coefs.cwiseAbs2().asDiagonal() * z.transpose())));
 
-  if (const auto sketch = design.sketch(weights)) {
-    sketch->correlate(target, correlation);
-    check(((correlation - z.transpose() * target).array().abs() <= sketch->errors() * target.norm()).all());
+  if (const auto quantized = design.quantized(weights)) {
+    quantized->correlate(target, correlation);
+    check(
+        ((correlation - z.transpose() * target).array().abs() <= quantized->errors() * target.norm()).all());
   }
 }
 
 template <class T>
-void check_dense(const Matrix& x, const Vector& weights, const Vector* centre_by, Team& team) {
+void check_dense(const Matrix& x, const Vector& weights, const Vector* centre_by, ThreadPool& threads) {
   const MatrixOf<T> by_columns = x.cast<T>(), by_rows = by_columns.transpose();
   subject = "Fortran order, of bytes: " + std::to_string(sizeof(T));
   check_design(
-      *make_design(DenseMatrix<T>{by_columns.data(), x.rows(), x.cols(), 1, x.rows()}, centre_by, team), x,
+      *make_design(DenseMatrix<T>{by_columns.data(), x.rows(), x.cols(), 1, x.rows()}, centre_by, threads), x,
       weights);
   subject = "C order, of bytes: " + std::to_string(sizeof(T));
-  check_design(*make_design(DenseMatrix<T>{by_rows.data(), x.rows(), x.cols(), x.cols(), 1}, centre_by, team),
-               x, weights);
+  check_design(
+      *make_design(DenseMatrix<T>{by_rows.data(), x.rows(), x.cols(), x.cols(), 1}, centre_by, threads), x,
+      weights);
 }
 
-void check_sparse(const Matrix& x, const Vector& weights, const Vector* centre_by, Team& team) {
+void check_sparse(const Matrix& x, const Vector& weights, const Vector* centre_by, ThreadPool& threads) {
   std::vector<double> values;
   std::vector<std::int32_t> rows;
   std::vector<std::int64_t> starts{0};
@@ -89,13 +91,13 @@ void check_sparse(const Matrix& x, const Vector& weights, const Vector* centre_b
   }
   subject = "sparse columns";
   check_design(*make_design(SparseMatrix{values.data(), rows.data(), starts.data(), x.rows(), x.cols()},
-                            centre_by, team),
+                            centre_by, threads),
                x, weights);
 }
 
 }  // namespace
 
-void check_designs(Team& team) {
+void check_designs(ThreadPool& threads) {
   for (const auto& [rows, cols] : {std::pair<Index, Index>{9, 5}, {413, 37}, {21, 260}}) {
     Matrix x = random(rows, cols).cwiseMax(0.5).array() - 0.5;
     x.col(1).array() += 100;  // a full column with a large mean
@@ -103,9 +105,9 @@ void check_designs(Team& team) {
     x = x.cast<float>().cast<double>();
     const Vector weights = (random(rows, 1).array() + 1).max(0);
     for (const Vector* centre_by : {&weights, static_cast<const Vector*>(nullptr)}) {
-      check_dense<double>(x, weights, centre_by, team);
-      check_dense<float>(x, weights, centre_by, team);
-      check_sparse(x, weights, centre_by, team);
+      check_dense<double>(x, weights, centre_by, threads);
+      check_dense<float>(x, weights, centre_by, threads);
+      check_sparse(x, weights, centre_by, threads);
     }
   }
 }

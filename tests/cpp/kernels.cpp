@@ -13,27 +13,27 @@ namespace proxfit::testing {
 namespace {
 
 template <class S>
-void check_symmetric_product(const Matrix& a, Rounding rounding, double tol, Team& team) {
+void check_symmetric_product(const Matrix& a, Rounding rounding, double tol, ThreadPool& threads) {
   const Packer<S> pack = [&](const PackedBlock<S>& block) {
     for (Index j = block.begin; j < block.end; ++j) {
       for (Index i = 0; i < block.rows; ++i) *block.at(i, j) = static_cast<S>(a(block.first_row + i, j));
     }
   };
   MatrixOf<S> out = MatrixOf<S>::Zero(a.cols(), a.cols());
-  add_symmetric_product<S>(a.rows(), pack, 1, 0, out, team, rounding);
+  add_symmetric_product<S>(a.rows(), pack, 1, 0, out, threads, rounding);
   check(near(lower(out.template cast<double>()), lower(a.transpose() * a), tol));
 }
 
-void check_cholesky(const Matrix& a, Team& team) {
+void check_cholesky(const Matrix& a, ThreadPool& threads) {
   const Index size = a.rows(), half = size / 2;
   const auto expected = [](const Matrix& matrix) { return Matrix(matrix.llt().matrixL()); };
   Cholesky<double> factor;
   factor.grow(size - half) = a.topLeftCorner(size - half, size - half);
-  factor.factor(Vector::Zero(size - half), team);
+  factor.factor(Vector::Zero(size - half), threads);
   factor.grow(half).bottomRows(half) = a.bottomRows(half);
-  check(factor.factor(Vector::Zero(half), team).empty() && near(lower(factor.lower()), expected(a)));
+  check(factor.factor(Vector::Zero(half), threads).empty() && near(lower(factor.lower()), expected(a)));
   const Matrix inverse = a.llt().solve(Matrix::Identity(size, size));
-  check(near(factor.inverse_diagonal(team), inverse.diagonal()));
+  check(near(factor.inverse_diagonal(threads), inverse.diagonal()));
   const Vector v = random(size, 1);
   Vector solved = v;
   factor.solve(solved);
@@ -44,12 +44,12 @@ void check_cholesky(const Matrix& a, Team& team) {
   check(near(lower(factor.lower()), expected(updated.bottomRightCorner(size - 1, size - 1))));
 }
 
-void check_spectrum(const Matrix& a, Team& team) {
+void check_spectrum(const Matrix& a, ThreadPool& threads) {
   const Vector values = Eigen::SelfAdjointEigenSolver<Matrix>(a, Eigen::EigenvaluesOnly).eigenvalues();
   check(near(largest_eigenvalue([&](const Vector& v) -> Vector { return a * v; }, a.rows()),
              values.maxCoeff(), 1e-5));
   Matrix storage = a, basis(a.rows(), a.rows());
-  const Tridiagonalization reduction(storage, team);
+  const Tridiagonalization reduction(storage, threads);
   reduction.write_basis(basis);
   Tridiagonal t = reduction.result();
   const Vector v = random(a.rows(), 1);
@@ -58,8 +58,8 @@ void check_spectrum(const Matrix& a, Team& team) {
   const Matrix inverse =
       (a + 2 * Matrix::Identity(a.rows(), a.rows())).llt().solve(Matrix::Identity(a.rows(), a.rows()));
   check(near(factor.inverse_trace(), inverse.trace()) &&
-        near(inverse_diagonals(basis, {factor}, team), inverse.diagonal()));
-  diagonalize(t, basis, team);
+        near(inverse_diagonals(basis, {factor}, threads), inverse.diagonal()));
+  diagonalize(t, basis, threads);
   check(near(basis * t.diagonal.asDiagonal() * basis.transpose(), a));
   std::ranges::sort(t.diagonal);
   check(near(t.diagonal, values));
@@ -67,24 +67,24 @@ void check_spectrum(const Matrix& a, Team& team) {
 
 }  // namespace
 
-void check_kernels(Team& team) {
+void check_kernels(ThreadPool& threads) {
   for (const Index size : {2, 7, 25, 49, 130, 261}) {
     subject = "size " + std::to_string(size);
     const Matrix a = random(size < 50 ? 3001 : 2 * size + 3, size), b = random(size, 29),
                  gram = a.transpose() * a;
-    check(near(product(a, b, team), a * b) && near(product(a.transpose(), a, team), gram));
-    check(near(symmetric_times(lower(gram), b.col(0), team), gram * b.col(0)));
-    check_symmetric_product<double>(a, Rounding::kNone, 1e-14, team);
-    check_symmetric_product<float>(a, Rounding::kNone, 1e-5, team);
-    check_symmetric_product<float>(a, Rounding::kShort, 1e-3, team);
-    check_cholesky(gram, team);
-    check_spectrum(gram, team);
-    const Householder qr(a, 0, team);
+    check(near(product(a, b, threads), a * b) && near(product(a.transpose(), a, threads), gram));
+    check(near(symmetric_times(lower(gram), b.col(0), threads), gram * b.col(0)));
+    check_symmetric_product<double>(a, Rounding::kNone, 1e-14, threads);
+    check_symmetric_product<float>(a, Rounding::kNone, 1e-5, threads);
+    check_symmetric_product<float>(a, Rounding::kShort, 1e-3, threads);
+    check_cholesky(gram, threads);
+    check_spectrum(gram, threads);
+    const Householder qr(a, 0, threads);
     check(near(qr.reduced().transpose() * qr.reduced(), gram) &&
           near(qr.times_q(qr.reduced() * b.col(0)), a * b.col(0)));
     const Matrix upper = gram.llt().matrixU();
     Matrix solved = b;
-    solve_upper(upper, solved, team);
+    solve_upper(upper, solved, threads);
     check(near(upper * solved, b));
   }
 }

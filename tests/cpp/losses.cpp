@@ -12,7 +12,7 @@ LossPoint at(const Loss& loss, const Matrix& linear) {
   return point;
 }
 
-void check_point(const Loss& loss, const Matrix& linear, Team& team) {
+void check_point(const Loss& loss, const Matrix& linear, ThreadPool& threads) {
   const LossPoint point = at(loss, linear);
   check(point.value >= 0 && count(point.intercept) == loss.outputs());
   check(loss.fit_intercept() ? point.residual.colwise().sum().norm() < 1e-10 : point.intercept.isZero(0));
@@ -21,7 +21,7 @@ void check_point(const Loss& loss, const Matrix& linear, Team& team) {
   Matrix move = random(linear.rows(), linear.cols());
   const LossPoint ahead = at(loss, linear + kStep * move), behind = at(loss, linear - kStep * move);
   check(near((behind.value - ahead.value) / (2 * kStep), point.residual.cwiseProduct(move).sum(), 1e-6));
-  const Hessian hessian(loss, point, team);
+  const Hessian hessian(loss, point, threads);
   move.rowwise() += hessian.intercept_response(move).transpose();
   const Matrix image = hessian.weigh(move);
   check(near((behind.residual - ahead.residual) / (2 * kStep), image, 1e-6));
@@ -51,32 +51,33 @@ void check_point(const Loss& loss, const Matrix& linear, Team& team) {
   }
 }
 
-void check_loss(const std::string& name, const MakeLoss& make, const Matrix& y, Index outputs, Team& team) {
+void check_loss(const std::string& name, const MakeLoss& make, const Matrix& y, Index outputs,
+                ThreadPool& threads) {
   subject = name;
   const Vector weights = (random(y.rows(), 1).array() + 1.5).max(0);
   for (const bool intercept : {false, true}) {
     const auto loss =
-        make({y, weights, intercept ? random(y.rows(), outputs) : Matrix(), intercept, outputs}, team);
-    check_point(*loss, random(y.rows(), outputs), team);
-    check(!loss->recedes(random(y.rows(), outputs)));
+        make({y, weights, intercept ? random(y.rows(), outputs) : Matrix(), intercept, outputs}, threads);
+    check_point(*loss, random(y.rows(), outputs), threads);
+    check(!loss->is_recession_direction(random(y.rows(), outputs)));
   }
 }
 
 }  // namespace
 
-void check_losses(Team& team) {
+void check_losses(ThreadPool& threads) {
   constexpr Index kRows = 1100;  // more than one block
   const auto labels = [](double classes) -> Matrix {
     return (1.5 * random(kRows, 1).array().abs()).floor().min(classes - 1);
   };
-  check_loss("the squared loss", make_squared_loss, random(kRows, 1), 1, team);
-  check_loss("the squared loss of three targets", make_squared_loss, random(kRows, 3), 3, team);
-  check_loss("the logistic loss", make_logistic_loss, labels(2), 1, team);
-  check_loss("the multinomial loss", make_multinomial_loss, labels(3), 3, team);
+  check_loss("the squared loss", make_squared_loss, random(kRows, 1), 1, threads);
+  check_loss("the squared loss of three targets", make_squared_loss, random(kRows, 3), 3, threads);
+  check_loss("the logistic loss", make_logistic_loss, labels(2), 1, threads);
+  check_loss("the multinomial loss", make_multinomial_loss, labels(3), 3, threads);
   check_loss(
       "the Poisson loss",
-      [](Observations data, Team& own) { return std::make_unique<PoissonLoss>(std::move(data), own); },
-      labels(9), 1, team);
+      [](Observations data, ThreadPool& own) { return std::make_unique<PoissonLoss>(std::move(data), own); },
+      labels(9), 1, threads);
 }
 
 }  // namespace proxfit::testing

@@ -3,10 +3,10 @@
 
 int main() {  // NOLINT(bugprone-exception-escape)
   using namespace proxfit::testing;
-  proxfit::Team team(2, [] {});
-  check_kernels(team);
-  check_designs(team);
-  check_losses(team);
+  proxfit::ThreadPool threads(2, [] {});
+  check_kernels(threads);
+  check_designs(threads);
+  check_losses(threads);
   check_penalties();
   std::cout << failures << " checks failed\n";
   return failures > 0 ? 1 : 0;

@@ -38,16 +38,16 @@ void check_derivatives(const BlockPenalty& penalty, const IndexList& all, const 
 
 void check_penalty(const std::string& name, Penalty&& penalty) {
   subject = name;
-  penalty.set_strength(0.7);
+  penalty.set_lam(0.7);
   const IndexList all = first_indices(kSize);
   const auto total = [&](const Vector& coefs) { return penalty.total(all, coefs); };
   check(total(Vector::Zero(kSize)) == 0);
   for (int round = 0; round < 20; ++round) {
-    const Vector from = feasible(penalty, random(kSize, 1)), pull = random(kSize, 1);
-    const Vector metric = random(kSize, 1).array().exp(), to = penalty.step(all, from, pull, metric);
+    const Vector from = feasible(penalty, random(kSize, 1)), neg_gradient = random(kSize, 1);
+    const Vector metric = random(kSize, 1).array().exp(), to = penalty.step(all, from, neg_gradient, metric);
     check(to == feasible(penalty, to) && near(penalty.saving(all, from, to), total(from) - total(to)));
     check_minimum(penalty, to, [&](const Vector& t) {
-      return total(t) + (t - from).dot(metric.cwiseProduct(t - from) / 2 - pull);
+      return total(t) + (t - from).dot(metric.cwiseProduct(t - from) / 2 - neg_gradient);
     });
     Vector shrunk = from;
     penalty.prox_all(all, shrunk, 0.5);
@@ -56,21 +56,22 @@ void check_penalty(const std::string& name, Penalty&& penalty) {
     check(near(shrunk, penalty.step(all, from, Vector::Zero(kSize), uniform)));
     if (penalty.shape() == Shape::kNonconvex) continue;
 
-    // What is left of the pull after a step is a subgradient there, so it has no Fenchel-Young gap.
-    const Vector left = pull - metric.cwiseProduct(to - from),
-                 nearest = penalty.nearest_subgradient(all, to, pull);
+    // What is left of the negative gradient after a step is a subgradient there, so it has no Fenchel-Young
+    // gap.
+    const Vector left = neg_gradient - metric.cwiseProduct(to - from),
+                 nearest = penalty.nearest_subgradient(all, to, neg_gradient);
     check(near(penalty.nearest_subgradient(all, to, left), left, 1e-9));
-    check((nearest - pull).norm() <= (left - pull).norm() + 1e-9);
+    check((nearest - neg_gradient).norm() <= (left - neg_gradient).norm() + 1e-9);
     check_minimum(penalty, to, [&](const Vector& t) { return total(t) - nearest.dot(t); });
     const Vector exact = penalty.nearest_subgradient(all, to, left);
     const double scale = penalty.dual_scale(all, exact, false);
-    check(near(scale, 1) && near(penalty.total_slack(all, to, exact, scale, kInfinity), 0, 1e-9));
-    check(near(penalty.total_slack(all, from, exact, scale, kInfinity),
+    check(near(scale, 1) && near(penalty.total_fenchel_gap(all, to, exact, scale, kInfinity), 0, 1e-9));
+    check(near(penalty.total_fenchel_gap(all, from, exact, scale, kInfinity),
                total(from) - total(to) - exact.dot(from - to), 1e-9));
 
     // Coefficients leave zero just where their statistics pass their thresholds.
-    const Vector zero = Vector::Zero(kSize), entered = penalty.step(all, zero, pull, metric);
-    Vector statistics = pull;
+    const Vector zero = Vector::Zero(kSize), entered = penalty.step(all, zero, neg_gradient, metric);
+    Vector statistics = neg_gradient;
     penalty.to_entry_statistics(statistics);
     IndexList moving;
     std::ranges::copy_if(all, std::back_inserter(moving), [&](Index j) { return entered[j] != 0; });
@@ -79,7 +80,9 @@ void check_penalty(const std::string& name, Penalty&& penalty) {
       check((penalty.thresholds(j).clamp(statistics[j]) != statistics[j]) ==
             (std::ranges::count(moving, j) == 1));
     check(
-        penalty.step(all, zero, (1 - 1e-12) * penalty.dual_scale(all, pull, true) * pull, metric).isZero(0));
+        penalty
+            .step(all, zero, (1 - 1e-12) * penalty.dual_scale(all, neg_gradient, true) * neg_gradient, metric)
+            .isZero(0));
     if (const auto* blocks = dynamic_cast<const BlockPenalty*>(&penalty)) check_derivatives(*blocks, all, to);
   }
   for (const Index j : all) {

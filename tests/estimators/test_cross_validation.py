@@ -26,7 +26,7 @@ from proxfit._inputs.routes import routed
 from proxfit._selection.threads import side_by_side
 
 ALPHAS = [1.0, 0.2, 0.01]
-TALL = 9000, 6  # enough for the folds to be digests
+TALL = 9000, 6  # enough for the folds to be R factors
 
 
 def exact_net(alpha, l1_ratio=1.0, **options):

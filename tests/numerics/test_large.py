@@ -1,4 +1,4 @@
-"""The methods that only large data takes: rounded Gram matrices, sketches and forecasts along a path.
+"""The methods that only large data takes: rounded Gram matrices and quantized copies.
 
 PROXFIT_LARGE_SEEDS=n runs each test on that many data sets.
 """
@@ -234,7 +234,7 @@ def test_a_sparse_lasso_near_interpolation(rng):
 
 
 @pytest.mark.parametrize("kind", [*KINDS, "repeated rows", "two targets"])
-def test_wide_ridge_on_a_sketch(kind, seed):
+def test_wide_ridge_on_a_quantized_copy(kind, seed):
     X, y, weights = draw(
         1201 if kind == "two targets" else 901, 12_003, kind if kind in KINDS else "plain", seed
     )

@@ -387,4 +387,4 @@ def test_leave_one_out_hands_its_fit_on(shape, rng):
         np.testing.assert_allclose(warm.coef, cold.coef, atol=1e-13)
     scaled = np.sqrt(weights)[:, None] * (X - np.average(X, 0, weights)) / np.sqrt(factors)
     squares = np.linalg.svd(scaled, compute_uv=False) ** 2
-    assert whole.freedom[10.0] == pytest.approx(np.sum(squares / (squares + 10)))
+    assert whole.df[10.0] == pytest.approx(np.sum(squares / (squares + 10)))

@@ -17,7 +17,7 @@ from raw_tables import draw_columns, draw_target, draw_weights
 
 SEEDS = range(*map(int, os.environ.get("PROXFIT_TABLES", "0:72").split(":")))
 SMALL = [(200, 12), (150, 40), (600, 8), (50, 90), (3000, 20)]
-# These reach digests, rounded Gram matrices, screening on one byte a value, and solves in the rows.
+# These reach R factors, rounded Gram matrices, screening on one byte a value, and solves in the rows.
 LARGE = [(6000, 60), (14_000, 150), (120, 700), (220, 19_000)]
 
 

@@ -15,8 +15,8 @@ from proxfit import reference, solve
 from proxfit._engine.run import run
 from proxfit._inputs.options import Columns, Settings
 from proxfit._rows.compressed import Compressed
-from proxfit._rows.digest import Digest
 from proxfit._rows.memory import check_data
+from proxfit._rows.r_factor import RFactor
 from proxfit.penalties import L1, Lp, LpBall
 
 EVERY_KIND = [Lp(8, 0), Lp(8, 0.5), Lp(8, 1.5), Lp(8, 3), *(LpBall(3, p) for p in (0, 0.5, 1, 1.5, 2))]
@@ -278,9 +278,9 @@ class TestEveryKind:
     def test_a_digest_stands_for_its_rows(self, penalty):
         X, y = make_problem(50, 9)
         data = check_data(X, y, fit_intercept=True)
-        digested = Compressed.of(Digest.of(data, Settings()), data)
+        compressed = Compressed.of(RFactor.of(data, Settings()), data)
         fits, direct = (
-            run(rows, penalty, np.ones(1), Columns(True), Settings()) for rows in (digested, data)
+            run(rows, penalty, np.ones(1), Columns(True), Settings()) for rows in (compressed, data)
         )
         for name in ("coefs", "intercepts", "objectives"):
             assert_allclose(getattr(fits, name), getattr(direct, name), atol=1e-5)

@@ -19,7 +19,7 @@ LooColumns::LooColumns(const FullFits& fits)
     for (Index i = 0; ranges_[j].low == 0 && i < count(stretches); ++i) {
       if (stretches[i] == 0) unscalable_[i] = true;
     }
-    fits.design.team().poll();
+    fits.design.threads().poll();
   }
 }
 
@@ -51,7 +51,7 @@ void LooColumns::copy(const IndexList& ids) {
   }
   const Matrix weighted = values_.middleCols(before, count(added)).transpose() * fits_.weights.asDiagonal();
   set_product(weighted, values_.leftCols(known_), gram_.block(before, 0, count(added), known_),
-              fits_.design.team());
+              fits_.design.threads());
   mirror_lower(gram_.topLeftCorner(known_, known_), before);
 }
 
@@ -66,8 +66,8 @@ Matrix LooColumns::gram(const IndexList& rows, const IndexList& cols) {
   copy(cols);
   const IndexList down = places(rows);
   Matrix part(count(rows), count(cols));
-  fits_.design.team().run(count(cols), work(2, part.size()),
-                          [&](Index k) { part.col(k) = gram_.col(place_of_[cols[k]])(Indices(down)); });
+  fits_.design.threads().run(count(cols), work(2, part.size()),
+                             [&](Index k) { part.col(k) = gram_.col(place_of_[cols[k]])(Indices(down)); });
   return part;
 }
 
@@ -87,7 +87,7 @@ Matrix LooColumns::pick(const Matrix& table, const IndexList& ids, Indices rows)
 }
 
 Matrix LooColumns::multiply(const IndexList& ids, const Matrix& coefs) const {
-  return product(Matrix(values_(Eigen::placeholders::all, places(ids))), coefs, fits_.design.team());
+  return product(Matrix(values_(Eigen::placeholders::all, places(ids))), coefs, fits_.design.threads());
 }
 
 }  // namespace proxfit

@@ -1,4 +1,4 @@
-// At each strength, the folds are solved on a few candidate columns and then checked against all the others.
+// At each lam, the folds are solved on a few candidate columns and then checked against all the others.
 // Those that fail are solved again with more candidates.
 #include <cmath>
 
@@ -13,16 +13,16 @@ namespace {
 
 using Eigen::placeholders::all;
 
-class FoldsAtStrength {
+class FoldsAtLam {
  public:
-  FoldsAtStrength(const FullFits& fits, LooColumns& columns, std::vector<Coefficients>& guesses, Index place)
+  FoldsAtLam(const FullFits& fits, LooColumns& columns, std::vector<Coefficients>& guesses, Index place)
       : fits_(fits),
         design_(fits.design),
-        team_(design_.team()),
+        threads_(design_.threads()),
         columns_(columns),
         guesses_(guesses),
         coef_(fits.coefs.col(place)) {
-    fits.penalty.set_strength(fits.strengths[place]);
+    fits.penalty.set_lam(fits.lams[place]);
     for (Index j = 0; j < design_.cols(); ++j) {
       if (columns.norms()[j] > 0) (fits.is_free(j, coef_[j]) ? free_ : fixed_).push_back(j);
     }
@@ -51,7 +51,7 @@ class FoldsAtStrength {
         const IndexList batch(rows.begin() + first, rows.begin() + std::min(first + kBatch, count(rows)));
         Matrix steps(count(candidates_), count(batch));
         Vector own(count(batch));
-        team_.run_blocks(count(batch), 32, work(steps.size(), 40), [&](Index begin, Index end) {
+        threads_.run_blocks(count(batch), 32, work(steps.size(), 40), [&](Index begin, Index end) {
           solve_folds(Indices(batch).subspan(begin, end - begin), steps.middleCols(begin, end - begin),
                       own.segment(begin, end - begin));
         });
@@ -81,10 +81,10 @@ class FoldsAtStrength {
     Matrix gram = curvature(free_);
     Cholesky<double> factor;
     factor.grow(count(free_)) = gram;
-    const IndexList aside = factor.factor(1e-12 * gram.diagonal(), team_);
+    const IndexList aside = factor.factor(1e-12 * gram.diagonal(), threads_);
     Matrix root = Matrix::Identity(gram.rows(), gram.rows());
-    solve_upper(factor.lower().transpose(), root, team_);
-    inverse_ = product(root, root.transpose(), team_);
+    solve_upper(factor.lower().transpose(), root, threads_);
+    inverse_ = product(root, root.transpose(), threads_);
     if (!(inverse_.diagonal().cwiseProduct(gram.diagonal()).array() < 1e8).all()) return false;
     if (aside.empty()) return true;
     IndexList kept = first_indices(count(free_));
@@ -118,13 +118,14 @@ class FoldsAtStrength {
     rooms_.resize(design_.cols());
     margins_.resize(design_.cols());
     for (const Index j : fixed_) {
-      const Interval slopes = fits_.penalty.slopes(j, coef_[j]), stretch = columns_.stretch_range(j);
+      const Interval subdifferential = fits_.penalty.subdifferential(j, coef_[j]),
+                     stretch = columns_.stretch_range(j);
       // The slopes of the weakest and the strongest fold, which lie between these multiples of the full
       // fit's.
       const double least = ratios.low * std::min(stretch.low, square(stretch.low)) / 2 + 1e-300;
       const double most = ratios.high * std::max(stretch.high, square(stretch.high)) / 2;
-      rooms_[j] = {std::max(least * slopes.low, most * slopes.low) - correlation_[j],
-                   std::min(least * slopes.high, most * slopes.high) - correlation_[j]};
+      rooms_[j] = {std::max(least * subdifferential.low, most * subdifferential.low) - correlation_[j],
+                   std::min(least * subdifferential.high, most * subdifferential.high) - correlation_[j]};
       margins_[j] = std::min(-rooms_[j].low, rooms_[j].high) / columns_.norms()[j];
     }
     if (design_.cols() > design_.rows()) std::ranges::sort(fixed_, {}, [&](Index j) { return margins_[j]; });
@@ -146,9 +147,10 @@ class FoldsAtStrength {
     matrix.bottomRightCorner(rest, rest) = curvature(added);
     const Matrix across = columns_.gram(added, free_);
     matrix.topLeftCorner(free, free) = -inverse_;
-    set_product(across, inverse_, matrix.bottomLeftCorner(rest, free), team_);
+    set_product(across, inverse_, matrix.bottomLeftCorner(rest, free), threads_);
     matrix.topRightCorner(free, rest) = matrix.bottomLeftCorner(rest, free).transpose();
-    add_product(-1, across, matrix.topRightCorner(free, rest), matrix.bottomRightCorner(rest, rest), team_);
+    add_product(-1, across, matrix.topRightCorner(free, rest), matrix.bottomRightCorner(rest, rest),
+                threads_);
 
     const auto each = [&](const auto& value) -> Vector {
       return Vector::NullaryExpr(free + rest, [&](Index k) { return value(candidates_[k]); });
@@ -156,7 +158,7 @@ class FoldsAtStrength {
     ridges_ = each([&](Index j) { return fits_.penalty.l2(j); });
     tableau_.coef = coef_(candidates_);
     tableau_.correlation = correlation_(candidates_) - ridges_.cwiseProduct(tableau_.coef);
-    tableau_.kinks = each([&](Index j) { return fits_.penalty.l1(j) / 2; });
+    tableau_.smooth_piece = each([&](Index j) { return fits_.penalty.l1(j) / 2; });
     tableau_.lower = each([&](Index j) { return fits_.penalty.terms().bounds(j).low; });
     tableau_.upper = each([&](Index j) { return fits_.penalty.terms().bounds(j).high; });
     tableau_.norms = (columns_.norms()(candidates_).cwiseAbs2() + ridges_).cwiseSqrt();
@@ -181,13 +183,13 @@ class FoldsAtStrength {
     const Matrix values = columns_.values(candidates_, rows).transpose();
     Matrix couplings = values;
     couplings.topRows(free).setZero();
-    add_product(-1, response, values.topRows(free), couplings, team_);
+    add_product(-1, response, values.topRows(free), couplings, threads_);
 
     const bool alike = !fits_.scales && (fits_.ratios(rows).array() == 1).all();
     const Matrix stretches = fits_.scales ? Matrix(columns_.stretches(candidates_, rows).transpose())
                                           : Matrix::Ones(size, alike ? 1 : count(rows));
     const Vector ratios = fits_.ratios(rows.first(stretches.cols()));
-    const Matrix kinks = tableau_.kinks.asDiagonal() * stretches * ratios.asDiagonal();
+    const Matrix smooth_piece = tableau_.smooth_piece.asDiagonal() * stretches * ratios.asDiagonal();
     const Matrix excess =
         ridges_.asDiagonal() * ((stretches.cwiseAbs2() * ratios.asDiagonal()).array() - 1).matrix();
     Matrix tilts = tableau_.coef.asDiagonal() * excess;
@@ -201,9 +203,9 @@ class FoldsAtStrength {
     for (int round = 0; !open.empty(); ++round) {
       const IndexList distinct = alike ? IndexList{0} : open;
       Matrix pushes =
-          signs.asDiagonal() * kinks.topRows(free)(all, distinct) + tilts.topRows(free)(all, distinct);
+          signs.asDiagonal() * smooth_piece.topRows(free)(all, distinct) + tilts.topRows(free)(all, distinct);
       pushes.colwise() -= tableau_.correlation.head(free);
-      Matrix outputs = product(response, pushes, team_);
+      Matrix outputs = product(response, pushes, threads_);
       outputs.colwise() += start;
       Index unsettled = 0;
       for (Index k = 0; k < count(open); ++k) {
@@ -212,8 +214,8 @@ class FoldsAtStrength {
         const double inverse_weight = 1 / fits_.weights[i] - (fits_.centre ? 1 / columns_.total_weight() : 0);
         const std::optional<double> found =
             homotopy.solve({coupling, inverse_weight - coupling.head(free).dot(values.col(s).head(free)),
-                            inverse_weight, kinks.col(variant), tilts.col(variant), outputs.col(column),
-                            residual_[i] + coupling.head(free).dot(pushes.col(column))},
+                            inverse_weight, smooth_piece.col(variant), tilts.col(variant),
+                            outputs.col(column), residual_[i] + coupling.head(free).dot(pushes.col(column))},
                            guess_for(i));
         own[s] = found && round < 80 ? *found : std::nan("");
         if (std::isnan(own[s])) {
@@ -231,7 +233,7 @@ class FoldsAtStrength {
         steps.col(s) -= tableau_.coef;
       }
       open.resize(unsettled);
-      team_.poll();
+      threads_.poll();
     }
   }
 
@@ -245,7 +247,7 @@ class FoldsAtStrength {
     // The fall in each fold's weighted residual.
     Matrix falls = columns_.multiply(ids, steps(used, all));
     Vector sizes(count(rows));
-    team_.run(count(rows), work(4, falls.size()), [&](Index s) {
+    threads_.run(count(rows), work(4, falls.size()), [&](Index s) {
       auto fall = falls.col(s);
       if (fits_.centre) fall.array() -= own[s] / columns_.total_weight();
       fall[rows[s]] += own[s] / fits_.weights[rows[s]];
@@ -266,8 +268,8 @@ class FoldsAtStrength {
       for (Index g = 0; g < count(group); ++g) {
         const auto beyond = [&](Index k, double share) {
           const Index j = doubted[k];
-          const double change = -share * changes(k, g), slack = tableau_.noise * columns_.norms()[j];
-          return change > rooms_[j].high + slack || change < rooms_[j].low - slack;
+          const double change = -share * changes(k, g), one_minus_h = tableau_.noise * columns_.norms()[j];
+          return change > rooms_[j].high + one_minus_h || change < rooms_[j].low - one_minus_h;
         };
         bool passes = true;
         for (Index k = 0; k < count(doubted); ++k) passes &= !beyond(k, 1);
@@ -283,7 +285,7 @@ class FoldsAtStrength {
 
   const FullFits& fits_;
   const Design& design_;
-  Team& team_;
+  ThreadPool& threads_;
   LooColumns& columns_;
   std::vector<Coefficients>& guesses_;  // by row: the fold's last solution, if that was far from the full fit
   IndexList place_of_;                  // by column: its place among the candidates, or -1
@@ -300,13 +302,13 @@ void exact_loo(const FullFits& fits, MatrixSlot out, const std::function<void()>
   LooColumns columns(fits);
   std::vector<Coefficients> guesses(out.cols());
   Index entering = 0;
-  for (Index place = 0; place < count(fits.strengths); ++place) {
+  for (Index place = 0; place < count(fits.lams); ++place) {
     IndexList rows = first_indices(out.cols());
     std::erase_if(rows, [&](Index i) { return !std::isnan(out(place, i)) || columns.unscalable(i); });
     if (!rows.empty())
-      FoldsAtStrength(fits, columns, guesses, place).solve(rows, entering, out.row(place).transpose());
+      FoldsAtLam(fits, columns, guesses, place).solve(rows, entering, out.row(place).transpose());
     finished();
-    fits.design.team().poll();
+    fits.design.threads().poll();
   }
 }
 

@@ -12,7 +12,7 @@ constexpr double kFixed = std::numeric_limits<double>::quiet_NaN();
 
 // The values that a free coefficient can take without crossing a kink or a bound.
 Interval smooth_piece(const FoldTableau& tableau, Index j, double sign) {
-  const bool kinked = tableau.kinks[j] > 0;
+  const bool kinked = tableau.smooth_piece[j] > 0;
   return {kinked && sign > 0 ? std::max(tableau.lower[j], 0.0) : tableau.lower[j],
           kinked && sign < 0 ? std::min(tableau.upper[j], 0.0) : tableau.upper[j]};
 }
@@ -28,7 +28,7 @@ Interval walls(const FoldTableau& tableau, Index j, double value) {
 
 FoldHomotopy::FoldHomotopy(const FoldTableau& tableau) : tableau_(tableau), inverse_(8, 8) {
   const Index size = count(tableau.coef);
-  for (Vector* v : {&first_now_, &first_signs_, &first_slack_, &floor_, &ceiling_, &floor_sign_,
+  for (Vector* v : {&first_now_, &first_signs_, &first_one_minus_h_, &floor_, &ceiling_, &floor_sign_,
                     &ceiling_sign_, &tilted_}) {
     v->setZero(size);
   }
@@ -39,7 +39,7 @@ FoldHomotopy::FoldHomotopy(const FoldTableau& tableau) : tableau_(tableau), inve
     const bool free = j < tableau.free;
     first_now_[j] = free ? value : tableau.correlation[j];
     first_signs_[j] = free ? sign_beside(value, true) : kFixed;
-    first_slack_[j] = free ? tableau.noise / tableau.norms[j] : tableau.noise * tableau.norms[j];
+    first_one_minus_h_[j] = free ? tableau.noise / tableau.norms[j] : tableau.noise * tableau.norms[j];
     const Interval room = free ? smooth_piece(tableau, j, first_signs_[j]) : walls(tableau, j, value);
     floor_[j] = room.low;
     ceiling_[j] = room.high;
@@ -101,11 +101,11 @@ void FoldHomotopy::write_coef(VectorSlot coef) const {
 void FoldHomotopy::start() {
   const Fold& fold = *fold_;
   signs_ = first_signs_;
-  slack_ = first_slack_;
+  one_minus_h_ = first_one_minus_h_;
   held_ = tableau_.coef;
-  held_.head(tableau_.free) = (signs_.cwiseProduct(fold.kinks) + fold.tilts).head(tableau_.free);
-  low_ = floor_ + floor_sign_.cwiseProduct(fold.kinks) + tilted_.cwiseProduct(fold.tilts);
-  high_ = ceiling_ + ceiling_sign_.cwiseProduct(fold.kinks) + tilted_.cwiseProduct(fold.tilts);
+  held_.head(tableau_.free) = (signs_.cwiseProduct(fold.smooth_piece) + fold.tilts).head(tableau_.free);
+  low_ = floor_ + floor_sign_.cwiseProduct(fold.smooth_piece) + tilted_.cwiseProduct(fold.tilts);
+  high_ = ceiling_ + ceiling_sign_.cwiseProduct(fold.smooth_piece) + tilted_.cwiseProduct(fold.tilts);
   now_ = first_now_.cwiseMax(low_).cwiseMin(high_);
   outputs_ = fold.outputs;
   residual_ = fold.residual;
@@ -131,7 +131,7 @@ bool FoldHomotopy::aim() {
   bool accurate = std::isfinite(inputs[0]);
   for (Index a = 1; a < size; ++a) {
     const auto [j, output, baseline] = changes_[a];
-    accurate &= std::abs(goal_[j] - output) <= 100 * first_slack_[j];
+    accurate &= std::abs(goal_[j] - output) <= 100 * first_one_minus_h_[j];
     goal_[j] = j < tableau_.free ? baseline - inputs[a] : baseline + inputs[a];
   }
   return accurate;
@@ -142,7 +142,7 @@ std::optional<FoldHomotopy::Event> FoldHomotopy::next_event() const {
   std::optional<Event> first;
   for (Index begin = 0; begin < count(goal_); begin += kRun) {
     const Index length = std::min(kRun, count(goal_) - begin);
-    const auto excess = (goal_ - high_).cwiseMax(low_ - goal_) - slack_;
+    const auto excess = (goal_ - high_).cwiseMax(low_ - goal_) - one_minus_h_;
     if (excess.segment(begin, length).maxCoeff() <= 0) continue;
     for (Index j = begin; j < begin + length; ++j) {
       if (!(excess[j] > 0)) continue;
@@ -160,9 +160,9 @@ void FoldHomotopy::fix(Index j, double value) {
   const Interval room = walls(tableau_, j, value);
   now_[j] = held_[j];
   signs_[j] = kFixed;
-  low_[j] = room.low + sign_beside(value, false) * fold_->kinks[j] + fold_->tilts[j];
-  high_[j] = room.high + sign_beside(value, true) * fold_->kinks[j] + fold_->tilts[j];
-  slack_[j] = tableau_.noise * tableau_.norms[j];
+  low_[j] = room.low + sign_beside(value, false) * fold_->smooth_piece[j] + fold_->tilts[j];
+  high_[j] = room.high + sign_beside(value, true) * fold_->smooth_piece[j] + fold_->tilts[j];
+  one_minus_h_[j] = tableau_.noise * tableau_.norms[j];
   const bool was_singular = std::exchange(singular_, false);
   toggle(j, value, std::exchange(held_[j], value));
   if (was_singular) rebuild();
@@ -175,7 +175,7 @@ void FoldHomotopy::release(Index j, bool upward) {
   const Interval room = smooth_piece(tableau_, j, signs_[j]);
   low_[j] = room.low;
   high_[j] = room.high;
-  slack_[j] = tableau_.noise / tableau_.norms[j];
+  one_minus_h_[j] = tableau_.noise / tableau_.norms[j];
   toggle(j, correlation, std::exchange(held_[j], correlation));
 }
 

@@ -19,7 +19,7 @@ namespace proxfit {
 struct FoldTableau {
   Index free = 0;
   Matrix matrix;
-  Vector coef, correlation, kinks, lower, upper;
+  Vector coef, correlation, smooth_piece, lower, upper;
   Vector norms;      // the roots of M's diagonal
   double noise = 0;  // differences in the fit below this norm do not count
 };
@@ -28,9 +28,9 @@ struct Fold {
   VectorView coupling;  // the tableau's column for the row's own coefficient
   double pivot;         // and its diagonal entry, which is `inverse_weight` less the row's leverage
   double inverse_weight;
-  VectorView kinks, tilts;  // the fold's penalty is kinks * |coef| + tilts * coef, apart from l2
-  VectorView outputs;       // under that penalty, with the row still in and no change of state
-  double residual;          // the row's, likewise
+  VectorView smooth_piece, tilts;  // the fold's penalty is kinks * |coef| + tilts * coef, apart from l2
+  VectorView outputs;              // under that penalty, with the row still in and no change of state
+  double residual;                 // the row's, likewise
 };
 
 class FoldHomotopy {
@@ -75,7 +75,7 @@ class FoldHomotopy {
 
   // Some linear term makes any point within the limits optimal, and the path takes that term away.
   // What is watched is the value of a free coefficient, and the correlation of a fixed one.
-  Vector now_, goal_, low_, high_, slack_;
+  Vector now_, goal_, low_, high_, one_minus_h_;
   Vector held_;     // the other of the two, at the goal
   Vector signs_;    // of a free coefficient; NaN for a fixed one
   Vector outputs_;  // at the goal, with the unknown inputs at zero
@@ -87,7 +87,7 @@ class FoldHomotopy {
   bool singular_ = false;
 
   // Before any fold has changed them.
-  Vector first_now_, first_signs_, first_slack_, floor_, ceiling_, floor_sign_, ceiling_sign_, tilted_;
+  Vector first_now_, first_signs_, first_one_minus_h_, floor_, ceiling_, floor_sign_, ceiling_sign_, tilted_;
 };
 
 }  // namespace proxfit

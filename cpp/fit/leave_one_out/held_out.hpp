@@ -16,20 +16,20 @@ struct FullFits {
   bool centre;
   Vector target;  // centred, if `centre`
   ElasticNet& penalty;
-  Vector strengths;
-  MatrixView coefs;  // a column for each strength
+  Vector lams;
+  MatrixView coefs;  // a column for each lam
 
-  Vector ratios;                     // the strength of each fold over that of the full fit
+  Vector ratios;                     // the lam of each fold over that of the full fit
   std::optional<FoldScales> scales;  // if the columns are standardized
 
-  // Whether the coefficient is off its kink and its bounds. Set the penalty's strength first.
+  // Whether the coefficient is off its kink and its bounds. Set the penalty's lam first.
   bool is_free(Index j, double value) const {
     const Interval bounds = penalty.terms().bounds(j);
     return value > bounds.low && value < bounds.high && (value != 0 || penalty.l1(j) == 0);
   }
 };
 
-// Exact. `finished` is called after each strength.
+// Exact. `finished` is called after each lam.
 void exact_loo(const FullFits& fits, MatrixSlot out, const std::function<void()>& finished);
 
 // r / (1 - h), with the leverages h of the free columns: exact for a fold that keeps the signs of the full

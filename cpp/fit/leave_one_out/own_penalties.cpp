@@ -27,7 +27,7 @@ class OwnPenalties::Block {
  public:
   Block(const OwnPenalties& shared, const PlainFolds& folds, Index begin, Index end)
       : shared_(shared),
-        team_(shared.design_.team()),
+        threads_(shared.design_.threads()),
         rows_(folds.rows.subspan(begin, end - begin)),
         basis_(folds.basis.middleCols(begin, end - begin)),
         inflations_(folds.inflations.middleCols(begin, end - begin)),
@@ -61,9 +61,9 @@ class OwnPenalties::Block {
         doubts[s] = std::max(std::abs(increments(node, s)), doubts[s]) * form.rates[node];
       }
       std::erase_if(open, [&](Index s) { return node + 1 >= kFewestNodes && !(doubts[s] > tolerance); });
-      team_.poll();
+      threads_.poll();
     }
-    add_product(1, form.functions.leftCols(node), increments.topRows(node), residuals, team_);
+    add_product(1, form.functions.leftCols(node), increments.topRows(node), residuals, threads_);
     for (Index s = 0; s < count(rows_); ++s) {
       if (!(doubts[s] <= tolerance)) residuals.col(s).setConstant(std::nan(""));
     }
@@ -71,7 +71,7 @@ class OwnPenalties::Block {
 
  private:
   // One fold's conjugate gradients on (inverse(Q) + D) (c - t) = -D t.
-  struct Descent {
+  struct DescentOptions {
     Index at, place;  // its column in the tables of a solve, and its place in the block
     double coupling;  // Q = the full fit's + coupling * response response'
     double gain;      // from response' D c to the change of the held-out residual
@@ -101,10 +101,10 @@ class OwnPenalties::Block {
     Matrix modes(basis_.rows(), width + 1);
     modes << basis_(all, places), spectrum.components.col(target);
     modes.array().colwise() *= shared_.resolvent(node).array();
-    const Matrix responses = product(spectrum.loadings, modes, team_);  // the last is the full fit
+    const Matrix responses = product(spectrum.loadings, modes, threads_);  // the last is the full fit
     Matrix left(excess_.rows(), width);  // what is left of the right-hand sides, in the order of `open`
     Vector changes(width);
-    std::vector<Descent> open;
+    std::vector<DescentOptions> open;
     for (Index k = 0; k < width; ++k) {
       const Index s = places[k], i = rows_[s];
       const auto response = responses.col(k), excess = excess_.col(s);
@@ -120,15 +120,15 @@ class OwnPenalties::Block {
     return changes;
   }
 
-  void descend(Index node, const Matrix& responses, std::vector<Descent> open, Matrix& left, double tolerance,
-               Vector& changes) const {
+  void descend(Index node, const Matrix& responses, std::vector<DescentOptions> open, Matrix& left,
+               double tolerance, Vector& changes) const {
     // Each direction is Q times its source, which spares a product with inverse(Q).
     Matrix directions(left.rows(), left.cols()), sources(left.rows(), left.cols());
     for (int round = 0; round < 200 && !open.empty(); ++round) {
       Matrix shrunken = shared_.shrink(node, left.leftCols(count(open)));
       Index kept = 0;
       for (Index k = 0; k < count(open); ++k) {
-        Descent fold = open[k];
+        DescentOptions fold = open[k];
         const auto response = responses.col(fold.at), excess = excess_.col(fold.place);
         auto direction = directions.col(fold.at), source = sources.col(fold.at), rest = left.col(k);
         shrunken.col(k) += fold.coupling * response.dot(rest) * response;
@@ -148,13 +148,13 @@ class OwnPenalties::Block {
         if (fold.reach * left.col(kept).norm() > tolerance) open[kept++] = fold;
       }
       open.resize(kept);
-      team_.poll();
+      threads_.poll();
     }
-    for (const Descent& fold : open) changes[fold.at] = std::nan("");
+    for (const DescentOptions& fold : open) changes[fold.at] = std::nan("");
   }
 
   const OwnPenalties& shared_;
-  Team& team_;
+  ThreadPool& threads_;
   Indices rows_;
   MatrixView basis_, inflations_;
   Matrix excess_;  // the diagonal of each fold's D
@@ -177,7 +177,7 @@ OwnPenalties::OwnPenalties(const Design& design, const FoldPenalties& penalties,
     const Index node = count(shrinkers_);
     Matrix& shrinker = shrinkers_.emplace_back(Matrix::Identity(size, size));
     add_product(-1, loadings, Matrix(resolvent(node).asDiagonal() * loadings.transpose()), shrinker,
-                design.team());
+                design.threads());
     error *= form_.rates[node];
     if (node + 1 == count(form_.nodes)) break;
   }
@@ -190,18 +190,18 @@ Vector OwnPenalties::resolvent(Index node) const {
 
 // The full fit's Q times some vectors.
 Matrix OwnPenalties::shrink(Index node, const MatrixView& values) const {
-  Team& team = design_.team();
-  if (node < count(shrinkers_)) return product(shrinkers_[node], values, team);
-  Matrix modes = product(spectrum_.loadings.transpose(), values, team), shrunken = values;
+  ThreadPool& threads = design_.threads();
+  if (node < count(shrinkers_)) return product(shrinkers_[node], values, threads);
+  Matrix modes = product(spectrum_.loadings.transpose(), values, threads), shrunken = values;
   modes.array().colwise() *= resolvent(node).array();
-  add_product(-1, spectrum_.loadings, modes, shrunken, team);
+  add_product(-1, spectrum_.loadings, modes, shrunken, threads);
   return shrunken;
 }
 
 void OwnPenalties::correct(const PlainFolds& folds, MatrixSlot residuals) const {
   const Index size = count(folds.rows), most = std::clamp<Index>(1000000 / design_.cols(), 24, 192);
   const Index blocks = size <= most ? 1 : round_up(blocks_of(size, most), 2);
-  design_.team().run_blocks(
+  design_.threads().run_blocks(
       size, blocks_of(size, blocks), work(size, spectrum_.loadings.size(), 4), [&](Index begin, Index end) {
         const Block block(*this, folds, begin, end);
         for (Index t = 0; t < spectrum_.components.cols(); ++t)

@@ -9,12 +9,12 @@
 #include <optional>
 
 #include "fit/leave_one_out/fold_scales.hpp"
-#include "linalg/skeleton.hpp"
+#include "linalg/rational_interpolation.hpp"
 
 namespace proxfit {
 
 struct FoldPenalties {
-  Vector ratios;                     // the strength of each fold over that of the full fit
+  Vector ratios;                     // the lam of each fold over that of the full fit
   std::optional<FoldScales> scales;  // if the columns are standardized
 };
 

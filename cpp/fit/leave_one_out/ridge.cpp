@@ -7,7 +7,7 @@
 
 #include "fit/fit.hpp"
 #include "linalg/product.hpp"
-#include "linalg/skeleton.hpp"
+#include "linalg/rational_interpolation.hpp"
 
 namespace proxfit {
 namespace {
@@ -27,52 +27,52 @@ Matrix resolvents(const Vector& eigenvalues, const Vector& lams) {
 }
 
 // What all rows share: the factors of T + lam I, and their solutions for B' times the weighted targets. Both
-// are at the skeleton's nodes.
+// are at the interpolation's nodes.
 struct Resolvents {
-  Skeleton skeleton;
+  RationalInterpolation interpolation;
   IndexList null;  // where T has a zero eigenvalue
   std::vector<ShiftedFactor> factors;
   Matrix null_components, solved;  // the columns of `solved` are by target, and then by node
 
   Resolvents(const Tridiagonal& t, const Matrix& components, const Vector& lams, const RidgeData& data)
-      : skeleton(t, lams, data.planner.interpolates(count(lams), data.design.rows(), t.size())),
-        factors(skeleton.nodes.size()),
+      : interpolation(t, lams, data.planner.interpolates(count(lams), data.design.rows(), t.size())),
+        factors(interpolation.nodes.size()),
         solved(t.size(), components.cols() * count(factors)) {
-    Team& team = data.team();
-    if (skeleton.weights.size() > 0) data.planner.trace.note("rational_interpolation", t.size());
+    ThreadPool& threads = data.threads();
+    if (interpolation.weights.size() > 0) data.planner.trace.note("rational_interpolation", t.size());
     const Tridiagonal regular = t.without_null_space();
     for (Index k = 0; k < t.size(); ++k) {
       if (regular.diagonal[k] == kInfinity) null.push_back(k);
     }
     null_components = components(null, all);
-    team.run(count(factors), work(count(factors), t.size(), 28),
-             [&](Index k) { factors[k] = ShiftedFactor(regular, skeleton.nodes[k]); });
-    team.run(solved.cols(), work(10, solved.size()), [&](Index k) {
+    threads.run(count(factors), work(count(factors), t.size(), 28),
+                [&](Index k) { factors[k] = ShiftedFactor(regular, interpolation.nodes[k]); });
+    threads.run(solved.cols(), work(10, solved.size()), [&](Index k) {
       solved.col(k) = components.col(k / count(factors));
       factors[k % count(factors)].solve(solved.col(k));
     });
   }
 };
 
-// For some rows, one in each row of these: r = residuals + lam * residual_rests, 1 - h = slack + lam *
-// slack_rests. Residuals are times the root of the row's weight.
+// For some rows, one in each row of these: r = residuals + lam * residual_rests, 1 - h = one_minus_h + lam *
+// leverage_rests. Residuals are times the root of the row's weight.
 struct Split {
-  Vector slack;
-  Matrix residuals, slack_rests, residual_rests;
+  Vector one_minus_h;
+  Matrix residuals, leverage_rests, residual_rests;
   Vector penalized_mass;  // the squared norm of the row of B
 
-  Split(const MatrixView& basis, const Resolvents& shared, Team& team);
+  Split(const MatrixView& basis, const Resolvents& shared, ThreadPool& threads);
 };
 
 // The parts at lam = 0 cover only the null space within B.
-Split::Split(const MatrixView& basis, const Resolvents& shared, Team& team)
-    : slack(Vector::Zero(basis.rows())),
-      residuals(product(Matrix(basis(all, shared.null)), shared.null_components, team)),
-      slack_rests(shared.skeleton.spread(inverse_diagonals(basis, shared.factors, team), team)),
-      residual_rests(shared.skeleton.spread(product(basis, shared.solved, team), team)),
+Split::Split(const MatrixView& basis, const Resolvents& shared, ThreadPool& threads)
+    : one_minus_h(Vector::Zero(basis.rows())),
+      residuals(product(Matrix(basis(all, shared.null)), shared.null_components, threads)),
+      leverage_rests(shared.interpolation.spread(inverse_diagonals(basis, shared.factors, threads), threads)),
+      residual_rests(shared.interpolation.spread(product(basis, shared.solved, threads), threads)),
       penalized_mass(Vector::Zero(basis.rows())) {
   for (const auto column : basis.colwise()) penalized_mass += column.cwiseAbs2();
-  for (const Index k : shared.null) slack += basis.col(k).cwiseAbs2();
+  for (const Index k : shared.null) one_minus_h += basis.col(k).cwiseAbs2();
 }
 
 class LeaveOneOut {
@@ -80,7 +80,7 @@ class LeaveOneOut {
   LeaveOneOut(const RidgeData& data, Matrix targets, const Vector& lams, const FoldPenalties* own,
               const ResidualSink& sink)
       : data_(data),
-        team_(data.team()),
+        threads_(data.threads()),
         lams_(lams),
         weakest_(std::min_element(lams.begin(), lams.end()) - lams.begin()),
         roots_(data.weights.cwiseSqrt()),
@@ -92,18 +92,18 @@ class LeaveOneOut {
     const RowSpectrum spectrum =
         row_spectrum(data_, lams_.minCoeff(), own_ != nullptr ? Detail::kEigenvectors : Detail::kTridiagonal);
     const Matrix weighted = targets_.transpose() * roots_.asDiagonal();
-    const Matrix components = product(weighted, spectrum.penalized(), team_).transpose();
+    const Matrix components = product(weighted, spectrum.penalized(), threads_).transpose();
     if (own_ != nullptr) {
       Matrix loadings(data_.design.cols(), spectrum.t.size());
       data_.design.correlate(data_.design.all(), Matrix(roots_.asDiagonal() * spectrum.penalized()),
                              loadings);
       prepare_corrections(spectrum.t.diagonal, std::move(loadings), components);
     }
-    const Split split(spectrum.penalized(), Resolvents(spectrum.t, components, lams_, data_), team_);
+    const Split split(spectrum.penalized(), Resolvents(spectrum.t, components, lams_, data_), threads_);
     const IndexList rows = first_indices(count(roots_));
     sink_(rows, held_out(rows, spectrum.penalized(), split, 1e-20));
-    const Vector shrinkage = split.slack_rests.colwise().sum().transpose().cwiseProduct(lams_);
-    const double rank = work(count(roots_)) - (data_.centre ? 1 : 0) - split.slack.sum();
+    const Vector shrinkage = split.leverage_rests.colwise().sum().transpose().cwiseProduct(lams_);
+    const double rank = work(count(roots_)) - (data_.centre ? 1 : 0) - split.one_minus_h.sum();
     return {targets_.cols() == 1 ? Matrix(roots_.asDiagonal() * split.residual_rests) : Matrix(), true,
             (rank - shrinkage.array()).max(0)};
   }
@@ -116,29 +116,29 @@ class LeaveOneOut {
     // A nearly dependent column has large coefficients. Their rounding cancels only within one row, and only
     // in a basis of eigenvectors.
     const bool frail = tall.least_pivot() < 1e-5, diagonal = many || own_ != nullptr || frail;
-    least_slack_ = frail ? std::min(1e10 * tall.digest().distortion, kHighLeverage) : kHighLeverage;
+    least_one_minus_h_ = frail ? std::min(1e10 * tall.r_factor().distortion, kHighLeverage) : kHighLeverage;
     const RowSpectrum spectrum =
         tall.of_rows(lams_.minCoeff(), diagonal ? Detail::kEigenvectors : Detail::kTridiagonal);
     to_basis_ = tall.coefficients(spectrum.basis).transpose();
-    mean_in_basis_ = product(to_basis_, tall.digest().means, team_);
+    mean_in_basis_ = product(to_basis_, tall.r_factor().means, threads_);
     Matrix correlations(data_.design.cols(), targets_.cols());
     data_.design.correlate(data_.design.all(), Matrix(data_.weights.asDiagonal() * targets_), correlations);
-    components_ = product(to_basis_, correlations, team_);
+    components_ = product(to_basis_, correlations, threads_);
     const Resolvents shared(spectrum.t, components_.bottomRows(spectrum.t.size()), lams_, data_);
     if (own_ != nullptr) {
       prepare_corrections(spectrum.t.diagonal,
-                          product(tall.digest().factor.transpose(), spectrum.penalized(), team_),
+                          product(tall.r_factor().factor.transpose(), spectrum.penalized(), threads_),
                           components_.bottomRows(spectrum.t.size()));
     }
     if (many) {
-      solve_by_modes(spectrum.t.diagonal, shared.skeleton);
+      solve_by_modes(spectrum.t.diagonal, shared.interpolation);
     } else {
       solve_by_lams(shared);
     }
 
     IndexList high = first_indices(count(roots_));
-    std::erase_if(high, [&](Index i) { return slack_[i] >= least_slack_; });
-    const double noise = std::min(square(8 * std::max(tall.digest().distortion, 16 * kEpsilon)), 1e-20);
+    std::erase_if(high, [&](Index i) { return one_minus_h_[i] >= least_one_minus_h_; });
+    const double noise = std::min(square(8 * std::max(tall.r_factor().distortion, 16 * kEpsilon)), 1e-20);
     for (Index first = 0; first < count(high); first += 32) {
       const IndexList rows(high.begin() + first, high.begin() + std::min(first + 32, count(high)));
       sink_(rows, frail ? Matrix::Constant(targets_.cols() * count(lams_), count(rows), std::nan(""))
@@ -160,12 +160,13 @@ class LeaveOneOut {
 
   // A fit keeps the share T inverse(T + lam I) of the penalized components.
   WholeFits whole_fits(const Tridiagonal& t, const Resolvents& shared) const {
-    const Matrix solved = shared.skeleton.spread(shared.solved.leftCols(count(shared.factors)), team_);
+    const Matrix solved =
+        shared.interpolation.spread(shared.solved.leftCols(count(shared.factors)), threads_);
     Matrix kept = components_.col(0).replicate(1, count(lams_)), traces(1, count(shared.factors));
     for (Index l = 0; l < count(lams_); ++l) kept.col(l).tail(t.size()) = t.times(solved.col(l));
     for (Index k = 0; k < traces.cols(); ++k) traces(0, k) = shared.factors[k].inverse_trace();
-    const Vector shrinkage = lams_.cwiseProduct(shared.skeleton.spread(traces, team_).transpose());
-    return {targets_.cols() == 1 ? product(to_basis_.transpose(), kept, team_) : Matrix(), false,
+    const Vector shrinkage = lams_.cwiseProduct(shared.interpolation.spread(traces, threads_).transpose());
+    return {targets_.cols() == 1 ? product(to_basis_.transpose(), kept, threads_) : Matrix(), false,
             (work(kept.rows() - count(shared.null)) - shrinkage.array()).max(0)};
   }
 
@@ -179,36 +180,38 @@ class LeaveOneOut {
 
   void solve_by_lams(const Resolvents& shared) {
     const Index penalized = shared.solved.rows();
-    slack_.resize(count(roots_));
+    one_minus_h_.resize(count(roots_));
     const double cycles = work(count(roots_), to_basis_.size() + 4 * penalized * count(lams_)) / 8;
-    team_.run_blocks(count(roots_), own_ != nullptr ? 192 : 96, cycles, [&](Index begin, Index end) {
+    threads_.run_blocks(count(roots_), own_ != nullptr ? 192 : 96, cycles, [&](Index begin, Index end) {
       Matrix rows(to_basis_.rows(), end - begin);
       read_basis(begin, rows);
       const auto roots = roots_.segment(begin, end - begin).asDiagonal();
       const Matrix basis = roots * rows.transpose();
       auto residuals = targets_.middleRows(begin, end - begin);
-      add_product(-1, rows.transpose(), components_, residuals, team_);
-      Split split(basis.rightCols(penalized), shared, team_);
+      add_product(-1, rows.transpose(), components_, residuals, threads_);
+      Split split(basis.rightCols(penalized), shared, threads_);
       split.residuals += roots * residuals;
-      split.slack.array() += 1 - intercept_leverage() * data_.weights.segment(begin, end - begin).array() -
-                             basis.rowwise().squaredNorm().array();
+      split.one_minus_h.array() += 1 -
+                                   intercept_leverage() * data_.weights.segment(begin, end - begin).array() -
+                                   basis.rowwise().squaredNorm().array();
       IndexList which(end - begin);
       for (Index s = 0; s < count(which); ++s) {
         which[s] = begin + s;
-        slack_[begin + s] = split.slack[s] + lams_[weakest_] * split.slack_rests(s, weakest_);
-        if (slack_[begin + s] < least_slack_) split.slack[s] = std::nan("");  // spares it a correction
+        one_minus_h_[begin + s] = split.one_minus_h[s] + lams_[weakest_] * split.leverage_rests(s, weakest_);
+        if (one_minus_h_[begin + s] < least_one_minus_h_)
+          split.one_minus_h[s] = std::nan("");  // spares it a correction
       }
       pass_on_low_rows(begin, held_out(which, basis.rightCols(penalized), split, -1));
     });
   }
 
-  void solve_by_modes(const Vector& eigenvalues, const Skeleton& skeleton) {
+  void solve_by_modes(const Vector& eigenvalues, const RationalInterpolation& interpolation) {
     const Index width = targets_.cols(), penalized = count(eigenvalues), lams = count(lams_);
     // The shares lam / (eigenvalue + lam) are from_modes * to_modes.
-    const Matrix to_modes = resolvents(eigenvalues, skeleton.nodes).transpose();
+    const Matrix to_modes = resolvents(eigenvalues, interpolation.nodes).transpose();
     const Index modes = to_modes.rows();
     const Matrix from_modes =
-        lams_.asDiagonal() * skeleton.spread(Matrix::Identity(modes, modes), team_).transpose();
+        lams_.asDiagonal() * interpolation.spread(Matrix::Identity(modes, modes), threads_).transpose();
     // For each target: the modes of the shrunken fit, and then the least-squares fit.
     Matrix to_fits = Matrix::Zero((modes + 1) * width, components_.rows());
     for (Index t = 0; t < width; ++t) {
@@ -216,26 +219,27 @@ class LeaveOneOut {
           to_modes * components_.col(t).tail(penalized).asDiagonal();
       to_fits.row(t * (modes + 1) + modes) = components_.col(t);
     }
-    slack_.resize(count(roots_));
+    one_minus_h_.resize(count(roots_));
     const double intercept = intercept_leverage();
     const double cycles = work(count(roots_), to_basis_.size() + 8 * width * lams) / 8;
-    team_.run_blocks(count(roots_), 192, cycles, [&](Index begin, Index end) {
+    threads_.run_blocks(count(roots_), 192, cycles, [&](Index begin, Index end) {
       Matrix rows(to_basis_.rows(), end - begin);
       read_basis(begin, rows);
-      const Matrix fits = product(to_fits, rows, team_);
+      const Matrix fits = product(to_fits, rows, threads_);
       rows = rows.cwiseAbs2();
-      Matrix inflation = product(from_modes, product(to_modes, rows.bottomRows(penalized), team_), team_);
+      Matrix inflation =
+          product(from_modes, product(to_modes, rows.bottomRows(penalized), threads_), threads_);
       for (Index i = begin; i < end; ++i) {
         const double weight = data_.weights[i];
-        const double slack = 1 - weight * (intercept + rows.col(i - begin).sum());
+        const double one_minus_h = 1 - weight * (intercept + rows.col(i - begin).sum());
         auto column = inflation.col(i - begin).array();
-        slack_[i] = slack + weight * column[weakest_];
-        column = (slack + weight * column).inverse();
+        one_minus_h_[i] = one_minus_h + weight * column[weakest_];
+        column = (one_minus_h + weight * column).inverse();
       }
       Matrix found(width * lams, end - begin);
       for (Index t = 0; t < width; ++t) {
         auto shrunken = found.middleRows(t * lams, lams);
-        set_product(from_modes, fits.middleRows(t * (modes + 1), modes), shrunken, team_);
+        set_product(from_modes, fits.middleRows(t * (modes + 1), modes), shrunken, threads_);
         for (Index i = begin; i < end; ++i) {
           const double residual = targets_(i, t) -= fits(t * (modes + 1) + modes, i - begin);
           shrunken.col(i - begin) =
@@ -251,7 +255,7 @@ class LeaveOneOut {
     IndexList rows;
     rows.reserve(found.cols());
     for (Index s = 0; s < found.cols(); ++s) {
-      if (!(slack_[first + s] >= least_slack_)) continue;
+      if (!(one_minus_h_[first + s] >= least_one_minus_h_)) continue;
       if (count(rows) < s) found.col(count(rows)) = found.col(s);
       rows.push_back(first + s);
     }
@@ -261,17 +265,17 @@ class LeaveOneOut {
   // The projection H of least squares has H H = H and H r = 0, which give 1 - h and r from the other rows.
   Matrix held_out_of_high_rows(const IndexList& rows, const Resolvents& shared, double noise) const {
     Matrix basis(to_basis_.rows(), count(rows)), hat(count(roots_), count(rows));
-    team_.run(count(rows), work(count(rows), to_basis_.size()),
-              [&](Index s) { read_basis(rows[s], basis.col(s)); });
-    data_.design.multiply(data_.design.all(), product(to_basis_.transpose(), basis, team_), hat);
+    threads_.run(count(rows), work(count(rows), to_basis_.size()),
+                 [&](Index s) { read_basis(rows[s], basis.col(s)); });
+    data_.design.multiply(data_.design.all(), product(to_basis_.transpose(), basis, threads_), hat);
     const Matrix weighted = roots_(rows).asDiagonal() * basis.bottomRows(shared.solved.rows()).transpose();
-    Split split(weighted, shared, team_);
+    Split split(weighted, shared, threads_);
     for (Index s = 0; s < count(rows); ++s) {
       auto column = hat.col(s);
       column.array() += intercept_leverage() - mean_in_basis_.dot(basis.col(s));
       column.array() *= roots_[rows[s]] * roots_.array();
       const double leverage = std::exchange(column[rows[s]], 0);
-      split.slack[s] = column.squaredNorm() / leverage;
+      split.one_minus_h[s] = column.squaredNorm() / leverage;
       column.array() *= roots_.array();
       for (Index k = 0; k < targets_.cols(); ++k)
         split.residuals(s, k) = -column.dot(targets_.col(k)) / leverage;
@@ -279,25 +283,26 @@ class LeaveOneOut {
     return held_out(rows, weighted, split, noise);
   }
 
-  // A slack of at most `noise` stands for zero.
+  // A 1 - h of at most `noise` stands for zero.
   Matrix held_out(const IndexList& rows, const MatrixView& basis, const Split& split, double noise) const {
     using Flags = Eigen::Array<bool, Eigen::Dynamic, 1>;
     const Eigen::ArrayXd inverse_roots = roots_(rows).cwiseInverse();
-    const Flags interpolated = split.slack.array() <= noise;
+    const Flags interpolated = split.one_minus_h.array() <= noise;
     // An interpolated row keeps only the rests, with lam cancelled.
     const Eigen::ArrayXd on = interpolated.select(0, Eigen::ArrayXd::Ones(count(rows))), off = 1 - on;
-    const Eigen::ArrayXd base = on * split.slack.array();
+    const Eigen::ArrayXd base = on * split.one_minus_h.array();
     const Eigen::ArrayXd mass = off * split.penalized_mass.array();
     Matrix found(count(rows), split.residual_rests.cols()),
         inflations(count(rows), corrector_ ? count(lams_) : 0);
     for (Index k = 0; k < found.cols(); ++k) {
       const Index t = k / count(lams_), l = k % count(lams_);
       const auto factor = off + on * lams_[l];
-      const auto slack = base + factor * split.slack_rests.col(l).array();
+      const auto one_minus_h = base + factor * split.leverage_rests.col(l).array();
       const auto residual =
           on * split.residuals.col(t).array() + factor * split.residual_rests.col(k).array();
-      found.col(k) = (on * slack + mass > kUnknown).select(residual * inverse_roots / slack, std::nan(""));
-      if (k < inflations.cols()) inflations.col(k) = factor / slack;
+      found.col(k) =
+          (on * one_minus_h + mass > kUnknown).select(residual * inverse_roots / one_minus_h, std::nan(""));
+      if (k < inflations.cols()) inflations.col(k) = factor / one_minus_h;
     }
     Matrix by_row = found.transpose();
     if (corrector_) corrector_->correct({rows, basis.transpose(), inflations.transpose()}, by_row);
@@ -305,7 +310,7 @@ class LeaveOneOut {
   }
 
   const RidgeData& data_;
-  Team& team_;
+  ThreadPool& threads_;
   const Vector& lams_;
   Index weakest_;  // its place in the lams
   Vector roots_;
@@ -317,8 +322,8 @@ class LeaveOneOut {
   // For tall data.
   Matrix to_basis_, components_;
   Vector mean_in_basis_;
-  Vector slack_;            // 1 - h at the weakest lam
-  double least_slack_ = 0;  // below it, a row has high leverage
+  Vector one_minus_h_;            // 1 - h at the weakest lam
+  double least_one_minus_h_ = 0;  // below it, a row has high leverage
 };
 
 }  // namespace
@@ -330,7 +335,7 @@ WholeFits ridge_loo(const RidgeData& data, Matrix targets, const Vector& lams, c
   return is_tall(data) ? problem.tall() : problem.wide();
 }
 
-Vector ridge_freedom(const RidgeData& data, const Vector& lams) {
+Vector ridge_df(const RidgeData& data, const Vector& lams) {
   const RowSpectrum spectrum = is_tall(data)
                                    ? TallSpectrum(data).of_rows(lams.minCoeff(), Detail::kEigenvalues)
                                    : row_spectrum(data, lams.minCoeff(), Detail::kEigenvalues);

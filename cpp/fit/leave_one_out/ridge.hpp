@@ -11,7 +11,7 @@ struct WholeFits {
   // For one target, a column per lam: the coefficients or, if `dual`, the a that makes them inverse(F) Z' a.
   Matrix values;
   bool dual = false;
-  Vector freedom;  // by lam
+  Vector df;  // by lam
 };
 
 // Receives each row once, from any thread. residuals(t * lams + l, s) is the held-out residual of target t in
@@ -24,6 +24,6 @@ WholeFits ridge_loo(const RidgeData& data, Matrix targets, const Vector& lams, c
                     const ResidualSink& sink);
 
 // The trace of the hat matrix, without the intercept.
-Vector ridge_freedom(const RidgeData& data, const Vector& lams);
+Vector ridge_df(const RidgeData& data, const Vector& lams);
 
 }  // namespace proxfit

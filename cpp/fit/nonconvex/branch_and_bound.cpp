@@ -85,8 +85,8 @@ struct Node {
 
 class Search {
  public:
-  Search(const Vector& costs, double known, double most_cycles, Team& team)
-      : costs_(costs), best_(known), most_cycles_(most_cycles), team_(team) {
+  Search(const Vector& costs, double known, double most_cycles, ThreadPool& threads)
+      : costs_(costs), best_(known), most_cycles_(most_cycles), threads_(threads) {
     for (const double cost : costs) cheapest_ = cost > 0 ? std::min(cheapest_, cost) : cheapest_;
   }
 
@@ -133,7 +133,7 @@ class Search {
     for (bool again = true; again && proof_.cycles <= most_cycles_;) {
       again = false;
       if (proof_.cycles > next_poll_) {
-        team_.poll();
+        threads_.poll();
         next_poll_ = proof_.cycles + 1e6;
       }
       proof_.cycles += work(node.rows, node.width) * 2 + 400;
@@ -190,7 +190,7 @@ class Search {
 
   const Vector& costs_;
   double best_, most_cycles_;
-  Team& team_;
+  ThreadPool& threads_;
   double cheapest_ = kInfinity, negligible_ = 0, next_poll_ = 0;
   std::deque<Node> nodes_;  // by level
   IndexList included_, places_;
@@ -200,8 +200,8 @@ class Search {
 }  // namespace
 
 SubsetProof search_subsets(const Matrix& table, const Vector& costs, double budget, double known,
-                           double most_cycles, Team& team) {
-  return Search(costs, known, most_cycles, team).run(table, budget);
+                           double most_cycles, ThreadPool& threads) {
+  return Search(costs, known, most_cycles, threads).run(table, budget);
 }
 
 }  // namespace proxfit

@@ -7,7 +7,7 @@
 
 #include <optional>
 
-#include "runtime/team.hpp"
+#include "runtime/thread_pool.hpp"
 
 namespace proxfit {
 
@@ -20,6 +20,6 @@ struct SubsetProof {
 // The last column of `table` is the target. `known` is the residual sum of squares of some subset that fits.
 // The search stops after about `most_cycles`, as counted from the sizes of its steps.
 SubsetProof search_subsets(const Matrix& table, const Vector& costs, double budget, double known,
-                           double most_cycles, Team& team);
+                           double most_cycles, ThreadPool& threads);
 
 }  // namespace proxfit

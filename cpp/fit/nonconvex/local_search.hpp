@@ -3,7 +3,7 @@
 
 #include <random>
 
-#include "fit/nonconvex/pool.hpp"
+#include "fit/nonconvex/candidate_set.hpp"
 #include "fit/nonconvex/tableau.hpp"
 
 namespace proxfit {
@@ -14,7 +14,7 @@ struct Move {
   double value = 0, change = 0;
 };
 
-// The tableau's candidates at a point where the members are at their optimum.
+// The tableau's candidates at a point where the support is at its optimum.
 struct Position {
   const Tableau& tableau;
   Indices columns;
@@ -23,32 +23,30 @@ struct Position {
 
 class LocalSearch {
  public:
-  LocalSearch(Pool& pool, Power& penalty);
+  LocalSearch(CandidateSet& set, Power& penalty);
   virtual ~LocalSearch() = default;
 
  protected:
   static constexpr Index kFewColumns = 24;  // so few are worth a thorough search
 
   // The model's value of what is minimized.
-  virtual double objective() { return pool_.loss(); }
+  virtual double objective() { return set_.loss(); }
   // Descends from the model's point until a round gains at most `enough`.
-  virtual void settle(double enough) = 0;
+  virtual void optimize(double enough) = 0;
   // A column may join only if its factor is at most this, plus the factor of the one that leaves.
   virtual double room(const Position& /*at*/) const { return kInfinity; }
 
-  // The strength at which moves are priced.
-  void set_strength(double strength);
-  // Each column's measured correlation over its entry threshold at unit strength.
+  // The lam at which moves are priced.
+  void set_lam(double lam);
+  // Each column's measured correlation over its entry threshold at unit lam.
   Vector scores() const;
-  // The columns outside the pool that the best moves from the measured point need, where that scan takes at
+  // The columns outside the set that the best moves from the measured point need, where that scan takes at
   // most `most_cycles`.
   IndexList scout(double most_cycles);
 
-  // Brings the tableau to the model's support. `rebuild` is needed after the pool has changed.
+  // Brings the tableau to the model's support. `rebuild` is needed after the set has changed.
   void follow_support(bool rebuild);
-  Position position() {
-    return {tableau_, pool_.columns(), pool_.model().coef(), pool_.model().correlations()};
-  }
+  Position position() { return {tableau_, set_.columns(), set_.model().coef(), set_.model().correlations()}; }
   // Every drop, the best additions and the best swaps for each member, the most promising first.
   std::vector<Move> list_moves(const Position& at) const;
   Move price(const Position& at, Index out, Index in) const;
@@ -60,17 +58,17 @@ class LocalSearch {
   // On few columns, also searches from least squares on many subsets, and keeps the best.
   void restart(double limit);
   // The least change that the model can be trusted with.
-  double resolution() { return 1e-11 * std::max(objective(), pool_.point().value) + pool_.rounding(); }
-  // The size of the support, for the limits of a pool.
-  Index support() const { return count(pool_.measured().ids); }
+  double resolution() { return 1e-11 * std::max(objective(), set_.point().value) + set_.rounding(); }
+  // The size of the support, for the limits of a set.
+  Index support() const { return count(set_.measured().ids); }
   // The measured point as a fit. `exhausted` tells whether max_iter ended the search.
   Fit conclude(double objective, double residual, double tol, bool exhausted, const char* solver) const;
 
-  Pool& pool_;
+  CandidateSet& set_;
   Power& penalty_;
   Tableau tableau_;
-  Vector thresholds_;        // at unit strength
-  double level_ = 1;         // the thresholds' multiple at the current strength
+  Vector thresholds_;        // at unit lam
+  double level_ = 1;         // the thresholds' multiple at the current lam
   double cycles_ = 0;        // an estimate of the work so far
   std::minstd_rand random_;  // the same sequence in every fit
 

@@ -2,21 +2,20 @@
 // they carry the proof kExhaustive.
 #pragma once
 
-#include "fit/nonconvex/pool.hpp"
+#include "fit/nonconvex/candidate_set.hpp"
 
 namespace proxfit {
 
-// The penalty at decreasing strengths. No fit is worse than zero, the start, or the Lasso of the same weight,
+// The penalty at decreasing lams. No fit is worse than zero, the start, or the Lasso of the same weight,
 // which only a single fit to large data may leave untried.
-void fit_nonconvex_path(const Design& design, const Loss& loss, Power& penalty, const Vector& strengths,
+void fit_nonconvex_path(const Design& design, const Loss& loss, Power& penalty, const Vector& lams,
                         const Settings& settings, const Report& report);
 
-// The least strength at which no penalized coefficient gains by leaving zero alone.
-double nonconvex_entry_strength(const Design& design, const Loss& loss, Power& penalty,
-                                const Settings& settings);
+// The least lam at which no penalized coefficient gains by leaving zero alone.
+double nonconvex_entry_lam(const Design& design, const Loss& loss, Power& penalty, const Settings& settings);
 
-// Measures the pool at local minima of falling strengths, from the null fit on, while `proceed` allows.
-void follow_continuation(Pool& pool, Power& penalty, const Settings& given,
+// Measures the set at local minima of falling lams, from the null fit on, while `proceed` allows.
+void follow_continuation(CandidateSet& set, Power& penalty, const Settings& given,
                          const std::function<bool()>& proceed);
 
 // Subject to penalty <= budget, for 0 < p < 1. Bounds may only exclude columns.

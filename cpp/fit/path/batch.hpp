@@ -1,4 +1,4 @@
-// The strengths of a path on their way to a certificate.
+// The lams of a path on their way to a certificate.
 #pragma once
 
 #include "fit/path/subproblem.hpp"
@@ -7,11 +7,11 @@ namespace proxfit {
 
 struct Task {
   Index place = -1;  // in the caller's path; negative for a continuation step, which is not reported
-  double strength = 0;
-  Budget budget;
+  double lam = 0;
+  StepCounter counter;
   std::optional<Point> start;  // where it resumes; without one, it follows the task before it
-  bool rough = false;          // solved loosely, while the working set is far from complete
-  bool loose = false;          // last solved to less than the tolerance
+  bool inexact = false;        // solved loosely, while the working set is far from complete
+  bool relaxed = false;        // last solved to less than the tolerance
   Subproblem::Outcome outcome;
   std::vector<Iterate> history;
 
@@ -20,13 +20,13 @@ struct Task {
   double least_objective = kInfinity;
 
   bool in_last_round() const {
-    return !budget.left() || outcome.separable || idle_rounds >= 8 || rounds >= 500;
+    return !counter.left() || outcome.separable || idle_rounds >= 8 || rounds >= 500;
   }
 };
 
 // Tasks that were solved on one working set and checked in one pass. The first holds only the start.
 struct Batch {
-  Vector strengths;
+  Vector lams;
   Matrix coefs;  // on the working set, a column per point
   std::vector<LossPoint> losses;
   IndexList failed;

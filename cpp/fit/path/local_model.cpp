@@ -20,9 +20,9 @@ SetShape LocalModel::set() const {
   return {coordinates_.size(), count(columns), entries_, swept_, problem_.design.contiguous(columns)};
 }
 
-std::optional<double> LocalModel::freedom(const Penalty& penalty) {
+std::optional<double> LocalModel::df(const Penalty& penalty) {
   if (!active_set_ || progress.low_precision || penalty.shape() != Shape::kPiecewiseQuadratic) return {};
-  return active_set_->freedom(static_cast<const SeparablePenalty&>(penalty));
+  return active_set_->df(static_cast<const SeparablePenalty&>(penalty));
 }
 
 void LocalModel::drop() {
@@ -36,7 +36,7 @@ void LocalModel::drop() {
 void LocalModel::build(const LossPoint& at, double damping, bool gram, bool may_round) {
   drop();
   if (!hessian_ || !problem_.shape.quadratic)
-    hessian_.emplace(problem_.loss, at, problem_.design.team(), damping);
+    hessian_.emplace(problem_.loss, at, problem_.design.threads(), damping);
   if (gram) return build_gram(may_round);
   note("residual");
   residual_.emplace(coordinates_, *hessian_);
@@ -66,17 +66,17 @@ void LocalModel::follow(const IndexList& kept) {
 }
 
 double LocalModel::minimize(const Point& from, bool evaluated, const Penalty& penalty, Goal goal,
-                            Budget& budget) {
+                            StepCounter& counter) {
   if (penalty.shape() == Shape::kCurved) {
     if (gram_ || evaluated) quadratic().anchor(from.coef, from.correlation, from.loss.residual);
-    return solve_dual(from, static_cast<const SeparablePenalty&>(penalty), goal.tol, budget);
+    return solve_dual(from, static_cast<const SeparablePenalty&>(penalty), goal.tol, counter);
   }
   double decrease = 0;
   if (gram_ && penalty.smooth() && gram_->pin_output_sums()) active_set_.emplace(*gram_);
   if (residual_) {
     if (evaluated) residual_->anchor(from.coef, from.correlation, from.loss.residual);
     const Iteration plan = planner_.iteration(problem_.shape, set(), shape_of(penalty), progress);
-    decrease = iterate(from, penalty, plan, goal, budget);
+    decrease = iterate(from, penalty, plan, goal, counter);
     if (!progress.inexact && needs_finish(from, penalty, plan.method == "dual_newton", decrease, goal.tol))
       progress.iteration_slow = true;
     if (!progress.iteration_slow || work(coordinates_.size()) > planner_.tuning.largest_gram) return decrease;
@@ -93,24 +93,25 @@ double LocalModel::minimize(const Point& from, bool evaluated, const Penalty& pe
     Point anchor = from;
     anchor.correlation = gram_->correlations() + gram_->times(gram_->coef() - from.coef);
     const Iteration plan = planner_.iteration(problem_.shape, set(), shape_of(penalty), progress);
-    return decrease + iterate(anchor, penalty, plan, goal, budget);
+    return decrease + iterate(anchor, penalty, plan, goal, counter);
   }
-  return decrease + solve_on_gram(from, static_cast<const SeparablePenalty&>(penalty), goal, budget);
+  return decrease + solve_on_gram(from, static_cast<const SeparablePenalty&>(penalty), goal, counter);
 }
 
 double LocalModel::solve_on_gram(const Point& from, const SeparablePenalty& penalty, Goal goal,
-                                 Budget& budget) {
+                                 StepCounter& counter) {
   if (planner_.finishes_exactly(coordinates_.size(), progress)) {
     note("active_set");
-    const double blur = problem_.certifier.blur(coordinates_.columns(), from.coef);
-    return active_set_->minimize(penalty, 4 * kEpsilon * (std::sqrt(2 * from.loss.value) + blur), budget);
+    const double residual_error = problem_.certifier.residual_error(coordinates_.columns(), from.coef);
+    return active_set_->minimize(penalty, 4 * kEpsilon * (std::sqrt(2 * from.loss.value) + residual_error),
+                                 counter);
   }
   note("gram_sweeps");
   const IndexList all = first_indices(coordinates_.size());
   double total = 0;
-  for (int round = 0; round < 30 && budget.left(); ++round) {
+  for (int round = 0; round < 30 && counter.left(); ++round) {
     const double gain = sweep(*gram_, penalty, all).decrease;
-    budget.spend(gram_->coef());
+    counter.spend(gram_->coef());
     total += gain;
     if (gain <= goal.share / 12 * total) break;
   }
@@ -118,9 +119,9 @@ double LocalModel::solve_on_gram(const Point& from, const SeparablePenalty& pena
 }
 
 double LocalModel::solve_dual(const Point& from, const SeparablePenalty& penalty, double tol,
-                              Budget& budget) {
+                              StepCounter& counter) {
   note("dual_newton");
-  return minimize_by_dual(quadratic(), penalty, planner_.row_factoring(problem_.shape, set()), budget,
+  return minimize_by_dual(quadratic(), penalty, planner_.row_factoring(problem_.shape, set()), counter,
                           [&](const Vector& coef, const Vector& correlation) {
                             return certify(from, penalty, coef, correlation, tol).holds;
                           });
@@ -145,18 +146,18 @@ Certificate LocalModel::certify(const Point& from, const Penalty& penalty, const
 
 // Runs an iterative solver, and tells it when to stop.
 double LocalModel::iterate(const Point& from, const Penalty& penalty, const Iteration& plan, Goal goal,
-                           Budget& budget) {
+                           StepCounter& counter) {
   const bool by_sweeps = plan.method == "coordinate_descent", trial = plan.trial_steps < kInfinity;
   // A cycle of sweeps leaves only a few thousandths of its gain, which a Newton step can do without.
   if (by_sweeps && !problem_.shape.quadratic) goal.share *= 300;
-  const Index first = budget.used;
+  const Index first = counter.used;
   double total = 0, check_below = kInfinity;
   // Without a ridge term, the gap is only the root of the gain.
   Pace pace{(penalty.has_ridge() ? 1e-9 : 1e-13) * from.loss.value, first};
   const auto done = [&](double gain, const LazyVector& coef, const LazyVector& correlation) {
     total += gain;
-    if (residual_) progress.iteration_slow = work(budget.used - first) > plan.patience;
-    progress.sweeps_failed |= trial && pace.steps_left(gain, budget.used) > plan.trial_steps;
+    if (residual_) progress.iteration_slow = work(counter.used - first) > plan.patience;
+    progress.sweeps_failed |= trial && pace.steps_left(gain, counter.used) > plan.trial_steps;
     if ((trial && progress.sweeps_failed) || (residual_ && progress.iteration_slow) ||
         gain <= goal.share * total)
       return true;
@@ -171,36 +172,36 @@ double LocalModel::iterate(const Point& from, const Penalty& penalty, const Iter
   };
   if (plan.method == "block_newton") {
     note(plan.method);
-    descend_by_blocks(quadratic(), static_cast<const BlockPenalty&>(penalty), budget, cycle_done);
+    descend_by_blocks(quadratic(), static_cast<const BlockPenalty&>(penalty), counter, cycle_done);
     return total;
   }
   const auto& separable = static_cast<const SeparablePenalty&>(penalty);
   if (plan.method == "dual_newton") {
     const Certificate start = certify(from, penalty, from.coef, from.correlation, goal.tol);
     if (!start.holds || start.proof != Proof::kDualityGap)
-      return solve_dual(from, separable, goal.tol, budget);
-    budget.spend(from.coef);
+      return solve_dual(from, separable, goal.tol, counter);
+    counter.spend(from.coef);
     return 0;
   }
   if (by_sweeps && plan.sweeps_first) {
     note("plain_sweeps");
-    const bool finished = sweep_while_fast(*residual_, separable, budget, cycle_done);
+    const bool finished = sweep_while_fast(*residual_, separable, counter, cycle_done);
     if (!finished || (trial && progress.sweeps_failed)) planner_.trace.abandon("plain_sweeps");
     if (finished || (trial && progress.sweeps_failed)) return total;
   }
   note(plan.method);
   if (by_sweeps) {
     if (plan.descent.focus) note("focused_sweeps");
-    descend(*residual_, separable, plan.descent, budget, cycle_done);
+    descend(*residual_, separable, plan.descent, counter, cycle_done);
   } else if (plan.method == "gradient_steps") {
-    descend_together(*residual_, separable, plan.descent, budget, cycle_done);
+    descend_together(*residual_, separable, plan.descent, counter, cycle_done);
   } else {
-    descend_smoothly(*residual_, separable, plan.descent, budget, 1e-6 * from.loss.value, done);
+    descend_smoothly(*residual_, separable, plan.descent, counter, 1e-6 * from.loss.value, done);
   }
   return total;
 }
 
-void LocalModel::learn(const Point& before, const Point& after) {
+void LocalModel::update_bfgs(const Point& before, const Point& after) {
   const Vector step = after.coef - before.coef, seen = before.correlation - after.correlation;
   const Vector expected = gram_->times(step);
   const double seen_energy = seen.dot(step), expected_energy = expected.dot(step);

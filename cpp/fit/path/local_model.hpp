@@ -46,7 +46,7 @@ class LocalModel {
   bool well_conditioned() const {
     return active_set_->well_conditioned(progress.low_precision ? 1e-3 : 1e-5);
   }
-  std::optional<double> freedom(const Penalty& penalty);
+  std::optional<double> df(const Penalty& penalty);
   const Hessian& hessian() const { return *hessian_; }
   Quadratic& quadratic() { return gram_ ? static_cast<Quadratic&>(*gram_) : *residual_; }
 
@@ -59,21 +59,22 @@ class LocalModel {
 
   // Moves the model from a point to its minimum, and returns the fall in its objective. The point's residual
   // is read only if it is `evaluated`; otherwise the model must be there already.
-  double minimize(const Point& from, bool evaluated, const Penalty& penalty, Goal goal, Budget& budget);
+  double minimize(const Point& from, bool evaluated, const Penalty& penalty, Goal goal, StepCounter& counter);
 
   // The BFGS update from a step that was taken, which lets one Gram matrix serve many Newton steps.
-  void learn(const Point& before, const Point& after);
-  Index lessons() const { return count(secants_); }
+  void update_bfgs(const Point& before, const Point& after);
+  Index bfgs_updates() const { return count(secants_); }
 
  private:
   void note(Method method) const { planner_.trace.note(method, coordinates_.size()); }
   void build_gram(bool may_round);
   Certificate certify(const Point& from, const Penalty& penalty, const Vector& coef,
                       const Vector& correlation, double tol) const;
-  double solve_dual(const Point& from, const SeparablePenalty& penalty, double tol, Budget& budget);
-  double iterate(const Point& from, const Penalty& penalty, const Iteration& plan, Goal goal, Budget& budget);
+  double solve_dual(const Point& from, const SeparablePenalty& penalty, double tol, StepCounter& counter);
+  double iterate(const Point& from, const Penalty& penalty, const Iteration& plan, Goal goal,
+                 StepCounter& counter);
   bool needs_finish(const Point& from, const Penalty& penalty, bool in_rows, double fall, double tol);
-  double solve_on_gram(const Point& from, const SeparablePenalty& penalty, Goal goal, Budget& budget);
+  double solve_on_gram(const Point& from, const SeparablePenalty& penalty, Goal goal, StepCounter& counter);
 
   const PathProblem& problem_;
   const Planner& planner_;
@@ -82,7 +83,7 @@ class LocalModel {
   std::optional<Hessian> hessian_;
   std::optional<GramModel> gram_;
   std::optional<ActiveSet> active_set_;
-  std::optional<ColumnModel> residual_;
+  std::optional<ResidualModel> residual_;
   std::vector<std::pair<Vector, Vector>> secants_;  // the updates that gram_ has had
 };
 

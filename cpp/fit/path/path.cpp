@@ -1,4 +1,4 @@
-// Each round solves a batch of strengths on the working set, and then checks them all against the whole of X
+// Each round solves a batch of lams on the working set, and then checks them all against the whole of X
 // in one pass. Points that fail are solved again, from where they were, on a larger working set. Working sets
 // are those of Johnson and Guestrin (2015), and Massias, Gramfort and Salmon (2018).
 #include "fit/path/path.hpp"
@@ -13,7 +13,7 @@ namespace {
 
 class PathSolver {
  public:
-  // `fits` counts the strengths to come, and is zero for the null model. `bounded` is as for proximal Newton.
+  // `fits` counts the lams to come, and is zero for the null model. `bounded` is as for proximal Newton.
   PathSolver(const Design& design, const Loss& loss, Penalty& penalty, const Settings& settings, Index fits,
              bool bounded = false)
       : design_(design),
@@ -24,31 +24,32 @@ class PathSolver {
         shape_(shape_of(design, fits, loss, penalty, settings)),
         outputs_(loss.outputs()) {
     const Coefficients start = choose_start();
-    penalty.set_strength(1);
+    penalty.set_lam(1);
     const bool everything = planner_.takes_all_columns(shape_, shape_of(penalty), settings.tol);
-    read_columns(start, !everything && planner_.quantizes(shape_) ? design.sketch(loss.weights()) : nullptr);
+    read_columns(start,
+                 !everything && planner_.quantizes(shape_) ? design.quantized(loss.weights()) : nullptr);
     subproblem_ = shape_.quadratic ? make_least_squares(*problem_) : make_proximal_newton(*problem_, bounded);
     IndexList ids = start.ids;
     penalty.complete(ids, outputs_);
-    working_set_.emplace(*problem_, penalty, *subproblem_, *screen_, ids, everything);
+    working_set_.emplace(*problem_, penalty, *subproblem_, *check_, ids, everything);
     checked_.coefs.setZero(count(ids), 1);
     for (Index i = 0; i < count(start.ids); ++i)
       checked_.coefs(working_set_->place(start.ids[i]), 0) = start.values[i];
   }
 
-  void run(const Vector& strengths, const Report& report) {
-    queue(strengths);
+  void run(const Vector& lams, const Report& report) {
+    queue(lams);
     while (!tasks_.empty()) {
       const auto end = tasks_.begin() + batch_size();
       std::vector<Task> batch(std::make_move_iterator(tasks_.begin()), std::make_move_iterator(end));
       tasks_.erase(tasks_.begin(), end);
       working_set_->advance(checked_, batch);
-      if (!planner_.keeps_quantized(shape_, working().size(), batch[0].rough)) screen_->drop_sketch();
+      if (!planner_.keeps_quantized(shape_, working().size(), batch[0].inexact)) check_->drop_quantized();
       solve(batch);
       evaluate(batch);
       checked_.failed.clear();
       for (Index b = 0; b < count(batch); ++b) {
-        if (!judge(batch[b], b, report)) checked_.failed.push_back(b);
+        if (!accept(batch[b], b, report)) checked_.failed.push_back(b);
       }
       for (Index k = count(checked_.failed) - 1; k >= 0; --k)
         tasks_.push_front(std::move(batch[checked_.failed[k]]));
@@ -59,18 +60,18 @@ class PathSolver {
   Status fit_null_model() {
     Status status = Status::kConverged;
     measure_all_ = true;
-    double telling = entry_strength();
+    double telling = entry_lam();
     for (Index j = 0; penalty_.has_ridge() && j < design_.cols(); ++j)
       telling = std::max(telling, square(certifier_->norms()[j] / penalty_.terms().scale(j)));
-    run(Vector::Constant(1, overwhelming_strength(telling)),
+    run(Vector::Constant(1, overwhelming_lam(telling)),
         [&](Index /*place*/, const Fit& fit) { status = fit.status; });
     return status;
   }
 
   // For the last point that was checked.
-  double entry_strength() const {
+  double entry_lam() const {
     const Index last = checked_.last();
-    return screen_->entry_strength(last, nonzeros(working().ids(), checked_.coefs.col(last)).ids);
+    return check_->entry_lam(last, nonzeros(working().ids(), checked_.coefs.col(last)).ids);
   }
 
  private:
@@ -102,44 +103,44 @@ class PathSolver {
     return plain;
   }
 
-  // The first pass over X finds the columns' norms, and their correlations at the start. Making a sketch
-  // serves as that pass, if the values are in the range of single precision.
-  void read_columns(const Coefficients& start, std::unique_ptr<Sketch> sketch) {
+  // The first pass over X finds the columns' norms, and their correlations at the start. Making a quantized
+  // copy serves as that pass, if the values are in the range of single precision.
+  void read_columns(const Coefficients& start, std::unique_ptr<Quantized> quantized) {
     const Matrix& residual = checked_.losses[0].residual;
     Matrix correlation(design_.cols(), outputs_);
     const bool estimated =
-        sketch && start.ids.empty() && (sketch->norms() < 1e25 && sketch->norms() > 1e-25).all();
+        quantized && start.ids.empty() && (quantized->norms() < 1e25 && quantized->norms() > 1e-25).all();
     if (estimated) {
-      certifier_.emplace(loss_, sketch->norms());
-      sketch->correlate(residual, correlation);
+      certifier_.emplace(loss_, quantized->norms());
+      quantized->correlate(residual, correlation);
     } else {
       const ColumnMoments moments(design_, residual.col(0), loss_.weights());
       const auto norms = certifier_.emplace(loss_, moments.squares.cwiseSqrt()).norms().array();
-      if (sketch && !(norms < 1e25 && (norms > 1e-25 || norms == 0)).all()) sketch.reset();
+      if (quantized && !(norms < 1e25 && (norms > 1e-25 || norms == 0)).all()) quantized.reset();
       correlation.col(0) = moments.correlation;
       if (outputs_ > 1) design_.correlate(design_.all(), residual, correlation);
     }
-    screen_.emplace(problem_.emplace(design_, loss_, *certifier_, planner_, shape_), penalty_,
-                    std::move(sketch));
-    screen_->assume(correlation, estimated);
+    check_.emplace(problem_.emplace(design_, loss_, *certifier_, planner_, shape_), penalty_,
+                   std::move(quantized));
+    check_->assume(correlation, estimated);
   }
 
-  void queue(const Vector& strengths) {
-    const auto add = [&](Index place, double strength) {
+  void queue(const Vector& lams) {
+    const auto add = [&](Index place, double lam) {
       Task& task = tasks_.emplace_back();
       task.place = place;
-      task.strength = strength;
-      task.budget.limit = settings_.max_iter;
-      task.rough = place < 0;
+      task.lam = lam;
+      task.counter.limit = settings_.max_iter;
+      task.inexact = place < 0;
     };
-    double reached = entry_strength();
-    for (Index place = 0; place < count(strengths); ++place) {
-      for (const double stop : planner_.continuation(shape_, strengths[place] / reached)) {
+    double reached = entry_lam();
+    for (Index place = 0; place < count(lams); ++place) {
+      for (const double stop : planner_.continuation(shape_, lams[place] / reached)) {
         planner_.trace.note("continuation", design_.cols() * outputs_);
         add(-1, reached * stop);
       }
-      add(place, strengths[place]);
-      reached = std::min(reached, strengths[place]);
+      add(place, lams[place]);
+      reached = std::min(reached, lams[place]);
     }
   }
 
@@ -147,8 +148,8 @@ class PathSolver {
     const bool complete = working_set_->complete();
     const Index limit = std::min(planner_.batch_limit(shape_, complete), count(tasks_));
     const auto joins = [&](Index next) {
-      return !tasks_[next - 1].rough &&
-             (complete || tasks_[next].strength > planner_.tuning.batch_span * tasks_[0].strength);
+      return !tasks_[next - 1].inexact &&
+             (complete || tasks_[next].lam > planner_.tuning.batch_span * tasks_[0].lam);
     };
     Index size = 1;
     while (size < limit && joins(size)) ++size;
@@ -167,58 +168,58 @@ class PathSolver {
     checked_.losses.resize(batch.size());
     for (Index b = 0; b < count(batch); ++b) {
       Task& task = batch[b];
-      penalty_.set_strength(task.strength);
+      penalty_.set_lam(task.lam);
       if (task.start) subproblem_->start_at(std::move(*task.start));
       if (settings_.history) record(task);
       const double tol = inner_tol(task);
-      task.loose = tol > settings_.tol;
-      task.outcome = subproblem_->solve(penalty_, tol, task.rough, task.budget);
+      task.relaxed = tol > settings_.tol;
+      task.outcome = subproblem_->solve(penalty_, tol, task.inexact, task.counter);
       checked_.coefs.col(b) = subproblem_->coef();
       checked_.losses[b].intercept = subproblem_->intercept();
-      task.budget.observe = {};
+      task.counter.observe = {};
       ++task.rounds;
     }
   }
 
   void record(Task& task) const {
-    task.budget.observe = [this, &task](const Vector& coef) {
+    task.counter.observe = [this, &task](const Vector& coef) {
       const Coefficients iterate = nonzeros(working().ids(), coef);
       task.history.push_back({iterate, loss_at(iterate).value + penalty_.total(working().columns(), coef)});
     };
-    if (task.history.empty()) task.budget.observe(subproblem_->coef());
+    if (task.history.empty()) task.counter.observe(subproblem_->coef());
   }
 
   // Recomputes the residuals from the data, so that no solver's rounding reaches a certificate.
   void evaluate(const std::vector<Task>& batch) {
     auto table = residuals_.table(design_.rows(), count(batch) * outputs_);
     working().multiply(checked_.coefs, table);
-    design_.team().run(count(batch), work(table.size(), shape_.quadratic ? 2 : 10), [&](Index b) {
+    design_.threads().run(count(batch), work(table.size(), shape_.quadratic ? 2 : 10), [&](Index b) {
       loss_.evaluate(table.middleCols(b * outputs_, outputs_), checked_.losses[b]);
       table.middleCols(b * outputs_, outputs_) = checked_.losses[b].residual;
     });
 
-    checked_.strengths = Vector::NullaryExpr(count(batch), [&](Index b) { return batch[b].strength; });
-    screen_->measure(working(), table, checked_.strengths,
-                     measure_all_ || std::ranges::any_of(batch, &Task::in_last_round));
+    checked_.lams = Vector::NullaryExpr(count(batch), [&](Index b) { return batch[b].lam; });
+    check_->measure(working(), table, checked_.lams,
+                    measure_all_ || std::ranges::any_of(batch, &Task::in_last_round));
   }
 
   // Reports the task and returns true, unless it needs another round.
-  bool judge(Task& task, Index b, const Report& report) {
-    penalty_.set_strength(task.strength);
+  bool accept(Task& task, Index b, const Report& report) {
+    penalty_.set_lam(task.lam);
     Coefficients coef = nonzeros(working().ids(), checked_.coefs.col(b));
-    const IndexList violators = screen_->violators(b, task.strength);
+    const IndexList violators = check_->violators(b, task.lam);
     const auto outside = [&](Index id) { return working_set_->place(id) < 0; };
-    const bool incomplete = !screen_->conclusive() || std::ranges::any_of(violators, [&](Index id) {
+    const bool incomplete = !check_->conclusive() || std::ranges::any_of(violators, [&](Index id) {
       return outside(id) && beyond_rounding(id, b);
     });
-    const bool was_rough = task.rough && !task.outcome.exact,
+    const bool was_inexact = task.inexact && !task.outcome.exact,
                last_round = task.in_last_round() || is_only_rounding(b);
     checked_.outside = std::ranges::count_if(violators, outside);
-    task.rough = incomplete && planner_.solves_inexactly(checked_.outside, count(coef.ids));
-    if (task.place < 0) return !task.rough || last_round;
+    task.inexact = incomplete && planner_.solves_inexactly(checked_.outside, count(coef.ids));
+    if (task.place < 0) return !task.inexact || last_round;
     // An exact solution is not left inexact for want of a few columns, even within the tolerance.
-    const bool wanting = incomplete && (task.rough || task.outcome.exact || !screen_->conclusive());
-    if (!last_round && (was_rough || wanting)) return false;
+    const bool wanting = incomplete && (task.inexact || task.outcome.exact || !check_->conclusive());
+    if (!last_round && (was_inexact || wanting)) return false;
 
     Certificate certificate = certify(task, b, coef, violators, last_round);
 
@@ -227,7 +228,7 @@ class PathSolver {
                             certificate.objective < task.least_objective / 100;
     if (!last_round && (!certificate.holds || collapsing)) {
       task.idle_rounds +=
-          incomplete || task.loose || certificate.objective < (1 - 1e-7) * task.least_objective ? 0 : 1;
+          incomplete || task.relaxed || certificate.objective < (1 - 1e-7) * task.least_objective ? 0 : 1;
       task.least_objective = std::min(task.least_objective, certificate.objective);
       return false;
     }
@@ -243,7 +244,7 @@ class PathSolver {
 
   // Whether a fit is exact, and so has nothing left but to chase the rounding in its residual.
   bool is_only_rounding(Index b) const {
-    if (!shape_.quadratic || !certifier_->nearly_exact(checked_.losses[b].value) || !screen_->conclusive())
+    if (!shape_.quadratic || !certifier_->nearly_exact(checked_.losses[b].value) || !check_->conclusive())
       return false;
     const Vector coef = checked_.coefs.col(b);
     return certifier_->only_rounding(checked_.losses[b].value + penalty_.total(working().columns(), coef),
@@ -262,29 +263,30 @@ class PathSolver {
       const Index place = working_set_->place(ids[i]);
       return place < 0 ? 0 : checked_.coefs(place, b);
     });
-    const Vector correlation = screen_->correlations(ids, b);
+    const Vector correlation = check_->correlations(ids, b);
     for (Index& id : ids) id = outputs_ == 1 ? id : id / outputs_;
     // Under bad conditioning a tiny gradient can hide a large gain, which only a settled solver rules out.
     // Beside nearly dependent columns, rounding alone keeps up small gains. Those then count towards the gap.
-    const double gain = last && !task.outcome.settled && task.budget.left() ? task.outcome.gain : 0;
+    const double gain = last && !task.outcome.stationary && task.counter.left() ? task.outcome.gain : 0;
     const bool wanders = gain > 0 && gain < 0.1 * settings_.tol * checked_.losses[b].value;
-    const Leeway leeway{task.outcome.settled || wanders,
-                        last ? certifier_->coarseness(design_, loss_.weights().sum(), ids) : 0,
-                        last && shape_.quadratic, wanders ? gain : 0};
-    return certifier_->certify(penalty_, ids, values, correlation, checked_.losses[b], settings_.tol, leeway);
+    const Allowance allowance{task.outcome.stationary || wanders,
+                              last ? certifier_->storage_error(design_, loss_.weights().sum(), ids) : 0,
+                              last && shape_.quadratic, wanders ? gain : 0};
+    return certifier_->certify(penalty_, ids, values, correlation, checked_.losses[b], settings_.tol,
+                               allowance);
   }
 
   Fit finish(Task& task, Index b, Coefficients coef, const Certificate& certificate) {
     Fit fit;
-    attach(certificate, task.budget.left() ? Status::kStalled : Status::kOutOfIterations, fit);
+    attach(certificate, task.counter.left() ? Status::kStalled : Status::kOutOfIterations, fit);
     if (task.outcome.separable) fit.status = Status::kSeparable;
     fit.intercept = unshift(design_, coef, checked_.losses[b].intercept, loss_.traits());
     fit.coef = loss_.traits().shift_invariant ? centre_classes(coef) : std::move(coef);
-    fit.iterations = task.budget.used;
+    fit.iterations = task.counter.used;
     fit.solver = shape_.quadratic && penalty_.shape() == Shape::kPiecewiseQuadratic ? "cd" : "newton";
     fit.history = std::move(task.history);
-    if (settings_.freedom && shape_.single()) {
-      if (const auto freedom = subproblem_->freedom(penalty_)) fit.freedom = {*freedom, true};
+    if (settings_.df && shape_.single()) {
+      if (const auto df = subproblem_->df(penalty_)) fit.df = {*df, true};
     }
     return fit;
   }
@@ -305,7 +307,7 @@ class PathSolver {
 
   // A copy of an active column sits on its threshold, and rounding alone can put it past.
   bool beyond_rounding(Index id, Index b) const {
-    const double statistic = screen_->statistic(id, b);
+    const double statistic = check_->statistic(id, b);
     return std::abs(statistic - penalty_.thresholds(id / outputs_).clamp(statistic)) >
            1e-13 * std::abs(statistic);
   }
@@ -320,7 +322,7 @@ class PathSolver {
   bool measure_all_ = false;
   std::optional<Certifier> certifier_;
   std::optional<PathProblem> problem_;
-  std::optional<Screen> screen_;
+  std::optional<KktCheck> check_;
   std::unique_ptr<Subproblem> subproblem_;
   std::optional<WorkingSet> working_set_;
   std::deque<Task> tasks_;
@@ -332,7 +334,7 @@ bool has_unpenalized_columns(const Penalty& penalty) { return (penalty.terms().f
 
 }  // namespace
 
-void fit_path(const Design& design, const Loss& loss, Penalty& penalty, const Vector& strengths,
+void fit_path(const Design& design, const Loss& loss, Penalty& penalty, const Vector& lams,
               const Settings& settings, const Report& report) {
   std::optional<Status> null_model;
   if (!loss.traits().quadratic && has_unpenalized_columns(penalty)) {
@@ -343,17 +345,17 @@ void fit_path(const Design& design, const Loss& loss, Penalty& penalty, const Ve
   const bool separable = null_model == Status::kSeparable;
   Settings limited = settings;
   if (separable) limited.max_iter = std::min<Index>(settings.max_iter, 50);
-  PathSolver solver(design, loss, penalty, limited, count(strengths), null_model == Status::kConverged);
-  solver.run(strengths, [&](Index place, Fit fit) {
+  PathSolver solver(design, loss, penalty, limited, count(lams), null_model == Status::kConverged);
+  solver.run(lams, [&](Index place, Fit fit) {
     if (separable) fit.status = Status::kSeparable;
     report(place, std::move(fit));
   });
 }
 
-double entry_strength(const Design& design, const Loss& loss, Penalty& penalty, const Settings& settings) {
+double entry_lam(const Design& design, const Loss& loss, Penalty& penalty, const Settings& settings) {
   PathSolver solver(design, loss, penalty, settings, 0);
   if (has_unpenalized_columns(penalty)) solver.fit_null_model();
-  return solver.entry_strength() * (1 + 1e-11);  // rounding must not let a coefficient in
+  return solver.entry_lam() * (1 + 1e-11);  // rounding must not let a coefficient in
 }
 
 }  // namespace proxfit

@@ -1,4 +1,4 @@
-// Fits a convex penalty at decreasing strengths, with warm starts and working sets. A single fit is a short
+// Fits a convex penalty at decreasing lams, with warm starts and working sets. A single fit is a short
 // path.
 #pragma once
 
@@ -7,10 +7,10 @@
 
 namespace proxfit {
 
-void fit_path(const Design& design, const Loss& loss, Penalty& penalty, const Vector& strengths,
+void fit_path(const Design& design, const Loss& loss, Penalty& penalty, const Vector& lams,
               const Settings& settings, const Report& report);
 
-// The least strength at which no penalized coefficient leaves zero.
-double entry_strength(const Design& design, const Loss& loss, Penalty& penalty, const Settings& settings);
+// The least lam at which no penalized coefficient leaves zero.
+double entry_lam(const Design& design, const Loss& loss, Penalty& penalty, const Settings& settings);
 
 }  // namespace proxfit

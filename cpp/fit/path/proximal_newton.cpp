@@ -14,10 +14,10 @@ class ProximalNewton final : public Subproblem {
 
   const Vector& coef() const override { return beyond_.size() > 0 ? beyond_ : point_.coef; }
 
-  void select(const IndexList& kept, const IndexList& added, bool rough) override {
+  void select(const IndexList& kept, const IndexList& added, bool inexact) override {
     if (added.empty() && count(kept) == coordinates_.size()) return;
     if (model_.progress.has_gram && refresh_due()) model_.drop();
-    Subproblem::select(kept, added, rough);
+    Subproblem::select(kept, added, inexact);
   }
 
   void start_at(Point point) override {
@@ -27,8 +27,8 @@ class ProximalNewton final : public Subproblem {
   }
 
  private:
-  Outcome minimize(const Penalty& penalty, double tol, Budget& budget) override {
-    const bool rough = model_.progress.inexact;
+  Outcome minimize(const Penalty& penalty, double tol, StepCounter& counter) override {
+    const bool inexact = model_.progress.inexact;
     beyond_.resize(0);
     const IndexList& columns = coordinates_.columns();
     const bool may_separate = std::ranges::any_of(columns, [&](Index j) {
@@ -41,29 +41,30 @@ class ProximalNewton final : public Subproblem {
     for (Index steps = 0, idle = 0;; ++steps) {
       const Certificate certificate =
           problem_.certifier.certify(penalty, columns, point_.coef, point_.correlation, point_.loss, tol);
-      const double objective = certificate.objective, blur = problem_.certifier.blur(columns, point_.coef);
+      const double objective = certificate.objective,
+                   residual_error = problem_.certifier.residual_error(columns, point_.coef);
       if (steps == 0) first = objective;
       // Only a true Newton step shows that nothing is left to gain, and backward error may rest on that.
       const bool trusted = true_step_ || certificate.plain_gap <= 1e-9 * objective;
-      const bool small = decrease <= std::max(1e-3 * tol, kEpsilon) * objective + square(4 * blur);
-      outcome.settled = trusted && (small || decrease <= 1e-11 * objective);
+      const bool small = decrease <= std::max(1e-3 * tol, kEpsilon) * objective + square(4 * residual_error);
+      outcome.stationary = trusted && (small || decrease <= 1e-11 * objective);
       // The loss is uncertain by the share of itself that the linear predictor is.
-      const double noise = 8 * kEpsilon + std::min(blur / problem_.loss.response_size(), 0.1);
+      const double noise = 8 * kEpsilon + std::min(residual_error / problem_.loss.response_size(), 0.1);
       idle = certificate.gap < 0.9 * best_gap || objective < last * (1 - noise) ? 0 : idle + 1;
       const bool finished =
           certificate.holds && (certificate.proof == Proof::kDualityGap || (small && trusted));
       // Vanished curvature can also carry the coefficients so far that their rounding excuses any gradient.
       const bool lost = finished ? certificate.gap > std::max(tol, 1e-3) * objective : idle > 6;
       if (lost && saturated_ && may_separate) return {.separable = true};
-      if (!budget.left() || (tol > 0 && (finished || idle > 6))) return outcome;
-      if (rough && decrease <= kRoughShare * (first - objective)) return outcome;
+      if (!counter.left() || (tol > 0 && (finished || idle > 6))) return outcome;
+      if (inexact && decrease <= kInexactShare * (first - objective)) return outcome;
       if (gap_before > 0) rate_ = std::max(certificate.gap / gap_before, 0.005);
-      if (steps > 0 && tol > 1e-9 && !rough && model_.progress.has_gram &&
+      if (steps > 0 && tol > 1e-9 && !inexact && model_.progress.has_gram &&
           rate_ * certificate.gap < 0.5 * tol * objective) {
-        Budget inner = inner_budget();
+        StepCounter inner = inner_counter();
         model_.minimize(point_, true, penalty, {tol, 0}, inner);
-        budget.spend(beyond_ = model_.quadratic().coef());
-        return {.settled = false};
+        counter.spend(beyond_ = model_.quadratic().coef());
+        return {.stationary = false};
       }
       gap_before = steps > 0 ? certificate.gap : 0;
       best_gap = std::min(best_gap, certificate.gap);
@@ -77,8 +78,8 @@ class ProximalNewton final : public Subproblem {
       const Point before{point_.coef, point_.correlation, {{}, intercept(), {}, {}}};
       decrease =
           newton_step(penalty, {std::max(0.5 * tol, 1e-3 * certificate.gap / objective), share}, decrease);
-      if (model_.progress.has_gram && !refresh_due()) model_.learn(before, point_);
-      budget.spend(point_.coef);
+      if (model_.progress.has_gram && !refresh_due()) model_.update_bfgs(before, point_);
+      counter.spend(point_.coef);
       const bool flat = true_step_ && decrease <= std::clamp(noise, 1e-11, 1e-7) * objective;
       if (may_separate && has_no_minimum(problem_, coordinates_, penalty, before, point_, flat))
         return {.separable = true};
@@ -100,12 +101,12 @@ class ProximalNewton final : public Subproblem {
       model_.build(point_.loss, damping_, model_.wants_gram(shape_of(penalty)), true);
       wasted_steps_ = 0;
     }
-    Budget inner = inner_budget();
+    StepCounter inner = inner_counter();
     const double decrease = model_.minimize(point_, true, penalty, goal, inner);
     true_step_ = fresh && damping_ == 0 && inner.left();
     const double length = search_line(penalty, model_.quadratic().coef());
     if (length < 0.5) {
-      if (model_.lessons() == 0) damping_ = std::clamp(4 * damping_, 0.1, 1.0);
+      if (model_.bfgs_updates() == 0) damping_ = std::clamp(4 * damping_, 0.1, 1.0);
       wasted_steps_ = kInfinity;
     } else if (length >= 1) {
       damping_ = damping_ > 0.01 ? damping_ / 3 : 0;
@@ -116,12 +117,12 @@ class ProximalNewton final : public Subproblem {
     return decrease;
   }
 
-  Budget inner_budget() const {
+  StepCounter inner_counter() const {
     return {.limit = 2000 + (model_.progress.has_gram ? 10 * coordinates_.size() : 0), .observe = {}};
   }
 
   bool refresh_due() const {
-    return problem_.planner.renews_hessian(model_.gram_cost(), wasted_steps_, model_.lessons());
+    return problem_.planner.renews_hessian(model_.gram_cost(), wasted_steps_, model_.bfgs_updates());
   }
 
   // Moves point_ towards `target` as far as the objective falls enough. Returns the share of the way that it
@@ -130,7 +131,7 @@ class ProximalNewton final : public Subproblem {
     const IndexList& columns = coordinates_.columns();
     const Vector direction = target - point_.coef;
     // Dependent columns and vanished curvature can lead so far that Z coef would be mostly rounding.
-    if (!(problem_.certifier.blur(columns, direction) < 0.05 * problem_.loss.response_size())) {
+    if (!(problem_.certifier.residual_error(columns, direction) < 0.05 * problem_.loss.response_size())) {
       saturated_ = true;
       return 0;
     }
@@ -152,7 +153,8 @@ class ProximalNewton final : public Subproblem {
     double length = longest < safe ? 1 : std::min(1.0, (safe + linear_.lpNorm<Eigen::Infinity>()) / longest);
     Point best;
     double reached = try_length(length, best);
-    const double noise = problem_.certifier.doubt(point_.loss, kEpsilon * problem_.loss.response_size());
+    const double noise =
+        problem_.certifier.rounding_error(point_.loss, kEpsilon * problem_.loss.response_size());
     for (int round = 0;
          !(reached <= before + std::clamp(noise, 1e-13 * before, 1e-7 * before) + 1e-4 * length * slope);
          ++round) {

@@ -25,7 +25,7 @@ Vector row_sizes(const PathProblem& problem, const Coordinates& coordinates) {
 bool has_no_minimum(const PathProblem& problem, const Coordinates& coordinates, const Penalty& penalty,
                     const Point& before, const Point& after, bool flat) {
   const LossTraits& traits = problem.loss.traits();
-  const auto recedes = [&](Vector direction, const Vector& intercept, bool if_long) {
+  const auto is_recession_direction = [&](Vector direction, const Vector& intercept, bool if_long) {
     for (Index i = 0; i < count(direction); ++i) {
       if (penalty.free_towards(coordinates.columns()[i], direction[i])) continue;
       // Otherwise the penalized part might be what makes up for a long move.
@@ -36,16 +36,17 @@ bool has_no_minimum(const PathProblem& problem, const Coordinates& coordinates, 
     if (direction.isZero(0)) return false;
     Matrix move = coordinates.multiply(direction).rowwise() + intercept.transpose();
     if (traits.shift_invariant) move.colwise() -= Vector(move.col(0));
-    if (!if_long && !problem.loss.recedes(move)) return false;
+    if (!if_long && !problem.loss.is_recession_direction(move)) return false;
     move = (problem.loss.weights().array() > 0)
                .select(row_sizes(problem, coordinates).cwiseInverse(), 0)
                .matrix()
                .asDiagonal() *
            move;
-    return problem.loss.recedes(move) || (if_long && move.lpNorm<Eigen::Infinity>() > traits.scale / 10);
+    return problem.loss.is_recession_direction(move) ||
+           (if_long && move.lpNorm<Eigen::Infinity>() > traits.scale / 10);
   };
-  return recedes(after.coef, after.loss.intercept, false) ||
-         recedes(after.coef - before.coef, after.loss.intercept - before.loss.intercept, flat);
+  return is_recession_direction(after.coef, after.loss.intercept, false) ||
+         is_recession_direction(after.coef - before.coef, after.loss.intercept - before.loss.intercept, flat);
 }
 
 }  // namespace proxfit

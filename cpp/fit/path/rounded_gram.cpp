@@ -17,7 +17,7 @@ std::optional<ColumnMoments> factor_rounded(const Design& design, const Vector& 
   if (!moments) return {};
   factor.truncate(0);
   factor.grow(size) = gram.topLeftCorner(size, size).cast<double>();
-  if (!factor.factor(1e-3 * moments->squares, design.team()).empty()) return {};
+  if (!factor.factor(1e-3 * moments->squares, design.threads()).empty()) return {};
   return moments;
 }
 
@@ -32,7 +32,7 @@ Vector thinned(const Vector& weights, Index columns) {
 }  // namespace
 
 std::optional<Fit> fit_by_rounded_gram(const Design& design, Vector target, const Vector& weights,
-                                       bool centre, Penalty& penalty, double strength, Settings settings) {
+                                       bool centre, Penalty& penalty, double lam, Settings settings) {
   const double level = centre ? remove_typical_value(target, typical_rows(weights)) : 0;
   const double total = weights.sum(), mean = centre ? weights.dot(target) / total : 0;
   const Vector centred = target.array() - mean;
@@ -47,7 +47,7 @@ std::optional<Fit> fit_by_rounded_gram(const Design& design, Vector target, cons
   Matrix rows = Matrix::Zero(size + 1, size);
   rows.topRows(size) = factor.lower().triangularView<Eigen::Lower>().transpose();
   const auto model =
-      make_design(DenseMatrix<double>{rows.data(), size + 1, size, 1, size + 1}, nullptr, design.team());
+      make_design(DenseMatrix<double>{rows.data(), size + 1, size, 1, size + 1}, nullptr, design.threads());
   Regression regression(design, weights, centre, moments->sums);
   const Certifier certifier(2, std::sqrt(weights.dot(target.cwiseAbs2())), design.rows(),
                             moments->squares.cwiseSqrt());
@@ -57,15 +57,14 @@ std::optional<Fit> fit_by_rounded_gram(const Design& design, Vector target, cons
   Index iterations = 0;
   for (int pass = 0;; ++pass) {
     const double loss = weights.dot(residual.cwiseAbs2());
-    Vector pull = correlation, aim(size + 1);
-    factor.solve_lower(pull);
+    Vector neg_gradient = correlation, aim(size + 1);
+    factor.solve_lower(neg_gradient);
     model->multiply(model->all(), coef, aim);
-    aim.head(size) += pull;
-    aim[size] = std::sqrt(std::max(loss - pull.squaredNorm(), 0.0));
+    aim.head(size) += neg_gradient;
+    aim[size] = std::sqrt(std::max(loss - neg_gradient.squaredNorm(), 0.0));
     Fit fit;
-    fit_path(*model, *make_squared_loss({aim, Vector::Ones(size + 1), {}, false}, design.team()), penalty,
-             Vector::Constant(1, strength), settings,
-             [&](Index /*place*/, Fit found) { fit = std::move(found); });
+    fit_path(*model, *make_squared_loss({aim, Vector::Ones(size + 1), {}, false}, design.threads()), penalty,
+             Vector::Constant(1, lam), settings, [&](Index /*place*/, Fit found) { fit = std::move(found); });
     if (fit.status != Status::kConverged) return {};
     fit.iterations = iterations += fit.iterations;
     Vector next = Vector::Zero(size);
@@ -83,7 +82,7 @@ std::optional<Fit> fit_by_rounded_gram(const Design& design, Vector target, cons
         attach(certificate, Status::kStalled, fit);
         if (centre) intercept -= moments->sums.dot(step) / total;
         fit.intercept = unshift(design, fit.coef, Vector::Constant(1, level + intercept));
-        fit.freedom.exact &= fit.freedom.value == std::round(fit.freedom.value);  // a count has no rounding
+        fit.df.exact &= fit.df.value == std::round(fit.df.value);  // a count has no rounding
         return fit;
       }
     }

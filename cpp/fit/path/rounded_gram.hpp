@@ -13,6 +13,6 @@ namespace proxfit {
 
 // Returns nothing if the columns are too nearly dependent for that.
 std::optional<Fit> fit_by_rounded_gram(const Design& design, Vector target, const Vector& weights,
-                                       bool centre, Penalty& penalty, double strength, Settings settings);
+                                       bool centre, Penalty& penalty, double lam, Settings settings);
 
 }  // namespace proxfit

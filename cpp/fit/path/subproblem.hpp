@@ -19,28 +19,29 @@ class Subproblem {
   const Vector& intercept() const { return point_.loss.intercept; }
 
   // Keeps the coordinates at the increasing places `kept`, and appends the ids `added`. Call start_at next.
-  // A `rough` working set is far from complete: it is solved only loosely, and builds no costly model.
-  virtual void select(const IndexList& kept, const IndexList& added, bool rough);
+  // An `inexact` working set is far from complete: it is solved only loosely, and builds no costly model.
+  virtual void select(const IndexList& kept, const IndexList& added, bool inexact);
   virtual void start_at(Point point) = 0;
   // Whether select() would update the model, which makes dropping coordinates cost something.
   bool keeps_model() const { return model_.progress.has_gram; }
 
   // At the last solution of a quadratic loss, if the model has a factor.
-  std::optional<double> freedom(const Penalty& penalty) { return model_.freedom(penalty); }
+  std::optional<double> df(const Penalty& penalty) { return model_.df(penalty); }
 
   struct Outcome {
     bool exact = false;       // solved to rounding level, whatever the tolerance
-    bool settled = true;      // solving again from the true gradient would gain nothing
+    bool stationary = true;   // solving again from the true gradient would gain nothing
     bool separable = false;   // there is no minimum
     double gain = kInfinity;  // of an exact solve from the true gradient
   };
   // Continues from the last point until the restricted gap is within `tol` of the objective.
-  Outcome solve(const Penalty& penalty, double tol, bool rough, Budget& budget);
+  Outcome solve(const Penalty& penalty, double tol, bool inexact, StepCounter& counter);
 
  protected:
-  static constexpr double kRoughShare = 0.06;  // a rough solve ends once a step adds so little to its gains
+  static constexpr double kInexactShare =
+      0.06;  // an inexact solve ends once a step adds so little to its gains
 
-  virtual Outcome minimize(const Penalty& penalty, double tol, Budget& budget) = 0;
+  virtual Outcome minimize(const Penalty& penalty, double tol, StepCounter& counter) = 0;
 
   const PathProblem& problem_;
   Coordinates coordinates_;

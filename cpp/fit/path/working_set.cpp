@@ -5,19 +5,19 @@
 namespace proxfit {
 
 WorkingSet::WorkingSet(const PathProblem& problem, const Penalty& penalty, Subproblem& subproblem,
-                       Screen& screen, const IndexList& ids, bool everything)
+                       KktCheck& check, const IndexList& ids, bool everything)
     : problem_(problem),
       penalty_(penalty),
       subproblem_(&subproblem),
-      screen_(&screen),
+      check_(&check),
       everything_(everything),
       place_of_(coordinates().design().cols() * coordinates().outputs(), -1) {
   select({}, ids, false);
 }
 
-void WorkingSet::select(const IndexList& kept, const IndexList& added, bool rough) {
+void WorkingSet::select(const IndexList& kept, const IndexList& added, bool inexact) {
   for (const Index id : coordinates().ids()) place_of_[id] = -1;
-  subproblem_->select(kept, added, rough);
+  subproblem_->select(kept, added, inexact);
   for (Index i = 0; i < coordinates().size(); ++i) place_of_[coordinates().ids()[i]] = i;
 }
 
@@ -28,13 +28,13 @@ void WorkingSet::advance(Batch& checked, std::span<Task> next) {
 
   IndexList kept = first_indices(coordinates().size()), added;
   if (!everything_) {
-    score(checked, next.back().strength, moves_on);
+    score(checked, next.back().lam, moves_on);
     Vector support = Vector::Zero(coordinates().size());
     for (const Index b : sources) support += checked.coefs.col(b).cwiseAbs();
     added = choose(checked, support, next, kept);
   } else if (!complete_) {
     // A column of zeros keeps its coefficient of zero.
-    for (const Index j : screen_->columns_in_use()) {
+    for (const Index j : check_->columns_in_use()) {
       for (Index id = j * coordinates().outputs(); id < (j + 1) * coordinates().outputs(); ++id) {
         if (place(id) < 0) added.push_back(id);
       }
@@ -42,7 +42,7 @@ void WorkingSet::advance(Batch& checked, std::span<Task> next) {
     penalty_.complete(added, coordinates().outputs());
     complete_ = true;
   }
-  select(kept, added, next[0].rough);
+  select(kept, added, next[0].inexact);
   problem_.planner.trace.note(everything_ ? Method("all_columns") : Method("working_set"),
                               coordinates().size());
 
@@ -51,27 +51,27 @@ void WorkingSet::advance(Batch& checked, std::span<Task> next) {
     Vector coef = Vector::Zero(coordinates().size());
     coef.head(count(kept)) = checked.coefs(kept, sources[k]);
     LossPoint& loss = checked.losses[sources[k]];
-    Vector correlation = screen_->correlations(coordinates().ids(), sources[k]);
-    if (screen_->estimates()) correlation.tail(count(added)) = newcomers.correlate(loss.residual);
+    Vector correlation = check_->correlations(coordinates().ids(), sources[k]);
+    if (check_->estimates()) correlation.tail(count(added)) = newcomers.correlate(loss.residual);
     next[k].start = {std::move(coef), std::move(correlation), std::move(loss)};
   }
 }
 
-// Scores for the failed points and, if the path moves on, for the strengths down to `target`.
+// Scores for the failed points and, if the path moves on, for the lams down to `target`.
 void WorkingSet::score(const Batch& checked, double target, bool moves_on) {
-  const Vector& strengths = checked.strengths;
+  const Vector& lams = checked.lams;
   const Index last = checked.last(), earlier = std::max<Index>(last - 3, 0);
-  screen_->clear_scores();
-  for (const Index b : checked.failed) screen_->score(b, strengths[b]);
+  check_->clear_scores();
+  for (const Index b : checked.failed) check_->score(b, lams[b]);
   if (!moves_on) return;
-  if (strengths.size() == 0) return screen_->score(last, target);
-  if (strengths[earlier] > strengths[last] && strengths[last] < 3 * target) {
+  if (lams.size() == 0) return check_->score(last, target);
+  if (lams[earlier] > lams[last] && lams[last] < 3 * target) {
     // The strong rule (Tibshirani et al. 2012), with the slope that each correlation has shown.
-    screen_->score(last, strengths[last]);
-    screen_->score_trend(earlier, strengths[earlier], last, strengths[last], target);
+    check_->score(last, lams[last]);
+    check_->score_trend(earlier, lams[earlier], last, lams[last], target);
   } else {
     // Over a long jump, the correlations fall nearly as the thresholds do.
-    screen_->score(last, std::max(target, 0.8 * strengths[last]));
+    check_->score(last, std::max(target, 0.8 * lams[last]));
   }
 }
 
@@ -83,20 +83,20 @@ IndexList WorkingSet::choose(const Batch& checked, const Vector& support, std::s
   const bool retry = count(next) == 1 && count(checked.failed) == 1 && checked.last() == 0;
   const Index limit = planner.growth(problem_.shape, subproblem_->shape(), used);
   const auto needed = static_cast<Index>(planner.tuning.added_per_violator * work(checked.outside)) + 8;
-  IndexList added = screen_->best(coordinates(), planner.tuning.join_at,
-                                  retry ? std::min(limit, checked.outside > 0 ? needed : 0) : limit);
+  IndexList added = check_->best(coordinates(), planner.tuning.join_at,
+                                 retry ? std::min(limit, checked.outside > 0 ? needed : 0) : limit);
   penalty_.complete(added, coordinates().outputs());
-  const double ratio = checked.strengths.size() > 0 ? next[0].strength / checked.strengths.minCoeff() : 1;
+  const double ratio = checked.lams.size() > 0 ? next[0].lam / checked.lams.minCoeff() : 1;
   if (count(next) == 1 && !added.empty() &&
       planner.starts_inexactly(count(added) >= limit, count(kept), ratio))
-    next[0].rough = true;
+    next[0].inexact = true;
 
   // Near the end of a single fit the correlations hardly move, and a Gram matrix is about to be built.
-  const bool nearly_done = retry && !next[0].rough && !subproblem_->keeps_model();
+  const bool nearly_done = retry && !next[0].inexact && !subproblem_->keeps_model();
   const double leave_at = nearly_done ? planner.tuning.leave_late_at : planner.tuning.leave_at;
   IndexList busy;
   for (const Index i : kept) {
-    if (support[i] != 0 || !(screen_->score_of(coordinates().ids()[i]) < leave_at))
+    if (support[i] != 0 || !(check_->score_of(coordinates().ids()[i]) < leave_at))
       busy.push_back(coordinates().ids()[i]);
   }
   penalty_.complete(busy, coordinates().outputs());

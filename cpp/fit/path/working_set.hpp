@@ -2,14 +2,14 @@
 #pragma once
 
 #include "fit/path/batch.hpp"
-#include "fit/path/screen.hpp"
+#include "fit/path/kkt_check.hpp"
 
 namespace proxfit {
 
 class WorkingSet {
  public:
   // Takes `ids` as the first set. With `everything`, the next is all coordinates.
-  WorkingSet(const PathProblem& problem, const Penalty& penalty, Subproblem& subproblem, Screen& screen,
+  WorkingSet(const PathProblem& problem, const Penalty& penalty, Subproblem& subproblem, KktCheck& check,
              const IndexList& ids, bool everything);
 
   const Coordinates& coordinates() const { return subproblem_->coordinates(); }
@@ -23,12 +23,12 @@ class WorkingSet {
  private:
   void score(const Batch& checked, double target, bool moves_on);
   IndexList choose(const Batch& checked, const Vector& support, std::span<Task> next, IndexList& kept) const;
-  void select(const IndexList& kept, const IndexList& added, bool rough);
+  void select(const IndexList& kept, const IndexList& added, bool inexact);
 
   const PathProblem& problem_;
   const Penalty& penalty_;
   Subproblem* subproblem_;
-  Screen* screen_;
+  KktCheck* check_;
   bool everything_, complete_ = false;
   IndexList place_of_;
 };

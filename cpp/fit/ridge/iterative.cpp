@@ -42,7 +42,7 @@ class IterativeSolver {
 
  private:
   Vector times(Vector v) {
-    data_.team().poll();
+    data_.threads().poll();
     if (dual()) {
       if (!outer_) outer_.emplace(data_, system_.roots(), data_.design.all());
       system_.centre(v);
@@ -142,7 +142,7 @@ class IterativeSolver {
       const double length = squares / direction.dot(image);
       left -= length * image;
       const double turn = left.squaredNorm() / squares;
-      data_.team().run(count(open), work(count(open), count(left)), [&](Index place) {
+      data_.threads().run(count(open), work(count(open), count(left)), [&](Index place) {
         const Index k = open[place];
         const double ratio = 1 / (1 + length * (lams[k] - weakest) +
                                   length * last_turn / last_length * (1 - multiples[k] / earlier[k]));

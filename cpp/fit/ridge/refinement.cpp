@@ -52,8 +52,8 @@ void RidgeRefinement::check_start() {
 }
 
 void RidgeRefinement::refine_directly() {
-  // A coarse inverse that converges slowly is better replaced by a fine one.
-  const double slowest = inverse_.kind == RidgeInverse::Kind::kCoarse ? 0.05 : 0.7;
+  // A low-precision inverse that converges slowly is better replaced by a fine one.
+  const double slowest = inverse_.kind == RidgeInverse::Kind::kLowPrecision ? 0.05 : 0.7;
   const Vector scales = inverse_.dual ? system_.roots() : Vector(system_.moments().squares.cwiseSqrt());
   for (double previous = 1;; ++iterations_) {
     evaluate();
@@ -150,7 +150,7 @@ void RidgeRefinement::evaluate() {
     design.multiply(design.all(), coefs_, residuals_);
   }
   steps_.objectives.resize(count(tasks_));
-  data_.team().run(count(tasks_), work(2, residuals_.size() + coefs_.size()), [&](Index k) {
+  data_.threads().run(count(tasks_), work(2, residuals_.size() + coefs_.size()), [&](Index k) {
     auto residual = residuals_.col(k);
     if (at_zero_) residual.setZero();
     if (!one_pass) residual = problem_.targets.col(tasks_[k].target) - residual;
@@ -190,9 +190,9 @@ void RidgeRefinement::find_steps() {
                                   : data_.design.dot(j, system_.roots().data(), multipliers_.col(k).data());
     return wanted - data_.penalties[j] * coefs_(j, k);
   });
-  const Vector slacks =
+  const Vector fenchel_gaps =
       steps_.direct.cwiseAbs2().transpose().lazyProduct(Vector(data_.penalties(direct).cwiseInverse()));
-  mismatches_ = steps_.values.colwise().squaredNorm().transpose() + steps_.lams.cwiseProduct(slacks);
+  mismatches_ = steps_.values.colwise().squaredNorm().transpose() + steps_.lams.cwiseProduct(fenchel_gaps);
   inverse_.apply(steps_);
   for (auto column : steps_.values.colwise()) system_.centre(column);
 }
@@ -219,11 +219,11 @@ Matrix RidgeRefinement::coefficient_steps(bool and_correlations) {
 bool RidgeRefinement::certify() {
   const bool measured = regression_ && regression_->found_moments();
   const Vector norms = (measured ? *regression_->found_moments() : system_.moments()).squares.cwiseSqrt();
-  data_.team().run(count(tasks_), work(30, coefs_.size()), [&](Index k) {
+  data_.threads().run(count(tasks_), work(30, coefs_.size()), [&](Index k) {
     const auto target = problem_.targets.col(tasks_[k].target);
     const double size = std::sqrt(data_.weights.cwiseProduct(target).dot(target));
     ElasticNet penalty = problem_.penalty;
-    penalty.set_strength(tasks_[k].strength);
+    penalty.set_lam(tasks_[k].multiple);
     const auto certify_with = [&](const Vector& column_sizes) {
       return Certifier(2, size, count(target), column_sizes)
           .certify(penalty, data_.design.all(), coefs_.col(k), 2 * correlations_.col(k),
@@ -231,9 +231,9 @@ bool RidgeRefinement::certify() {
     };
     Certificate& found = certificates_[k];
     found = joint() ? Certificate{steps_.objectives[k], steps_.objectives[k]} : certify_with(norms);
-    // The other coefficients of a coarse dual solve are inverse(F) Z' a by construction, and have no slack at
-    // the dual point lam * a.
-    if (!found.holds && inverse_.dual && inverse_.kind == RidgeInverse::Kind::kCoarse &&
+    // The other coefficients of a low-precision dual solve are inverse(F) Z' a by construction, and have no
+    // Fenchel-Young gap at the dual point lam * a.
+    if (!found.holds && inverse_.dual && inverse_.kind == RidgeInverse::Kind::kLowPrecision &&
         system_.dual_point_serves(tasks_[k].lam)) {
       const Certificate other = certify_multipliers(found.objective, mismatches_[k], problem_.settings.tol);
       if (other.holds) found = other;
@@ -268,8 +268,8 @@ bool RidgeRefinement::take_last(const Matrix& steps) {
 }
 
 bool RidgeRefinement::succeeded(Index k) const {
-  const bool coarse = inverse_.kind == RidgeInverse::Kind::kCoarse;
-  return certificates_[k].holds && !steps_.exhausted && errors_[k] <= (coarse ? 1e-12 : 1e-8);
+  const bool low_precision = inverse_.kind == RidgeInverse::Kind::kLowPrecision;
+  return certificates_[k].holds && !steps_.exhausted && errors_[k] <= (low_precision ? 1e-12 : 1e-8);
 }
 
 Fit RidgeRefinement::take(Index k) {

@@ -11,7 +11,7 @@ namespace proxfit {
 
 struct RidgeTask {
   Index place, target;
-  double strength, lam;
+  double multiple, lam;
 };
 
 class RidgeRefinement {

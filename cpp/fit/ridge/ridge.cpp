@@ -5,8 +5,8 @@
 #include <map>
 
 #include "fit/ridge/iterative.hpp"
+#include "fit/ridge/quantized_cg.hpp"
 #include "fit/ridge/refinement.hpp"
-#include "fit/ridge/sketched.hpp"
 
 namespace proxfit {
 namespace {
@@ -69,7 +69,7 @@ class RidgeSolver {
 
   void try_iterating(Tasks& tasks) {
     if (const Index steps = planner_.quantized_cg_steps(shape_); steps > 0) {
-      const RidgeInverse inverse = sketched_inverse(system_, tasks[0].lam, steps);
+      const RidgeInverse inverse = quantized_inverse(system_, tasks[0].lam, steps);
       if (inverse.apply) return attempt("quantized_cg", inverse, tasks);
     }
     if (const Index steps = planner_.ridge_cg_steps(shape_); steps > 0) {
@@ -85,7 +85,7 @@ class RidgeSolver {
     if (!inverse.apply) return planner_.trace.abandon(method);
     const Index batch = blocks_of(count(tasks), blocks_of(count(tasks), planner_.ridge_batch(shape_)));
     Tasks left;
-    std::optional<Freedom> freedom;  // the same for all targets
+    std::optional<DegreesOfFreedom> df;  // the same for all targets
     for (Index first = 0; first < count(tasks); first += batch) {
       const auto some = std::span(tasks).subspan(first, std::min(batch, count(tasks) - first));
       if (count(left) >= batch && inverse.kind == RidgeInverse::Kind::kIterative) {
@@ -95,16 +95,16 @@ class RidgeSolver {
       RidgeRefinement refinement(problem_, some, inverse);
       for (Index k = 0; k < count(some); ++k) {
         if (last || refinement.succeeded(k)) {
-          if (problem_.settings.freedom && inverse.freedom && !freedom)
-            freedom = {inverse.freedom(), inverse.kind == RidgeInverse::Kind::kFine};
+          if (problem_.settings.df && inverse.df && !df)
+            df = {inverse.df(), inverse.kind == RidgeInverse::Kind::kDouble};
           Fit fit = refinement.take(k);
-          fit.freedom = freedom.value_or(Freedom());
+          fit.df = df.value_or(DegreesOfFreedom());
           report_(some[k].place, std::move(fit));
         } else {
           left.push_back(some[k]);
         }
       }
-      design_.team().poll();
+      design_.threads().poll();
     }
     if (!left.empty()) planner_.trace.abandon(method);
     tasks = std::move(left);
@@ -122,7 +122,7 @@ class RidgeSolver {
 }  // namespace
 
 void fit_ridge(const Design& design, Matrix targets, const Vector& weights, bool fit_intercept,
-               ElasticNet& penalty, const Vector& strengths, RidgeChoice choice, const Settings& settings,
+               ElasticNet& penalty, const Vector& multiples, RidgeChoice choice, const Settings& settings,
                const Report& report) {
   const Index width = targets.cols();
   Vector levels = Vector::Zero(width);
@@ -136,18 +136,18 @@ void fit_ridge(const Design& design, Matrix targets, const Vector& weights, bool
   const ColumnTerms& terms = penalty.terms();
   Vector diagonal =
       Vector::NullaryExpr(design.cols(), [&](Index j) { return terms.factor(j) * square(terms.scale(j)); });
-  penalty.set_strength(1);
+  penalty.set_lam(1);
   const double unit = penalty.l2(0) / diagonal[0];
   RidgeSystem system({design, weights, fit_intercept, std::move(diagonal), *settings.planner},
                      std::move(first_target));
 
   RidgeSolver::Tasks tasks;
   for (Index t = 0; t < width; ++t) {
-    for (Index s = 0; s < count(strengths); ++s)
-      tasks.push_back({s * width + t, t, strengths[s], strengths[s] * unit});
+    for (Index s = 0; s < count(multiples); ++s)
+      tasks.push_back({s * width + t, t, multiples[s], multiples[s] * unit});
   }
   const RidgeRefinement::Problem problem{system, targets, levels, penalty, settings};
-  RidgeSolver(problem, count(strengths), choice, report).solve(std::move(tasks));
+  RidgeSolver(problem, count(multiples), choice, report).solve(std::move(tasks));
 }
 
 }  // namespace proxfit

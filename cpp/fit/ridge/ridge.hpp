@@ -9,10 +9,10 @@ namespace proxfit {
 
 enum class RidgeChoice : std::uint8_t { kAuto, kDirect, kIterative };
 
-// The penalty has no L1 part, no bounds and no zero factors. Target t at strength s is reported at the place
+// The penalty has no L1 part, no bounds and no zero factors. Target t at lam s is reported at the place
 // s * targets + t.
 void fit_ridge(const Design& design, Matrix targets, const Vector& weights, bool fit_intercept,
-               ElasticNet& penalty, const Vector& strengths, RidgeChoice choice, const Settings& settings,
+               ElasticNet& penalty, const Vector& multiples, RidgeChoice choice, const Settings& settings,
                const Report& report);
 
 }  // namespace proxfit

@@ -45,7 +45,7 @@ double typical_dual_diagonal(RidgeSystem& system) {
 }
 
 OuterGram::OuterGram(const RidgeData& data, const Vector& roots, Indices columns)
-    : team_(&data.team()), singles_(Vector::Zero(count(roots))), diagonal_(singles_) {
+    : threads_(&data.threads()), singles_(Vector::Zero(count(roots))), diagonal_(singles_) {
   constexpr Index kLong = 32;
   std::vector<IndexList> by_length(kLong + 1);
   for (const Index j : columns) by_length[std::min(count(data.design.stored(j).rows), kLong)].push_back(j);
@@ -69,7 +69,7 @@ OuterGram::OuterGram(const RidgeData& data, const Vector& roots, Indices columns
       }
       if (length > 1) part.ends.push_back(count(part.rows));
     }
-    team_->poll();
+    threads_->poll();
   }
   diagonal_ += singles_;
   cycles_ = work(5, stored);
@@ -77,7 +77,7 @@ OuterGram::OuterGram(const RidgeData& data, const Vector& roots, Indices columns
 
 Vector OuterGram::times(VectorView v) const {
   const auto add_part = [&](Index p, VectorSlot sum) { parts_[p].add_times(v.data(), sum.data()); };
-  return team_->sum(count(parts_), count(v), cycles_, add_part) + singles_.cwiseProduct(v);
+  return threads_->sum(count(parts_), count(v), cycles_, add_part) + singles_.cwiseProduct(v);
 }
 
 void OuterGram::Part::add_times(const double* __restrict v, double* __restrict out) const {
@@ -112,7 +112,7 @@ SplitDual::SplitDual(RidgeSystem& system, double typical, double lam)
                        small, Rounding::kNone);
   small.diagonal().head(width) += data.penalties(heavy_);
   if (!data.centre) factor_.truncate(width);
-  factor_.factor(Vector::Zero(factor_.size()), data.team());
+  factor_.factor(Vector::Zero(factor_.size()), data.threads());
 }
 
 Vector SplitDual::precondition(const Vector& v) const {
@@ -132,7 +132,7 @@ Vector SplitDual::precondition(const Vector& v) const {
 }
 
 Vector SplitDual::times(const Vector& both) const {
-  system_->data().team().poll();
+  system_->data().threads().poll();
   const Index rows = count(both) / 2;
   Vector image = light_.times(both.head(rows));
   image += both.tail(rows) + lam_ * both.head(rows);

@@ -24,7 +24,7 @@ class OuterGram {
     void add_times(const double* __restrict v, double* __restrict out) const;
   };
 
-  Team* team_;
+  ThreadPool* threads_;
   Vector singles_, diagonal_;
   std::vector<Part> parts_;
   double cycles_ = 0;

@@ -7,7 +7,7 @@
 
 #include <cstdint>
 
-#include "design/digest.hpp"
+#include "design/r_factor.hpp"
 #include "linalg/tridiagonal.hpp"
 #include "plan/planner.hpp"
 
@@ -20,7 +20,7 @@ struct RidgeData {
   Vector penalties;  // F; a zero leaves its column unpenalized
   const Planner& planner;
 
-  Team& team() const { return design.team(); }
+  ThreadPool& threads() const { return design.threads(); }
   // inverse(sqrt(F)), which gives the columns equal penalties; zero for an unpenalized one.
   Vector scales() const { return (penalties.array() > 0).select(penalties.cwiseSqrt().cwiseInverse(), 0); }
 };
@@ -39,12 +39,12 @@ struct RowSpectrum {
 // Through the Gram matrix of the rows. It keeps about 10 digits of T + lam I for every lam from `weakest` up.
 RowSpectrum row_spectrum(const RidgeData& data, double weakest, Detail detail);
 
-// Tall data through its digest R, whose few rows have the same spectrum.
+// Tall data through its R factor, whose few rows have the same spectrum.
 class TallSpectrum {
  public:
   explicit TallSpectrum(const RidgeData& data);
 
-  const Digest& digest() const { return digest_; }
+  const RFactor& r_factor() const { return r_factor_; }
   // Of R, as a share of its column's norm.
   double least_pivot() const;
   RowSpectrum of_rows(double weakest, Detail detail) const;
@@ -55,7 +55,7 @@ class TallSpectrum {
 
  private:
   const RidgeData* data_;
-  Digest digest_;
+  RFactor r_factor_;
 };
 
 }  // namespace proxfit

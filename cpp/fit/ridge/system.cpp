@@ -11,24 +11,25 @@ namespace proxfit {
 namespace {
 
 template <class Solve>
-void solve_each(RidgeSteps& steps, double cycles_each, Team& team, const Solve& solve) {
-  team.run(steps.values.cols(), cycles_each * work(steps.values.cols()),
-           [&](Index k) { solve(steps.values.col(k), steps.lams[k]); });
+void solve_each(RidgeSteps& steps, double cycles_each, ThreadPool& threads, const Solve& solve) {
+  threads.run(steps.values.cols(), cycles_each * work(steps.values.cols()),
+              [&](Index k) { solve(steps.values.col(k), steps.lams[k]); });
 }
 
 template <class S>
-void solve_by_cholesky(const Cholesky<S>& factor, Matrix& inverse_root, RidgeSteps& steps, Team& team) {
+void solve_by_cholesky(const Cholesky<S>& factor, Matrix& inverse_root, RidgeSteps& steps,
+                       ThreadPool& threads) {
   const Index size = factor.size();
   if constexpr (std::is_same_v<S, double>) {
     // Many right-hand sides repay an explicit inverse, which is applied by matrix products.
     if (steps.values.cols() > 8 + size / 16) {
       if (inverse_root.size() == 0)
-        solve_upper(factor.lower().transpose(), inverse_root.setIdentity(size, size), team);
-      steps.values = product(inverse_root, product(inverse_root.transpose(), steps.values, team), team);
+        solve_upper(factor.lower().transpose(), inverse_root.setIdentity(size, size), threads);
+      steps.values = product(inverse_root, product(inverse_root.transpose(), steps.values, threads), threads);
       return;
     }
   }
-  solve_each(steps, work(size, size), team, [&](VectorSlot x, double /*lam*/) {
+  solve_each(steps, work(size, size), threads, [&](VectorSlot x, double /*lam*/) {
     const double unit = std::max(x.lpNorm<Eigen::Infinity>(), 1e-300);
     VectorOf<S> scaled = (x / unit).cast<S>();
     factor.solve(scaled);
@@ -37,15 +38,16 @@ void solve_by_cholesky(const Cholesky<S>& factor, Matrix& inverse_root, RidgeSte
 }
 
 // outer * inverse(T + lam I) * outer', with a further factor T in the middle if `whitened`.
-std::function<void(RidgeSteps&)> through_spectrum(Matrix outer, Tridiagonal t, bool whitened, Team& team) {
-  return [outer = std::move(outer), t = std::move(t), whitened, &team](RidgeSteps& steps) {
-    steps.values = product(outer.transpose(), steps.values, team);
-    solve_each(steps, work(50, t.size()), team, [&](VectorSlot x, double lam) {
+std::function<void(RidgeSteps&)> through_spectrum(Matrix outer, Tridiagonal t, bool whitened,
+                                                  ThreadPool& threads) {
+  return [outer = std::move(outer), t = std::move(t), whitened, &threads](RidgeSteps& steps) {
+    steps.values = product(outer.transpose(), steps.values, threads);
+    solve_each(steps, work(50, t.size()), threads, [&](VectorSlot x, double lam) {
       if (whitened && lam == 0) return;
       if (whitened) x = t.times(x);
       ShiftedFactor(t, lam).solve(x);
     });
-    steps.values = product(outer, steps.values, team);
+    steps.values = product(outer, steps.values, threads);
   };
 }
 
@@ -104,8 +106,8 @@ void RidgeSystem::dual_gram(Eigen::Ref<MatrixOf<S>> out) {
 
 template <class S>
 RidgeInverse RidgeSystem::cholesky(double lam) {
-  constexpr bool kCoarse = std::is_same_v<S, float>;
-  Team& team = data_.team();
+  constexpr bool kLowPrecision = std::is_same_v<S, float>;
+  ThreadPool& threads = data_.threads();
   const Index size = wide() ? data_.design.rows() : data_.design.cols();
   const auto factor = std::make_shared<Cholesky<S>>();
   auto storage = factor->grow(wide() ? size : size + 2);
@@ -114,7 +116,7 @@ RidgeInverse RidgeSystem::cholesky(double lam) {
   if (gram_.size() > 0) {
     matrix = gram_.cast<S>();
   } else {
-    team.run_blocks(storage.cols(), 64, work(storage.size()) / 4, [&](Index begin, Index end) {
+    threads.run_blocks(storage.cols(), 64, work(storage.size()) / 4, [&](Index begin, Index end) {
       const Index top = std::max<Index>(begin - 64, 0);
       storage.block(top, begin, storage.rows() - top, end - begin).setZero();
     });
@@ -125,20 +127,22 @@ RidgeInverse RidgeSystem::cholesky(double lam) {
       moments_ = std::move(moments);
     }
     // A second request shows that this is a path.
-    if (!kCoarse && ++grams_computed_ > 1)
+    if (!kLowPrecision && ++grams_computed_ > 1)
       gram_ = matrix.template cast<double>().template triangularView<Eigen::Lower>();
   }
   matrix.diagonal() += (wide() ? Vector::Constant(size, lam) : Vector(lam * data_.penalties)).cast<S>();
   if (!matrix.diagonal().allFinite()) return {};
-  if (!factor->factor(static_cast<S>(kCoarse ? 1e-4 : 1e-9) * matrix.diagonal(), team).empty()) return {};
-  RidgeInverse inverse{[factor, root = Matrix(), &team](RidgeSteps& steps) mutable {
-                         solve_by_cholesky(*factor, root, steps, team);
+  if (!factor->factor(static_cast<S>(kLowPrecision ? 1e-4 : 1e-9) * matrix.diagonal(), threads).empty())
+    return {};
+  RidgeInverse inverse{[factor, root = Matrix(), &threads](RidgeSteps& steps) mutable {
+                         solve_by_cholesky(*factor, root, steps, threads);
                        },
-                       "cholesky", wide(), kCoarse ? RidgeInverse::Kind::kCoarse : RidgeInverse::Kind::kFine};
-  inverse.of_exact_gram = !kCoarse && !wide();
-  inverse.freedom = [=, this] {
+                       "cholesky", wide(),
+                       kLowPrecision ? RidgeInverse::Kind::kLowPrecision : RidgeInverse::Kind::kDouble};
+  inverse.of_exact_gram = !kLowPrecision && !wide();
+  inverse.df = [=, this] {
     const Vector ridge = wide() ? Vector::Constant(size, lam) : Vector(lam * data_.penalties);
-    const double all = work(size) - ridge.dot(factor->inverse_diagonal(data_.team()));
+    const double all = work(size) - ridge.dot(factor->inverse_diagonal(data_.threads()));
     if (!wide() || !data_.centre) return all;
     // The direction that dual_gram filled is no part of the fit.
     VectorOf<S> filled = (roots_ / std::sqrt(total_weight_)).cast<S>();
@@ -169,33 +173,33 @@ const IndexList& RidgeSystem::heavy_columns() {
 // Woodbury's formula adds the heavy columns H to the light matrix M. Their coefficients solve a primal system
 // with the matrix F + H' inverse(M) H.
 RidgeInverse RidgeSystem::with_heavy_columns(RidgeInverse light, double lam) {
-  Team& team = data_.team();
+  ThreadPool& threads = data_.threads();
   const IndexList& heavy = heavy_columns();
   const Matrix columns = weighted_columns(heavy);
   RidgeSteps solved{columns, Vector::Zero(count(heavy)), {}, {}};
   light.apply(solved);
   const auto factor = std::make_shared<Cholesky<double>>();
   auto small = factor->grow(count(heavy));
-  set_product(columns.transpose(), solved.values, small, team);
+  set_product(columns.transpose(), solved.values, small, threads);
   small.diagonal() += data_.penalties(heavy);
-  if (!factor->factor(1e-9 * small.diagonal(), team).empty()) return {};
+  if (!factor->factor(1e-9 * small.diagonal(), threads).empty()) return {};
   light.direct_columns = heavy;
-  light.freedom = [inner = light.freedom, factor, rows = Matrix(solved.values.transpose()), lam]() mutable {
+  light.df = [inner = light.df, factor, rows = Matrix(solved.values.transpose()), lam]() mutable {
     for (auto row : rows.colwise()) factor->solve_lower(row);
     return inner() + lam * rows.squaredNorm();
   };
-  light.apply = [inner = light.apply, factor, solved = solved.values, &team](RidgeSteps& steps) {
-    add_product(1, solved.transpose(), steps.values, steps.direct, team);
+  light.apply = [inner = light.apply, factor, solved = solved.values, &threads](RidgeSteps& steps) {
+    add_product(1, solved.transpose(), steps.values, steps.direct, threads);
     for (auto column : steps.direct.colwise()) factor->solve(column);
     inner(steps);
-    add_product(-1, solved, steps.direct, steps.values, team);
+    add_product(-1, solved, steps.direct, steps.values, threads);
   };
   return light;
 }
 
 Matrix RidgeSystem::weighted_columns(Indices columns) const {
   Matrix values = Matrix::Zero(data_.design.rows(), count(columns));
-  data_.team().run(count(columns), work(4, values.size()), [&](Index k) {
+  data_.threads().run(count(columns), work(4, values.size()), [&](Index k) {
     data_.design.add(columns[k], 1, roots_.data(), values.col(k).data());
     centre(values.col(k));
   });
@@ -205,37 +209,37 @@ Matrix RidgeSystem::weighted_columns(Indices columns) const {
 const TallSpectrum& RidgeSystem::tall() { return tall_ ? *tall_ : tall_.emplace(data_); }
 
 RidgeInverse RidgeSystem::spectral(double weakest, double strongest) {
-  Team& team = data_.team();
+  ThreadPool& threads = data_.threads();
   moments();
   if (work(data_.design.cols()) > data_.planner.tuning.row_spectrum_ratio * work(data_.design.rows())) {
     const RowSpectrum spectrum = row_spectrum(data_, weakest, Detail::kTridiagonal);
-    return {through_spectrum(spectrum.penalized(), spectrum.t.without_null_space(), false, team), "svd",
+    return {through_spectrum(spectrum.penalized(), spectrum.t.without_null_space(), false, threads), "svd",
             true};
   }
-  const Index rank = tall().digest().factor.rows();
+  const Index rank = tall().r_factor().factor.rows();
   Matrix outer = tall().coefficients(Matrix::Identity(rank, rank));
   tall().minimize_penalty(outer);
   // Refinement makes up for a lam that is far below every eigenvalue, so R alone will do.
   if (strongest * data_.penalties.dot(outer.rowwise().squaredNorm()) < 1e-4) {
     const Tridiagonal large{Vector::Constant(rank, 1e20 * strongest), {}};
-    return by_qr(through_spectrum(std::move(outer), large, true, team));
+    return by_qr(through_spectrum(std::move(outer), large, true, threads));
   }
   const RowSpectrum spectrum = tall().of_rows(weakest, Detail::kTridiagonal);
-  return {through_spectrum(product(outer, spectrum.basis, team), spectrum.t, true, team), "svd"};
+  return {through_spectrum(product(outer, spectrum.basis, threads), spectrum.t, true, threads), "svd"};
 }
 
 // Rows with the same Gram matrix as the centred, weighted Z, and no dependence among them.
 Matrix RidgeSystem::independent_rows() {
-  if (!wide()) return tall().digest().factor;
+  if (!wide()) return tall().r_factor().factor;
   Matrix rows = weighted_columns(data_.design.all());
   const Vector noise = kEpsilon * (32 * rows.colwise().norm().transpose() +
                                    std::sqrt(total_weight_) * data_.design.shift().cwiseAbs());
   rows *= (noise.array() > 0).select(noise.cwiseInverse(), 0).asDiagonal();
-  return Householder(std::move(rows), 4, data_.team()).reduced() * noise.asDiagonal();
+  return Householder(std::move(rows), 4, data_.threads()).reduced() * noise.asDiagonal();
 }
 
 RidgeInverse RidgeSystem::orthogonal(double lam) {
-  Team& team = data_.design.team();
+  ThreadPool& threads = data_.design.threads();
   moments();
   if (!rows_) rows_ = independent_rows();
   const Index rank = rows_->rows(), size = data_.design.cols();
@@ -243,10 +247,10 @@ RidgeInverse RidgeSystem::orthogonal(double lam) {
     Matrix both = Matrix::Zero(top.rows() + (lam > 0 ? top.cols() : 0), top.cols());
     both.topRows(top.rows()) = top;
     if (lam > 0) both.bottomRows(top.cols()).diagonal() = (lam * ridge).cwiseSqrt();
-    return std::make_shared<Householder>(std::move(both), 0, team);
+    return std::make_shared<Householder>(std::move(both), 0, threads);
   };
   const auto inverse = [&](const auto& solve) -> RidgeInverse {
-    return by_qr([=, &team](RidgeSteps& steps) { solve_each(steps, work(size, rank), team, solve); });
+    return by_qr([=, &threads](RidgeSteps& steps) { solve_each(steps, work(size, rank), threads, solve); });
   };
   if (rank == size) {
     return inverse([normal = stacked(*rows_, data_.penalties)](VectorSlot x, double /*lam*/) {
@@ -260,7 +264,7 @@ RidgeInverse RidgeSystem::orthogonal(double lam) {
   IndexList order = first_indices(size);
   std::ranges::stable_sort(order, std::ranges::greater(), [&](Index j) { return norms[j]; });
   const auto span = std::make_shared<Householder>(
-      (*rows_ * scales.asDiagonal())(Eigen::placeholders::all, order).transpose(), 0, team);
+      (*rows_ * scales.asDiagonal())(Eigen::placeholders::all, order).transpose(), 0, threads);
   const auto normal = stacked(span->reduced().transpose(), Vector::Ones(span->rank()));
   return inverse([=](VectorSlot x, double /*lam*/) {
     const Vector sorted = x.cwiseProduct(scales)(order);

@@ -1,7 +1,7 @@
 // The linear system of ridge regression, and approximate inverses of it that iterative refinement makes
 // exact.
 //
-// With Z centred and weighted, and F the diagonal of the penalty at unit strength, the primal matrix is
+// With Z centred and weighted, and F the diagonal of the penalty at unit lam, the primal matrix is
 // Z'Z + lam F and the dual one is Z inverse(F) Z' + lam I.
 #pragma once
 
@@ -23,16 +23,16 @@ struct RidgeSteps {
 
 struct RidgeInverse {
   // kNone only checks the caller's start.
-  enum class Kind : std::uint8_t { kCoarse, kFine, kIterative, kNone };
+  enum class Kind : std::uint8_t { kLowPrecision, kDouble, kIterative, kNone };
 
   std::function<void(RidgeSteps&)> apply;  // empty if the method is too coarse for this matrix
   const char* name = "";
   bool dual = false;
-  Kind kind = Kind::kFine;
-  IndexList direct_columns = {};         // in the dual form, those whose steps cannot be read from Z' values
-  std::function<double()> freedom = {};  // set where the method has it at about the cost of its factor
-  bool of_exact_gram = false;            // the primal matrix was factored as it is, in double precision
-  bool decides_rank = false;             // it leaves out what rounding of X's own values could explain
+  Kind kind = Kind::kDouble;
+  IndexList direct_columns = {};    // in the dual form, those whose steps cannot be read from Z' values
+  std::function<double()> df = {};  // set where the method has it at about the cost of its factor
+  bool of_exact_gram = false;       // the primal matrix was factored as it is, in double precision
+  bool decides_rank = false;        // it leaves out what rounding of X's own values could explain
 };
 
 class RidgeSystem {

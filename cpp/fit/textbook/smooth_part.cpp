@@ -15,28 +15,28 @@ SmoothPart::SmoothPart(const Design& design, const Loss& loss, bool on_gram)
   if (!loss.traits().quadratic) return;
   const auto w = loss.weights().array();
   target_ = (w > 0).select(zero_.residual.col(0).array() / (2 * w), 0);
-  hessian_.emplace(loss, zero_, design.team());
+  hessian_.emplace(loss, zero_, design.threads());
   if (on_gram) gram_.emplace(all_, *hessian_);
 }
 
-// The weighted sum of squares of target - Z coef about its mean, and the correlation of that residual. `pull`
-// becomes the residual as a LossPoint holds it.
+// The weighted sum of squares of target - Z coef about its mean, and the correlation of that residual.
+// `neg_gradient` becomes the residual as a LossPoint holds it.
 double SmoothPart::regress(const Vector& coef, const Vector& target, Vector& correlation,
-                           Matrix& pull) const {
+                           Matrix& neg_gradient) const {
   const Vector& weights = loss_->weights();
   Vector residual(count(target));
   correlation.resize(count(coef));
   regression_->measure(coef, target, residual, correlation);
-  pull = 2 * weights.cwiseProduct(residual);
-  return pull.col(0).dot(residual) / 2;
+  neg_gradient = 2 * weights.cwiseProduct(residual);
+  return neg_gradient.col(0).dot(residual) / 2;
 }
 
-double SmoothPart::evaluate(const Vector& coef, Vector* gradient, bool rough) {
+double SmoothPart::evaluate(const Vector& coef, Vector* gradient, bool inexact) {
   if (gram_) {
     const Vector image = gram_->times(coef);
     if (gradient != nullptr) *gradient = image - correlation_at_zero_;
     const double value = zero_.value - coef.dot(correlation_at_zero_ - image / 2);
-    if (rough || value > 1e-4 * zero_.value) return value;  // otherwise too much has cancelled
+    if (inexact || value > 1e-4 * zero_.value) return value;  // otherwise too much has cancelled
     gradient = nullptr;
   }
   const bool planned = gradient != nullptr && pass_;
@@ -60,7 +60,7 @@ double SmoothPart::evaluate(const Vector& coef, Vector* gradient, bool rough) {
   return value;
 }
 
-void SmoothPart::foresee(const Penalty& penalty, double step) {
+void SmoothPart::screen_steps(const Penalty& penalty, double step) {
   pass_.emplace(all_.design(), loss_->weights(), certifier_->norms(), penalty, step);
 }
 
@@ -79,11 +79,11 @@ double SmoothPart::lipschitz(const Vector& scales) const {
   const Vector inverse = scales.size() > 0 ? Vector(scales.cwiseInverse()) : Vector::Ones(design.cols());
   const Vector nothing = Vector::Zero(design.rows());
   const auto times = [&](const Vector& v) -> Vector {
-    design.team().poll();
+    design.threads().poll();
     if (gram_) return inverse.cwiseProduct(gram_->times(inverse.cwiseProduct(v)));
     Vector correlation;
-    Matrix pull;
-    regress(inverse.cwiseProduct(v), nothing, correlation, pull);
+    Matrix neg_gradient;
+    regress(inverse.cwiseProduct(v), nothing, correlation, neg_gradient);
     return -curvature() * inverse.cwiseProduct(correlation);
   };
   return largest_eigenvalue(times, design.cols());

@@ -23,10 +23,10 @@ class SmoothPart {
   const Vector& spreads() const { return spreads_; }
 
   // Promises that gradients serve only proximal steps on this convex penalty; see StepPass.
-  void foresee(const Penalty& penalty, double step);
+  void screen_steps(const Penalty& penalty, double step);
   // The value, and the gradient unless that is null.
-  // A `rough` value may have lost its digits to cancellation.
-  double evaluate(const Vector& coef, Vector* gradient, bool rough = false);
+  // An `inexact` value may have lost its digits to cancellation.
+  double evaluate(const Vector& coef, Vector* gradient, bool inexact = false);
   // The same from the data itself, free of a Gram matrix's rounding. Returns Z' residual.
   Vector evaluate_exactly(const Vector& coef, LossPoint& point) const;
   // Bounds the rows' curvature; only near the last point, if the loss has no bound of its own.
@@ -38,7 +38,7 @@ class SmoothPart {
   Quadratic& model_at(const Vector& coef);
 
  private:
-  double regress(const Vector& coef, const Vector& target, Vector& correlation, Matrix& pull) const;
+  double regress(const Vector& coef, const Vector& target, Vector& correlation, Matrix& neg_gradient) const;
 
   const Loss* loss_;
   Coordinates all_;
@@ -48,7 +48,7 @@ class SmoothPart {
   std::optional<Certifier> certifier_;
   std::optional<Hessian> hessian_;
   std::optional<GramModel> gram_;
-  std::optional<ColumnModel> columns_;
+  std::optional<ResidualModel> columns_;
   std::optional<StepPass> pass_;
 };
 

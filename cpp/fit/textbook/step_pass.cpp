@@ -45,7 +45,7 @@ void StepPass::plan(const Vector& coef) {
 Matrix StepPass::multiply(const Vector& coef) {
   Matrix product(design_.rows(), 1);
   // The step itself may round in another way.
-  if (std::exchange(foreseen_, false) &&
+  if (std::exchange(predicted_, false) &&
       ((coef - expected_).array().abs() <= 4 * kEpsilon * coef.array().abs()).all())
     return expected_product_;
   IndexList used(watched_.size());
@@ -86,7 +86,7 @@ void StepPass::read_ahead(const Vector& coef, const Matrix& residual, Vector& co
   const Index block = round_up(blocks_of(1 << 14, rows), 8);
   expected_.setZero(count(coef));
   products_.setZero(rows, parts);
-  design_.team().run(parts, entries / 2, [&](Index part) {
+  design_.threads().run(parts, entries / 2, [&](Index part) {
     Vector next(block), product(rows);
     for (Index begin = part * size / parts, end = (part + 1) * size / parts; begin < end; begin += block) {
       const Indices columns = Indices(watched_).subspan(begin, std::min(block, end - begin));
@@ -102,7 +102,7 @@ void StepPass::read_ahead(const Vector& coef, const Matrix& residual, Vector& co
   });
   expected_product_ = products_.col(0);
   for (Index part = 1; part < parts; ++part) expected_product_ += products_.col(part);
-  foreseen_ = true;
+  predicted_ = true;
 }
 
 void StepPass::review(const Vector& coef, const Matrix& residual, const Vector& gradient) {

@@ -40,8 +40,8 @@ class StepPass {
   double radius_ = 0;                   // how far the residual may move from there
   Index age_ = 0;                       // evaluations since the columns were chosen
   Vector last_residual_;
-  Vector expected_, expected_product_;  // the next point and Z times it, if foreseen_
-  bool foreseen_ = false;
+  Vector expected_, expected_product_;  // the next point and Z times it, if predicted_
+  bool predicted_ = false;
   Matrix products_;
 };
 

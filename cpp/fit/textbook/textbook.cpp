@@ -16,7 +16,7 @@ constexpr Index kCheckEvery = 10;
 
 class Textbook {
  public:
-  Textbook(const Design& design, const Loss& loss, ProximalPenalty& penalty, double strength,
+  Textbook(const Design& design, const Loss& loss, ProximalPenalty& penalty, double lam,
            const Settings& settings)
       : design_(design),
         loss_(loss),
@@ -24,13 +24,13 @@ class Textbook {
         known_(dynamic_cast<Penalty*>(&penalty)),
         separable_(dynamic_cast<SeparablePenalty*>(&penalty)),
         convex_(known_ != nullptr && known_->shape() != Shape::kNonconvex),
-        strength_(strength),
+        lam_(lam),
         settings_(settings),
         shape_(shape_of(design, 1, loss, penalty, settings)),
         on_gram_(settings.planner->steps_on_gram(shape_, settings.tol, settings.max_iter)),
         smooth_(design, loss, on_gram_),
         columns_(smooth_.coordinates().columns()) {
-    penalty.set_strength(strength);
+    penalty.set_lam(lam);
     if (on_gram_) settings.planner->trace.note("gram", count(columns_));
   }
 
@@ -46,8 +46,8 @@ class Textbook {
     step_ = settings_.step > 0 ? settings_.step : default_step(settings_.backtrack);
     if (convex_ && !decay && !on_gram_ && settings_.planner->screens_steps(shape_)) {
       settings_.planner->trace.note("step_screening", count(columns_));
-      smooth_.foresee(*known_,
-                      recurrence == Recurrence::kProximalGradient && !settings_.backtrack ? step_ : 0);
+      smooth_.screen_steps(*known_,
+                           recurrence == Recurrence::kProximalGradient && !settings_.backtrack ? step_ : 0);
     }
     ProximalGradient descent(composite(decay), start, recurrence == Recurrence::kFista, settings_.backtrack);
     return iterate(descent.x(), [&] { step_ = descent.advance(step_); });
@@ -74,7 +74,7 @@ class Textbook {
       const double value = smooth_.evaluate(coef, gradient, !settings_.backtrack);
       if (!decay) return value;
       for (Index i = 0; gradient != nullptr && i < count(coef); ++i)
-        (*gradient)[i] += separable_->slopes(columns_[i], coef[i]).low;
+        (*gradient)[i] += separable_->subdifferential(columns_[i], coef[i]).low;
       return settings_.backtrack ? value + penalty_.total(columns_, coef) : value;
     };
     problem.prox = [this, decay](Vector& coef, double step) {
@@ -97,7 +97,7 @@ class Textbook {
         fit.history.push_back({nonzeros(smooth_.coordinates().ids(), coef), objective(coef)});
       if (fit.iterations == settings_.max_iter) break;
       if (fit.iterations % kCheckEvery == 0 && fit.iterations > 0) {
-        design_.team().poll();
+        design_.threads().poll();
         if (!coef.allFinite()) diverged();
         if (settings_.tol > 0 && seems_converged(coef, initial) && conclude(coef, fit)) return fit;
       }
@@ -114,13 +114,13 @@ class Textbook {
     const auto unpenalized = [&](Index j) { return known_->free_on_a_side(j); };
     if (std::ranges::none_of(design_.all(), unpenalized)) return;
     const Settings exact = settings_.nested(std::min(settings_.tol, 1e-6) / 100, 100000);
-    fit_path(design_, loss_, *known_, Vector::Constant(1, strength_), exact,
+    fit_path(design_, loss_, *known_, Vector::Constant(1, lam_), exact,
              [&](Index /*place*/, const Fit& best) {
                lower_bound_ = best.objective - best.gap;
                bounded_ = true;
                if (best.status == Status::kSeparable) fit.status = best.status;
              });
-    penalty_.set_strength(strength_);
+    penalty_.set_lam(lam_);
   }
 
   Certificate certify(const Vector& coef, const Vector& correlation, const LossValue& loss) const {
@@ -163,7 +163,7 @@ class Textbook {
   Penalty* known_;  // these two are the same, or null
   SeparablePenalty* separable_;
   bool convex_;
-  double strength_;
+  double lam_;
   const Settings& settings_;
   ProblemShape shape_;
   bool on_gram_;
@@ -176,12 +176,12 @@ class Textbook {
 
 }  // namespace
 
-Fit fit_textbook(const Design& design, const Loss& loss, ProximalPenalty& penalty, double strength,
+Fit fit_textbook(const Design& design, const Loss& loss, ProximalPenalty& penalty, double lam,
                  Recurrence recurrence, const Settings& settings) {
   constexpr std::array kNames{"pgd", "fista", "gd", "cd"};
   constexpr std::array<Method, 4> kTraced{"pgd", "fista", "gd", "cyclic_sweeps"};
   settings.planner->trace.note(kTraced[static_cast<std::size_t>(recurrence)], design.cols() * loss.outputs());
-  Fit fit = Textbook(design, loss, penalty, strength, settings).run(recurrence);
+  Fit fit = Textbook(design, loss, penalty, lam, settings).run(recurrence);
   fit.solver = kNames[static_cast<std::size_t>(recurrence)];
   return fit;
 }

@@ -14,7 +14,7 @@ enum class Recurrence : std::uint8_t {
 };
 
 // Weight decay and coordinate descent need a SeparablePenalty, and a duality gap needs a convex Penalty.
-Fit fit_textbook(const Design& design, const Loss& loss, ProximalPenalty& penalty, double strength,
+Fit fit_textbook(const Design& design, const Loss& loss, ProximalPenalty& penalty, double lam,
                  Recurrence recurrence, const Settings& settings);
 
 }  // namespace proxfit

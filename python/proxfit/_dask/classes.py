@@ -15,13 +15,13 @@ from proxfit._inputs.labels import class_numbers
 from proxfit._inputs.options import Settings
 from proxfit._inputs.per_row import check_per_row, check_total_weight, check_weights
 from proxfit._rows.compressed import Compressed
-from proxfit._rows.digest import Digest, check_room
 from proxfit._rows.memory import Data, check_data
+from proxfit._rows.r_factor import RFactor, check_room
 from proxfit._rows.rows import Rows
 from proxfit._types import Array, ArrayLike
 from proxfit.losses import LOGISTIC, MULTINOMIAL, LogLoss, Loss
 
-_MOST_CLASSES = 200  # each pair of them needs a digest
+_MOST_CLASSES = 200  # each pair of them needs an R factor
 
 
 class Tally(NamedTuple):
@@ -174,17 +174,17 @@ class ClassRows(DaskRows, NewtonRows):
         return self.expand(Probe(Point(np.zeros((self.n_columns, self.n_outputs)), levels)))
 
     @cached_property
-    def _even(self) -> Digest:
+    def _even(self) -> RFactor:
         """Without an offset, the null model gives all rows the same curvature."""
         offset = "offset" in self.blocks.inputs
-        return (self.expand(Probe(self.null.point), without=["offset"]) if offset else self.null).digests[0]
+        return (self.expand(Probe(self.null.point), without=["offset"]) if offset else self.null).r_factors[0]
 
     def local(self) -> Compressed:
         return Compressed.of(self._even, self)
 
     @property
     def n_rows(self) -> int:
-        return self.null.digests[0].count
+        return self.null.r_factors[0].count
 
     @property
     def total_weight(self) -> float:

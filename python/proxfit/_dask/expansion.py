@@ -1,4 +1,4 @@
-"""What one pass learns of a classifier's loss at a point: its value, and its quadratic model as digests.
+"""What one pass learns of a classifier's loss at a point: its value, and its quadratic model as R factors.
 
 With probabilities p and a change Δ of the linear predictor, the model is a sum over the pairs of classes k < l:
 
@@ -13,8 +13,8 @@ from typing import NamedTuple
 import numpy as np
 
 from proxfit._dask.blocks import IN_TASK
-from proxfit._rows.digest import Digest
 from proxfit._rows.memory import Data
+from proxfit._rows.r_factor import RFactor
 from proxfit._types import Array
 
 # The model takes a row's own class as at least this probable. That bounds t, and leaves the gradient exact.
@@ -41,7 +41,7 @@ class Expansion(NamedTuple):
     point: Point
     loss: float
     totals: Array  # the weight of each class
-    digests: list[Digest]  # of [X, t], for each pair of classes
+    r_factors: list[RFactor]  # of [X, t], for each pair of classes
     floored: bool  # whether LEAST_OWN applied to any row
     # For each direction, the most that any row gains on a wrong class, that any loses, and that two classes part.
     gains: Array
@@ -63,13 +63,13 @@ def expand(data: Data, probe: Probe) -> Expansion:
         moves = [np.vstack([np.zeros_like(move), move]) for move in moves]
     floored = bool(((right < LEAST_OWN) & (weights > 0)).any())
     shares[own, rows] = right = right.clip(LEAST_OWN)
-    digests = []
+    r_factors = []
     for k, other in combinations(range(len(shares)) if probe.with_model else (), 2):
         working = np.subtract(own == other, own == k, dtype=float) / right
         pair = Data(
             data.X, working, weights * shares[k] * shares[other], names=data.names, resolution=data.resolution
         )
-        digests.append(Digest.of(pair, IN_TASK))
+        r_factors.append(RFactor.of(pair, IN_TASK))
     extremes = np.zeros((3, len(moves)))
     for j, move in enumerate(moves):
         least, most, mine = move.min(axis=0), move.max(axis=0), move[own, rows]
@@ -77,7 +77,12 @@ def expand(data: Data, probe: Probe) -> Expansion:
             np.max(gap, where=weights > 0, initial=0) for gap in (mine - least, most - mine, most - least)
         ]
     return Expansion(
-        probe.point, losses.item(), np.bincount(own, weights, len(data.classes)), digests, floored, *extremes
+        probe.point,
+        losses.item(),
+        np.bincount(own, weights, len(data.classes)),
+        r_factors,
+        floored,
+        *extremes,
     )
 
 
@@ -90,8 +95,8 @@ def losses_along(data: Data, probe: Probe, lengths: Array) -> Array:
 
 
 def merge_expansions(parts: list[Expansion]) -> Expansion:
-    points, losses, totals, digests, floored, *extremes = zip(*parts, strict=True)
-    merged = [Digest.merge(pair, IN_TASK) for pair in zip(*digests, strict=True)]
+    points, losses, totals, r_factors, floored, *extremes = zip(*parts, strict=True)
+    merged = [RFactor.merge(pair, IN_TASK) for pair in zip(*r_factors, strict=True)]
     return Expansion(
         points[0], sum(losses), np.sum(totals, axis=0), merged, any(floored), *np.max(extremes, axis=1)
     )

@@ -16,12 +16,12 @@ from proxfit._dask.squared import Assign, SquaredRows
 from proxfit._inputs.frames import is_dask
 from proxfit._inputs.options import Settings
 from proxfit._rows.compressed import Compressed
-from proxfit._rows.digest import Digest, check_room
+from proxfit._rows.r_factor import RFactor, check_room
 from proxfit._rows.rows import Rows
 from proxfit._selection.folds import (
     NO_SPLITS,
-    DigestFolds,
     Folds,
+    RFactorFolds,
     check_rows,
     trains_on_the_rest,
     usable_folds,
@@ -59,14 +59,14 @@ class _Plan(NamedTuple):
     def n_parts(self) -> int:
         return self.n_folds + 1 if self.sides is None else self.sides[-1][1].stop
 
-    def folds(self, data: Any, judged: Any, settings: Settings, without: Sequence[str] = ()) -> Folds:
-        """`judged` has the test rows' weights. `without` names arguments to leave out."""
+    def folds(self, data: Any, tested: Any, settings: Settings, without: Sequence[str] = ()) -> Folds:
+        """`tested` has the test rows' weights. `without` names arguments to leave out."""
         if isinstance(data, ClassRows):
-            return _ClassFolds(data, judged, self)
-        parts = data.digests(self.assigns, self.parts_in_a_block, without)
+            return _ClassFolds(data, tested, self)
+        parts = data.r_factors(self.assigns, self.parts_in_a_block, without)
         usable = self.usable(np.isin(np.arange(self.n_parts), list(parts))[:, None], None)
         if self.sides is None:
-            return DigestFolds(data, list(parts.values()), len(usable), settings)
+            return RFactorFolds(data, list(parts.values()), len(usable), settings)
         plan = self._replace(n_folds=len(usable), sides=[self.sides[k] for k in usable])
         return _MergedFolds(data, parts, plan, settings)
 
@@ -85,7 +85,7 @@ def plan_folds(data: Rows, cv: Any, split_params: dict[str, Any]) -> _Plan:
 class _MergedFolds:
     """Each side of each fold is merged from its own parts."""
 
-    def __init__(self, like: Rows, parts: dict[int, Digest], plan: _Plan, settings: Settings) -> None:
+    def __init__(self, like: Rows, parts: dict[int, RFactor], plan: _Plan, settings: Settings) -> None:
         self._like, self._parts, self._plan = like, parts, plan
         self.whole = Compressed.of(self._merge(parts, settings), like)
 
@@ -100,12 +100,12 @@ class _MergedFolds:
             self._merge(self._plan.fold(k)[1], Settings()), replace(self._like, fit_intercept=True)
         )
 
-    def _merge(self, numbers: Iterable[int], settings: Settings) -> Digest:
-        return Digest.merge([self._parts[part] for part in numbers if part in self._parts], settings)
+    def _merge(self, numbers: Iterable[int], settings: Settings) -> RFactor:
+        return RFactor.merge([self._parts[part] for part in numbers if part in self._parts], settings)
 
 
 class _ClassFolds:
-    def __init__(self, whole: ClassRows, judged: ClassRows, plan: _Plan) -> None:
+    def __init__(self, whole: ClassRows, tested: ClassRows, plan: _Plan) -> None:
         totals = whole.part_totals(plan.assigns, plan.n_parts)
 
         def side(rows: ClassRows, k: int, which: int) -> Rows:
@@ -114,7 +114,7 @@ class _ClassFolds:
 
         self.whole, usable = whole, plan.usable(totals, whole.classes)
         self._trains = [side(whole, k, 0) for k in usable]
-        self._tests = [side(judged, k, 1) for k in usable]
+        self._tests = [side(tested, k, 1) for k in usable]
 
     def __len__(self) -> int:
         return len(self._trains)

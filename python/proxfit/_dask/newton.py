@@ -22,7 +22,7 @@ from proxfit._fits import CONVERGED, OUT_OF_ITERATIONS, SEPARABLE, STALLED, Fits
 from proxfit._inputs.options import Columns, Settings
 from proxfit._rows.memory import Data
 from proxfit._types import Array
-from proxfit.penalties import L2, Lp, Mixture
+from proxfit.penalties import L2, ElasticNetFamily, Lp
 
 _SHORT = 0.5  # the reach up to which a step surely descends, and the bound above holds
 _ROUNDING = 1e-14  # of the objective
@@ -60,10 +60,12 @@ class _Model:
         unit = np.eye(len(at.totals))[:, -outputs:]
         contrasts = np.array([second - first for first, second in combinations(unit, 2)])
         blocks, means = [], []
-        for digest, contrast in zip(at.digests, contrasts, strict=True):
-            blocks.append(np.column_stack([np.kron(digest.rows[:, :d], contrast), digest.rows[:, d]]))
-            means.append([*np.kron(digest.origin[:d] - origin + digest.drift[:d], contrast), digest.means[d]])
-        roots = np.sqrt([digest.weight for digest in at.digests])[:, None]
+        for r_factor, contrast in zip(at.r_factors, contrasts, strict=True):
+            blocks.append(np.column_stack([np.kron(r_factor.rows[:, :d], contrast), r_factor.rows[:, d]]))
+            means.append(
+                [*np.kron(r_factor.origin[:d] - origin + r_factor.drift[:d], contrast), r_factor.means[d]]
+            )
+        roots = np.sqrt([r_factor.weight for r_factor in at.r_factors])[:, None]
         mean_rows = roots * np.array(means)
         self._level_rows = np.zeros((outputs, d * outputs + 1))
         if fit_intercept:
@@ -130,7 +132,7 @@ class Newton:
         )
         self._finished = 0
         self._constant = (data.local().moments(settings)[1] == 0)[:, None] & data.fit_intercept
-        first = data.null.digests[0]
+        first = data.null.r_factors[0]
         self._origin = first.means[:d] if data.fit_intercept else np.zeros(d)
         self._far = np.abs(self._origin) > 1e3 * np.sqrt(first.variances())
 
@@ -142,7 +144,7 @@ class Newton:
         aim = settings.tol / (100 if len(lams) == 1 else 1)
         for place in order:
             outcome = self._solve(at, lams[place], aim, keep_model=place != order[-1])
-            at, outcomes[place] = outcome.at, outcome._replace(at=outcome.at._replace(digests=[]))
+            at, outcomes[place] = outcome.at, outcome._replace(at=outcome.at._replace(r_factors=[]))
             self._finished += 1
             if settings.monitor is not None:
                 settings.monitor(self._finished)
@@ -186,7 +188,7 @@ class Newton:
         idle = 0  # long steps in a row that promised nothing beyond rounding
         suspect = False  # whether a long step since the last short one nearly separated the classes
         while steps < min(self._settings.max_iter, _MOST_STEPS) and idle < 3:
-            if not at.digests:
+            if not at.r_factors:
                 at = self._data.expand(Probe(at.point, self._origin, self._far))
             target, step, decrease, bound, proof = self._propose(at, lam, objective, aim)
             if not step.coef.any() and np.abs(step.levels).max() < 1e-9:
@@ -320,7 +322,7 @@ class Newton:
 
 
 def _check_penalty(penalty: Any) -> None:
-    if not (isinstance(penalty, Mixture) or (isinstance(penalty, Lp) and penalty.p >= 1)):
+    if not (isinstance(penalty, ElasticNetFamily) or (isinstance(penalty, Lp) and penalty.p >= 1)):
         raise ValueError(
             f"On Dask collections a classifier takes L1, L2, ElasticNet or Lp with p ≥ 1, but not {penalty!r}."
         )

@@ -13,8 +13,8 @@ from sklearn.metrics import accuracy_score
 
 from proxfit._dask.blocks import IN_TASK, Block, Blocks
 from proxfit._inputs.per_row import check_per_row, check_total_weight, check_weights
-from proxfit._rows.digest import Digest
 from proxfit._rows.memory import Data
+from proxfit._rows.r_factor import RFactor
 from proxfit._selection.scores import mean_r2
 from proxfit._types import Array, ArrayLike
 
@@ -93,22 +93,22 @@ def _weights(block: Block) -> Array:
     return check_weights(1 if block.sample_weight is None else block.sample_weight, len(block.y), part=True)
 
 
-def _squares(predict: Callable[[Block], Array], block: Block) -> tuple[Array, list[Digest]]:
-    """Each target's sum of squared errors, and its digest, unless the block has no weight."""
+def _squares(predict: Callable[[Block], Array], block: Block) -> tuple[Array, list[RFactor]]:
+    """Each target's sum of squared errors, and its R factor, unless the block has no weight."""
     rows, weights = len(block.y), _weights(block)
     y, predicted = check_per_row(block.y, "y", rows).reshape(rows, -1), predict(block).reshape(rows, -1)
     if y.shape != predicted.shape:
         raise ValueError(f"y has {y.shape[1]} target(s), but the model predicts {predicted.shape[1]}.")
     targets = [Data(column[:, None].copy(), np.empty((rows, 0)), weights) for column in y.T if weights.any()]
     return np.einsum("i,it", weights, np.square(y - predicted)), [
-        Digest.of(data, IN_TASK) for data in targets
+        RFactor.of(data, IN_TASK) for data in targets
     ]
 
 
-def _merge_squares(answers: list[tuple[Array, list[Digest]]]) -> tuple[Array, list[Digest]]:
-    by_target = zip(*(digests for _, digests in answers if digests), strict=True)
+def _merge_squares(answers: list[tuple[Array, list[RFactor]]]) -> tuple[Array, list[RFactor]]:
+    by_target = zip(*(r_factors for _, r_factors in answers if r_factors), strict=True)
     return np.sum([errors for errors, _ in answers], axis=0), [
-        Digest.merge(parts, IN_TASK) for parts in by_target
+        RFactor.merge(parts, IN_TASK) for parts in by_target
     ]
 
 

@@ -1,4 +1,4 @@
-"""The squared loss: one pass digests the rows, and the engine fits the digest."""
+"""The squared loss: one pass compresses the rows to their R factor, and the engine fits that."""
 
 from collections.abc import Callable, Sequence
 from functools import cached_property
@@ -9,8 +9,8 @@ from proxfit._dask.blocks import IN_TASK, Block, Blocks, DaskRows
 from proxfit._inputs.options import Settings
 from proxfit._inputs.per_row import check_total_weight
 from proxfit._rows.compressed import Compressed
-from proxfit._rows.digest import Digest, check_room
 from proxfit._rows.memory import check_data
+from proxfit._rows.r_factor import RFactor, check_room
 from proxfit._rows.rows import Rows
 from proxfit._types import Array, ArrayLike
 
@@ -38,18 +38,18 @@ class SquaredRows(DaskRows):
     def width(self) -> int:
         return self.n_columns + self.n_targets
 
-    def digests(
+    def r_factors(
         self, assigns: Sequence[Assign] | None = None, parts_in_a_block: int = 1, without: Sequence[str] = ()
-    ) -> dict[int, Digest]:
-        """The digest of each part that has any weight. Without `assigns`, all rows are part 0."""
+    ) -> dict[int, RFactor]:
+        """The R factor of each part that has any weight. Without `assigns`, all rows are part 0."""
         width = fan_in(parts_in_a_block * self.width**2)
-        parts = self.blocks.reduce(_digest_parts, _merge_parts, notes=assigns, fan_in=width, without=without)
+        parts = self.blocks.reduce(_factor_parts, _merge_parts, notes=assigns, fan_in=width, without=without)
         check_total_weight(None if parts is None else sum(part.weight for part in parts.values()))
         return parts or {}
 
     @cached_property
-    def _whole(self) -> Digest:
-        return self.digests()[0]
+    def _whole(self) -> RFactor:
+        return self.r_factors()[0]
 
     def local(self) -> Compressed:
         return Compressed.of(self._whole, self)
@@ -71,17 +71,17 @@ def fan_in(values: int) -> int:
     return int(np.clip(2**24 // values, 2, 16))
 
 
-def _digest_parts(block: Block) -> dict[int, Digest]:
+def _factor_parts(block: Block) -> dict[int, RFactor]:
     data = check_data(block.X, block.y, sample_weight=block.sample_weight, offset=block.offset, part=True)
     numbers = np.zeros(len(data.y), np.intp) if block.note is None else block.note(data.y)
     present = np.flatnonzero(np.bincount(numbers, data.weights))
     if len(present) == 1:
-        return {int(present[0]): Digest.of(data, IN_TASK)}
-    return {int(part): Digest.of(data.only(np.flatnonzero(numbers == part)), IN_TASK) for part in present}
+        return {int(present[0]): RFactor.of(data, IN_TASK)}
+    return {int(part): RFactor.of(data.only(np.flatnonzero(numbers == part)), IN_TASK) for part in present}
 
 
-def _merge_parts(answers: list[dict[int, Digest]]) -> dict[int, Digest]:
+def _merge_parts(answers: list[dict[int, RFactor]]) -> dict[int, RFactor]:
     return {
-        part: Digest.merge([answer[part] for answer in answers if part in answer], IN_TASK)
+        part: RFactor.merge([answer[part] for answer in answers if part in answer], IN_TASK)
         for part in sorted(set().union(*answers))
     }

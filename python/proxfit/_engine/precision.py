@@ -6,7 +6,7 @@ from proxfit._fits import Fits, by_output
 from proxfit._inputs.options import TOL, Columns, Settings
 from proxfit._rows.rows import Rows
 from proxfit._types import Array
-from proxfit.penalties import Lp, LpBall, Mixture, Penalty, penalty_terms
+from proxfit.penalties import ElasticNetFamily, Lp, LpBall, Penalty, penalty_terms
 
 
 def round_to_single(
@@ -25,7 +25,7 @@ def round_to_single(
     if not (np.isfinite(single.coefs).all() and np.isfinite(single.intercepts).all()):
         return
     rises = _loss_rises(fits, single, data, len(lams), settings)
-    if isinstance(penalty, Mixture | Lp):
+    if isinstance(penalty, ElasticNetFamily | Lp):
         scales = data.local().scales(columns, settings)
         before, after = (
             penalty_terms(penalty, c if scales is None else c * scales[:, None])

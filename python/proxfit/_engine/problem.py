@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from proxfit._engine.fit_freedom import complete, has_freedom
+from proxfit._engine.attach_df import complete, has_df
 from proxfit._engine.precision import round_to_single
 from proxfit._engine.run import run
 from proxfit._engine.scales import Scale
@@ -32,20 +32,20 @@ class Problem(NamedTuple):
             round_to_single(fits, self.data, penalty, lams, self.columns, self.settings)
         return fits
 
-    def round_blend(self, blend: Fits) -> None:
+    def round_relaxed(self, gamma: Fits) -> None:
         """Round a mixture of fits, which has no gap, as `run` would: unless its loss moves by tol of `objectives`."""
         if self.dtype is np.float32:
-            scratch = blend._replace(objectives=blend.objectives.copy(), gaps=np.zeros(len(blend.coefs)))
+            scratch = gamma._replace(objectives=gamma.objectives.copy(), gaps=np.zeros(len(gamma.coefs)))
             round_to_single(scratch, self.data, _NO_PENALTY, np.ones(1), self.columns, self.settings)
 
-    def solve(self, scale: Scale, strength: float, freedom: float | None = None) -> Fits:
-        """Fit one strength. `freedom` gives its degrees of freedom, if known."""
+    def solve(self, scale: Scale, strength: float, df: float | None = None) -> Fits:
+        """Fit one strength. `df` gives its degrees of freedom, if known."""
         lams = scale.lams(np.array([strength]), self.data.total_weight)
         penalty = scale.penalty if strength else _NO_PENALTY
-        settings = replace(self.settings, freedom=freedom is None and has_freedom(self.data, scale.penalty))
+        settings = replace(self.settings, df=df is None and has_df(self.data, scale.penalty))
         fits = self._replace(settings=settings).run(penalty, lams)
-        if settings.freedom:
+        if settings.df:
             complete(fits, self.data, penalty, lams[0], self.columns, self.settings)
-        elif freedom is not None:
-            fits.freedoms[:] = [(freedom, True)] * len(fits.freedoms)
+        elif df is not None:
+            fits.dfs[:] = [(df, True)] * len(fits.dfs)
         return fits

@@ -12,13 +12,13 @@ from proxfit._fits import Fits
 from proxfit._inputs.options import Columns, Settings
 from proxfit._results import Path, steps_of
 from proxfit._rows.compressed import Compressed
-from proxfit._rows.digest import Digest
 from proxfit._rows.memory import Data
 from proxfit._rows.mending import mending
+from proxfit._rows.r_factor import RFactor
 from proxfit._rows.rows import Rows
 from proxfit._solvers import check_solver
 from proxfit._types import Array
-from proxfit.penalties import Compiled, Lp, LpBall, Mixture, Penalty, simplest
+from proxfit.penalties import Compiled, ElasticNetFamily, Lp, LpBall, Penalty, simplest
 
 
 class FitsByPasses(Rows):
@@ -69,7 +69,7 @@ def _run_in_memory(
 ) -> Fits:
     if data.loss.quadratic and not isinstance(data, Compressed) and not settings.history:
         shape, planner = data.shape(len(lams)), settings.plan
-        if driver == "working_set" and isinstance(penalty, Mixture) and not data.target_shape:
+        if driver == "working_set" and isinstance(penalty, ElasticNetFamily) and not data.target_shape:
             if planner.rounds_gram(shape):
                 job = Job(data, columns, data.scales(columns, settings), settings)
                 if fits := job.attempt("rounded_gram", penalty, lams):
@@ -95,9 +95,9 @@ def _run_in_memory(
 
 
 def _compress(data: Data, settings: Settings) -> Data:
-    digest = Digest.of(data, settings)
+    r_factor = RFactor.of(data, settings)
     settings.plan.note("r_factor", data.n_columns)
-    if digest.serves(settings.tol):
-        return Compressed.of(digest, data)
+    if r_factor.serves(settings.tol):
+        return Compressed.of(r_factor, data)
     settings.plan.abandon("r_factor")
     return data

@@ -13,10 +13,12 @@ from proxfit._fits import Fits, join_fits
 from proxfit._inputs.options import Columns, Settings
 from proxfit._rows.memory import Data
 from proxfit._types import Array
-from proxfit.penalties import Mixture
+from proxfit.penalties import ElasticNetFamily
 
 
-def splits_ridge(data: Data, penalty: Mixture, lams: Array, columns: Columns, settings: Settings) -> bool:
+def splits_ridge(
+    data: Data, penalty: ElasticNetFamily, lams: Array, columns: Columns, settings: Settings
+) -> bool:
     if penalty.l1 > 0 or columns.factors is None or columns.has_limits() or settings.solver != "auto":
         return False
     free = int(np.count_nonzero(columns.factors == 0))
@@ -24,7 +26,7 @@ def splits_ridge(data: Data, penalty: Mixture, lams: Array, columns: Columns, se
     return bool(applies and settings.plan.splits_ridge(data.shape(len(lams)), free))
 
 
-def fit_split_ridge(job: Job, penalty: Mixture, lams: Array) -> Fits:
+def fit_split_ridge(job: Job, penalty: ElasticNetFamily, lams: Array) -> Fits:
     data, columns, scales, settings = job
     settings.plan.note("ridge_of_unpenalized", data.n_columns)
     assert columns.factors is not None
@@ -36,7 +38,7 @@ def fit_split_ridge(job: Job, penalty: Mixture, lams: Array) -> Fits:
     parts: list[Fits] = []
     if (monitor := settings.monitor) is not None:
         settings = replace(settings, monitor=lambda _: monitor(len(parts)))
-    cold = replace(settings, start=None, freedom=False)
+    cold = replace(settings, start=None, df=False)
     for some in np.array_split(lams, min(len(lams), 1 + len(lams) * (len(free) + 1) * width // 10**7)):
         table = Job(targets, plain, scales, cold).drive("ridge", penalty, some).coefs
         for lam, coefs in zip(some, table.reshape(len(some), -1, width), strict=True):

@@ -36,25 +36,25 @@ class AlphaSearch(Regressor, Search):
         return data
 
     def _choose_alpha(
-        self, problem: Problem, request: Request, scales: Sequence[Scale], blends: Sequence[float] = (0.0,)
+        self, problem: Problem, request: Request, scales: Sequence[Scale], gammas: Sequence[float] = (0.0,)
     ) -> tuple[Problem, int, int]:
         """Set `alpha_` and the record of the search. Return what to refit, with the best scale's and blend's places."""
         check_alphas(self.alphas, self.eps)  # before the folds take their pass
         shared = scales, problem.columns, problem.settings
         evaluate: CrossValidation | LeaveOneOut
         if isinstance(self.cv, str) and self.cv in ("loo", "alo"):
-            if any(blends):
+            if any(gammas):
                 raise ValueError(
                     f"relax does not combine with cv={self.cv!r}. Use folds, or cv=LeaveOneOut()."
                 )
-            pooled = self._pooled_judge(problem, request)
+            pooled = self._pooled_scorer(problem, request)
             evaluate = LeaveOneOut(
                 problem.data.local(), *shared, pooled, self.cv == "alo", verbose=bool(self.verbose)
             )
         else:
-            folds, judge = self._folds(problem, request)
+            folds, score_fits = self._folds(problem, request)
             problem = problem._replace(data=folds.whole)
-            evaluate = CrossValidation(folds, *shared, judge, blends, verbose=bool(self.verbose))
+            evaluate = CrossValidation(folds, *shared, score_fits, gammas, verbose=bool(self.verbose))
         grids = np.array([alpha_grid(problem, scale, self.alphas, self.eps) for scale in scales])
         counted = isinstance(self.alphas, Integral)
         curves = explore(evaluate, grids, scales, Reach(*problem[:3])) if counted else evaluate(grids)
@@ -64,7 +64,7 @@ class AlphaSearch(Regressor, Search):
         which = 0 if len(scales) == 1 else slice(None)
         self.alphas_ = curves.strengths[which if counted else 0]
         self.cv_error_, self.cv_error_se_ = curves.mean[which, b], curves.se[which, b]
-        if len(blends) > 1:
+        if len(gammas) > 1:
             self.relax_error_ = curves.mean[which]
         if isinstance(evaluate, CrossValidation):
             losses = curves.details["losses"][:, b]

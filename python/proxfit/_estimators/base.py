@@ -178,8 +178,8 @@ class LinearModel(BaseEstimator):
         self.converged_ = not any(fits.statuses)
         self.solver_ = fits.solvers[0]
         self.n_iter_: Any = fits.n_iters[which]
-        if fits.freedoms[0] is not None:
-            self.df_, self.df_exact_ = (np.array(field)[which] for field in zip(*fits.freedoms, strict=True))
+        if fits.dfs[0] is not None:
+            self.df_, self.df_exact_ = (np.array(field)[which] for field in zip(*fits.dfs, strict=True))
         self._trace = problem.settings.plan.trace()
         self._keep_coefs(problem, fits.coefs, fits.intercepts)
 

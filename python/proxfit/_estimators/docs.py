@@ -86,7 +86,9 @@ _PARAGRAPHS = {
         converged_ : bool
             Whether the certificate meets `tol`.
         solver_ : str
-            The method that ran.
+            The kind of solver that ran.
+        trace_ : list of Step
+            The methods that ran.
         df_, df_exact_ : float and bool, or ndarrays of shape (n_targets,)
             For ridge, the Lasso and the elastic net: the effective degrees of freedom, trace(∂ŷ/∂y) without the
             intercept, and whether that value is exact. It is NaN where it would cost much more than the fit.

@@ -123,7 +123,7 @@ class SparseRegressor(Regressor):
             intercepts += relax * (levels - intercepts)
             reports += own
         if relax:
-            problem.round_blend(fits)
+            problem.round_relaxed(fits)
         self._keep(problem, fits, scale.divisor(data.total_weight))
         for report in reports:
             report.warn(data.loss, settings)

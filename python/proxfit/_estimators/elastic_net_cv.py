@@ -14,7 +14,7 @@ from proxfit._estimators.docs import documented
 from proxfit._estimators.elastic_net import ElasticNet, Lasso, SparseRegressor, elastic_net_path
 from proxfit._estimators.scoring import Request
 
-_BLENDS = (0.0, 0.25, 0.5, 0.75, 1.0)
+_GAMMAS = (0.0, 0.25, 0.5, 0.75, 1.0)
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -25,11 +25,11 @@ class _ElasticNetSearch(SparseRegressor, AlphaSearch):
     def _fit_best(self, problem: Problem, request: Request, l1_ratios: Sequence[float]) -> float:
         """Return the chosen l1_ratio."""
         scales = [elastic_net_scale(ratio) for ratio in l1_ratios]
-        blends = (
-            _BLENDS if self.relax is True or self.relax is np.True_ else check_shares(self.relax, "relax")
+        gammas = (
+            _GAMMAS if self.relax is True or self.relax is np.True_ else check_shares(self.relax, "relax")
         )
-        problem, s, b = self._choose_alpha(problem, request, scales, blends)
-        self.relax_ = blends[b]
+        problem, s, b = self._choose_alpha(problem, request, scales, gammas)
+        self.relax_ = gammas[b]
         self._fit_alpha(problem, scales[s], self.alpha_, self.relax_)
         return l1_ratios[s]
 

@@ -103,11 +103,11 @@ class LogisticRegressionCV(Classifier, Search):
         grid, unweighted, problem = self._grid(), problem.data, self._weigh_classes(problem)
         data, columns, settings, _ = problem
         # The default loss weighs the classes as the fit does. A scorer means what it means elsewhere.
-        folds, judge = self._folds(
+        folds, score_fits = self._folds(
             problem, request, None if is_word(self.scoring, "auto", "warn") else unweighted
         )
         evaluate = CrossValidation(
-            folds, scales, columns, settings, judge, keep_coefs=True, verbose=bool(self.verbose)
+            folds, scales, columns, settings, score_fits, keep_coefs=True, verbose=bool(self.verbose)
         )
         if isinstance(grid, int):
             reach = Reach(data, columns, settings)
@@ -167,15 +167,15 @@ class LogisticRegressionCV(Classifier, Search):
         if not trained.any(axis=0).all():
             raise ValueError("refit=False needs every class in some training set.")
         mean = fits.mean(axis=0, where=trained)
-        blend = report._replace(
+        gamma = report._replace(
             coefs=mean[:, :-1].T.reshape(1, -1).copy(),
             intercepts=mean[:, -1:].T.copy(),
             objectives=np.array([curves.loss.min() * problem.data.total_weight]),
         )
-        problem.round_blend(blend)
+        problem.round_relaxed(gamma)
         self._trace = problem.settings.plan.trace()
         self._keep_coefs(
-            problem._replace(dtype=stored_type(blend, problem.dtype)), blend.coefs, blend.intercepts
+            problem._replace(dtype=stored_type(gamma, problem.dtype)), gamma.coefs, gamma.intercepts
         )
         self.objective_ = self.dual_gap_ = np.float64(np.nan)
         self.certificate_ = "none"

@@ -17,13 +17,13 @@ from proxfit._solvers import SOLVERS
 _FOREIGN_SOLVERS = ("svd", "lsqr", "sparse_cg", "sag", "saga", "lbfgs")
 
 
-def solve_ridge(problem: Problem, alpha: Any, freedoms: dict[float, float]) -> Fits:
+def solve_ridge(problem: Problem, alpha: Any, dfs: dict[float, float]) -> Fits:
     """Fit one alpha, or one for each target. Targets with the same alpha share a factorization.
 
-    `freedoms` holds the degrees of freedom that are known, by alpha.
+    `dfs` holds the degrees of freedom that are known, by alpha.
     """
     if np.ndim(alpha) == 0:
-        return problem.solve(RIDGE, value := check_number(alpha, "alpha"), freedoms.get(value))
+        return problem.solve(RIDGE, value := check_number(alpha, "alpha"), dfs.get(value))
     data, alphas = problem.data, check_grid(np.ravel(alpha), "alpha", "a number")
     if len(alphas) not in (1, n_targets := data.n_targets):
         raise ValueError(
@@ -31,9 +31,9 @@ def solve_ridge(problem: Problem, alpha: Any, freedoms: dict[float, float]) -> F
         )
     values, group = np.unique(alphas, return_inverse=True)
     if len(values) == 1:
-        return problem.solve(RIDGE, values[0], freedoms.get(values[0]))
+        return problem.solve(RIDGE, values[0], dfs.get(values[0]))
     parts = [
-        problem._replace(data=data.local().of_targets(group == g)).solve(RIDGE, value, freedoms.get(value))
+        problem._replace(data=data.local().of_targets(group == g)).solve(RIDGE, value, dfs.get(value))
         for g, value in enumerate(values)
     ]
     return join_fits(parts, np.argsort(np.argsort(group, kind="stable")))

@@ -78,7 +78,7 @@ class RidgeCV(MultiOutputMixin, Regressor, Search):
         shared = [RIDGE], columns, settings
         evaluate: CrossValidation | LeaveOneOut
         if self.cv is None or (isinstance(self.cv, str) and self.cv == "loo"):
-            pooled = self._pooled_judge(problem, request, per_target=each)
+            pooled = self._pooled_scorer(problem, request, per_target=each)
             evaluate = LeaveOneOut(
                 data.local(), *shared, pooled, per_target=each, keep=store, verbose=bool(self.verbose)
             )
@@ -86,10 +86,10 @@ class RidgeCV(MultiOutputMixin, Regressor, Search):
             name = "store_cv_results" if store else "alpha_per_target"
             raise ValueError(f"cv!=None and {name}=True are incompatible: it needs leave-one-out.")
         else:
-            folds, judge = self._folds(problem, request)
+            folds, score_fits = self._folds(problem, request)
             problem = problem._replace(data=folds.whole)
             evaluate = CrossValidation(
-                folds, *shared, judge, relative=judge is None, verbose=bool(self.verbose)
+                folds, *shared, score_fits, relative=score_fits is None, verbose=bool(self.verbose)
             )
         if grid is None:
             reach = Reach(problem.data, columns, settings)
@@ -110,9 +110,7 @@ class RidgeCV(MultiOutputMixin, Regressor, Search):
             self.cv_results_ = self._results(problem, request, curves).astype(problem.dtype, copy=False)
         whole = evaluate.whole_fits if isinstance(evaluate, LeaveOneOut) else WholeFits()
         start = whole.start(self.alpha_, problem.data.local(), columns, settings)
-        fits = solve_ridge(
-            problem._replace(settings=replace(settings, start=start)), self.alpha_, whole.freedom
-        )
+        fits = solve_ridge(problem._replace(settings=replace(settings, start=start)), self.alpha_, whole.df)
         self._keep(problem, fits, RIDGE.divisor(problem.data.total_weight))
 
     def _note_choices(self, curves: Curves, each: bool) -> None:

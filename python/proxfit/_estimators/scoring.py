@@ -16,7 +16,7 @@ from proxfit._inputs.arrays import as_numbers, is_sparse
 from proxfit._inputs.options import Settings
 from proxfit._rows.memory import Data
 from proxfit._rows.rows import Rows
-from proxfit._selection.cross_validation import Candidates, FoldJudge, FoldPath, PooledJudge
+from proxfit._selection.cross_validation import Candidates, FoldPath, FoldScorer, PooledScorer
 from proxfit._selection.folds import Folds, Split, classes_in
 from proxfit._selection.scores import mean_hits, mean_r2
 from proxfit._types import Array, ArrayLike
@@ -54,10 +54,10 @@ def check_block_scoring(scoring: Any, data: Rows) -> None:
         )
 
 
-def block_judge(scoring: str, folds: Folds, with_offset: Folds) -> FoldJudge:
+def block_scorer(scoring: str, folds: Folds, with_offset: Folds) -> FoldScorer:
     """What stands in for the scorer where the rows are not in memory. `with_offset` has the offset still in y."""
 
-    def judge(k: int, path: FoldPath, _: Candidates) -> Array:
+    def score_fits(k: int, path: FoldPath, _: Candidates) -> Array:
         test: Any = folds.test(k)
         if scoring == "accuracy":
             return -np.asarray(test.average(partial(mean_hits, **path._asdict())))
@@ -66,10 +66,10 @@ def block_judge(scoring: str, folds: Folds, with_offset: Folds) -> FoldJudge:
             return -mean_r2(errors, with_offset.test(k).local().target_variances())
         return np.asarray((np.sqrt(errors) if "root" in scoring else errors).mean(axis=1))
 
-    return judge
+    return score_fits
 
 
-class RowJudge:
+class RowScorer:
     """Hands the scorer each fold's test rows, and `model`, a single-fit estimator that carries each fit in turn."""
 
     def __init__(
@@ -144,15 +144,15 @@ class _Predictions(RegressorMixin, BaseEstimator):
         return X
 
 
-def pooled_judge(
+def pooled_scorer(
     scorer: Scorer, model: Any, y: Array, params: dict[str, Any], *, per_target: bool
-) -> PooledJudge:
+) -> PooledScorer:
     """Scores all the leave-one-out predictions together. The scorer finds the parameters of `model` beside them."""
     table, scorer, predictions = y.reshape(len(y), -1), _weighted_if_able(scorer), _Predictions()
     parts: list[Any] = list(range(table.shape[1])) if per_target or y.ndim == 1 else [slice(None)]
     predictions.__dict__.update(model.get_params())
 
-    def judge(residuals: Array, candidates: Candidates) -> Array:
+    def score_fits(residuals: Array, candidates: Candidates) -> Array:
         errors = np.empty((len(parts), residuals.shape[2]))
         for i in range(residuals.shape[2]):
             _set_penalty(predictions, candidates, i)
@@ -161,7 +161,7 @@ def pooled_judge(
             ]
         return errors
 
-    return judge
+    return score_fits
 
 
 def _set_penalty(model: Any, candidates: Candidates, place: int) -> None:
@@ -170,7 +170,7 @@ def _set_penalty(model: Any, candidates: Candidates, place: int) -> None:
         "alpha": strength,
         "C": 1 / strength if strength else np.inf,
         "l1_ratio": candidates.scale.l1_ratio,
-        "relax": candidates.blend,
+        "relax": candidates.gamma,
     }
     vars(model).update({name: value for name, value in values.items() if name in vars(model)})
 

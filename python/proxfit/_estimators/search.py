@@ -16,13 +16,13 @@ from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping, proces
 from proxfit._engine.problem import Problem
 from proxfit._estimators.base import LinearModel, all_or_nothing
 from proxfit._estimators.docs import documented
-from proxfit._estimators.scoring import Request, RowJudge, block_judge, check_block_scoring, pooled_judge
+from proxfit._estimators.scoring import Request, RowScorer, block_scorer, check_block_scoring, pooled_scorer
 from proxfit._inputs.frames import check_row_order
 from proxfit._inputs.offsets import only_column
 from proxfit._inputs.scalars import check_choice
 from proxfit._rows.memory import Data
 from proxfit._rows.rows import Rows
-from proxfit._selection.cross_validation import FoldJudge, PooledJudge
+from proxfit._selection.cross_validation import FoldScorer, PooledScorer
 from proxfit._selection.curves import RULES, Curves
 from proxfit._selection.folds import Folds, check_splits, make_folds
 from proxfit._types import Array, ArrayLike
@@ -104,9 +104,9 @@ class Search(LinearModel):
         return model
 
     def _folds(
-        self, problem: Problem, request: Request, judged: Any = None
-    ) -> tuple[Folds, FoldJudge | None]:
-        """The folds, and what judges them if there is a scorer. `judged` has the test rows' weights."""
+        self, problem: Problem, request: Request, tested: Any = None
+    ) -> tuple[Folds, FoldScorer | None]:
+        """The folds, and what judges them if there is a scorer. `tested` has the test rows' weights."""
         data, cv = problem.data, self._splitter(problem.data, request)
         scoring = None if self._scorer() is None else self.scoring or "accuracy"
         if not isinstance(data, Data):
@@ -115,10 +115,10 @@ class Search(LinearModel):
             if scoring is not None:
                 check_block_scoring(scoring, data)
             plan = plan_folds(data, cv, request.split_params)
-            folds = with_offset = plan.folds(data, judged or data, problem.settings)
+            folds = with_offset = plan.folds(data, tested or data, problem.settings)
             if scoring == "r2" and request.offset is not None:
                 with_offset = plan.folds(data, data, problem.settings, without=["offset"])
-            return folds, None if scoring is None else block_judge(scoring, folds, with_offset)
+            return folds, None if scoring is None else block_scorer(scoring, folds, with_offset)
         if isinstance(cv, list | tuple):
             given = cv
         else:
@@ -129,8 +129,8 @@ class Search(LinearModel):
                 X, labels, **request.split_params
             )
         splits = check_splits(given, data)
-        judge = None if scoring is None else RowJudge(scoring, self._stand_in(), data, request, splits)
-        return make_folds(data, judged or data, splits, problem.settings), judge
+        score_fits = None if scoring is None else RowScorer(scoring, self._stand_in(), data, request, splits)
+        return make_folds(data, tested or data, splits, problem.settings), score_fits
 
     def _splitter(self, data: Rows, request: Request) -> Any:
         """`cv` as a count, a splitter or splits."""
@@ -152,9 +152,9 @@ class Search(LinearModel):
             return (StratifiedGroupKFold if is_classifier(self) else GroupKFold)(5 if cv is None else cv)
         return cv
 
-    def _pooled_judge(
+    def _pooled_scorer(
         self, problem: Problem, request: Request, *, per_target: bool = False
-    ) -> PooledJudge | None:
+    ) -> PooledScorer | None:
         """What scores all the leave-one-out predictions together, if there is a scorer."""
         if not isinstance(problem.data, Data):
             raise ValueError(
@@ -172,7 +172,7 @@ class Search(LinearModel):
                 "rule='1se' needs a standard error, which scoring lacks under leave-one-out. Use folds."
             )
         y = request.targets(problem.data)
-        return pooled_judge(scorer, self._stand_in(), y, request.score_params, per_target=per_target)
+        return pooled_scorer(scorer, self._stand_in(), y, request.score_params, per_target=per_target)
 
     def _choose(self, curves: Curves, variant: int | None = None) -> tuple[Point, float, float]:
         """Note the error at the point that `rule` picks. Return it, and the strengths that the two rules pick."""

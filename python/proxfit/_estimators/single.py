@@ -14,8 +14,8 @@ from proxfit._inputs.options import Settings
 from proxfit._inputs.per_row import check_total_weight
 from proxfit._reading import read_rows
 from proxfit._rows.compressed import Compressed
-from proxfit._rows.digest import Digest, check_room
 from proxfit._rows.memory import Data
+from proxfit._rows.r_factor import RFactor, check_room
 from proxfit._rows.rows import Rows
 from proxfit._types import ArrayLike
 
@@ -92,7 +92,7 @@ class SingleFit(MultiOutputMixin, Regressor):
         if hasattr(self, "_seen"):
             self._check_like_earlier(X, block)
             self._check_offset(offset)
-            parts, names = [Digest(**self._seen["digest"])], self._seen["names"]
+            parts, names = [RFactor(**self._seen["digest"])], self._seen["names"]
             earlier = self._seen.get("dtype") or self.coef_.dtype  # release 0.1.0 kept none
             dtype = np.promote_types(dtype, earlier).type
         self._needs_offset |= offset is not None
@@ -100,15 +100,15 @@ class SingleFit(MultiOutputMixin, Regressor):
         # This checks the parameters before the rows are read.
         block.names = features
         problem = self._pose(block, dtype, names)
-        digest = _add(parts, block, problem.settings)
+        r_factor = _add(parts, block, problem.settings)
         problem.settings.plan.note("r_factor", block.n_columns)
-        self._fit(problem._replace(data=Compressed.of(digest, problem.data)))
+        self._fit(problem._replace(data=Compressed.of(r_factor, problem.data)))
         self._seen: dict[str, Any] = {
-            "digest": vars(digest).copy(),
+            "digest": vars(r_factor).copy(),  # stored models have this key
             "names": names,
             "dtype": np.dtype(dtype).name,
         }
-        self.n_samples_seen_ = digest.count
+        self.n_samples_seen_ = r_factor.count
         return self
 
     def _read_block(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike, offset: ArrayLike) -> Rows:
@@ -133,12 +133,12 @@ class SingleFit(MultiOutputMixin, Regressor):
             )
 
 
-def _add(parts: list[Digest], block: Rows, settings: Settings) -> Digest:
+def _add(parts: list[RFactor], block: Rows, settings: Settings) -> RFactor:
     if not isinstance(block, Data):
-        parts = [*parts, block.local().digest]
+        parts = [*parts, block.local().r_factor]
     elif block.total_weight > 0:
         width = block.n_columns + block.n_targets
         check_room(min(len(block.y) + sum(part.count for part in parts), width), width)
-        parts = [*parts, Digest.of(block, settings)]
+        parts = [*parts, RFactor.of(block, settings)]
     check_total_weight(sum(part.weight for part in parts))
-    return Digest.merge(parts, settings)
+    return RFactor.merge(parts, settings)

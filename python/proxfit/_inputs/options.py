@@ -69,7 +69,7 @@ class Settings:
     threads: int = 1
     # Called about every 50 ms with the number of fits finished. An exception from it stops the work.
     monitor: Callable[[int], object] | None = None
-    freedom: bool = False  # whether a single squared-loss fit reports them, where that is cheap
+    df: bool = False  # whether a single squared-loss fit reports them, where that is cheap
     planner: core.Planner | None = None  # without one, nothing is traced
 
     @property

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from sklearn.base import is_classifier
 
-from proxfit._engine.fit_freedom import along_path
+from proxfit._engine.attach_df import along_path
 from proxfit._inputs.arrays import is_sparse
 from proxfit._inputs.frames import zero_target
 from proxfit._inputs.scalars import check_count
@@ -38,7 +38,7 @@ def summarize(model: Any, X: ArrayLike, sample_weight: ArrayLike, top: int | Non
     spreads = np.ones(coefs.shape[1])
     if X is not None:
         spreads = deviations(features_of(model, X), sample_weight, names_of(model), coefs.shape[1])
-        _measure_freedom(model, coefs, X, sample_weight)
+        _measure_df(model, coefs, X, sample_weight)
     elif sample_weight is not None:
         raise ValueError("sample_weight applies only together with X.")
     limit = None if top is None else check_count(top, "top")
@@ -66,7 +66,7 @@ def summarize(model: Any, X: ArrayLike, sample_weight: ArrayLike, top: int | Non
         **dict(_held_out(model)),
         "Non-zero": f"{counts} of {coefs.shape[1]:,} coefficients"
         + (f", for each of {len(coefs):,} {outputs}" if len(coefs) > 1 else ""),
-        **dict(_freedom(model)),
+        **dict(_df(model)),
         **dict(_certificate(model)),
     }
     return Summary(
@@ -128,7 +128,7 @@ def _held_out(model: Any) -> _Facts:
     yield "CV error", f"{error} ({error_name(model)})"
 
 
-def _measure_freedom(model: Any, coefs: Array, X: ArrayLike, sample_weight: ArrayLike) -> None:
+def _measure_df(model: Any, coefs: Array, X: ArrayLike, sample_weight: ArrayLike) -> None:
     """Set `df_` on the copy from the training data, unless the fit had it exactly."""
     if np.all(getattr(model, "df_exact_", True)):
         return
@@ -138,7 +138,7 @@ def _measure_freedom(model: Any, coefs: Array, X: ArrayLike, sample_weight: Arra
     model.df_, model.df_exact_ = along_path(data, scale.penalty, lams, coefs, columns, settings)
 
 
-def _freedom(model: Any) -> _Facts:
+def _df(model: Any) -> _Facts:
     if not hasattr(model, "df_"):
         return
     if np.isnan(model.df_).any():

@@ -28,7 +28,7 @@ from proxfit._selection.leave_one_out import (
 from proxfit._selection.relaxed import refit_supports
 from proxfit._selection.threads import side_by_side
 from proxfit._types import Array
-from proxfit.penalties import Mixture
+from proxfit.penalties import ElasticNetFamily
 
 
 class FoldPath(NamedTuple):
@@ -77,13 +77,13 @@ class Candidates(NamedTuple):
 
     scale: Scale
     strengths: Array
-    blend: float = 0.0
+    gamma: float = 0.0
 
 
 # Minus the scores of a fold's path.
-type FoldJudge = Callable[[int, FoldPath, Candidates], Array]
+type FoldScorer = Callable[[int, FoldPath, Candidates], Array]
 # The same from leave-one-out residuals of shape (rows, targets, strengths), with the shape (variants, strengths).
-type PooledJudge = Callable[[Array, Candidates], Array]
+type PooledScorer = Callable[[Array, Candidates], Array]
 
 
 @dataclass
@@ -98,8 +98,8 @@ class CrossValidation:
     scales: Sequence[Scale]
     columns: Columns
     settings: Settings
-    judge: FoldJudge | None = None  # without one, the errors are the losses
-    blends: Sequence[float] = (0.0,)
+    score_fits: FoldScorer | None = None  # without one, the errors are the losses
+    gammas: Sequence[float] = (0.0,)
     relative: bool = False  # whether the errors are 1 − R²; dropped if a test set has no variance
     keep_coefs: bool = False
     verbose: bool = False
@@ -152,31 +152,31 @@ class CrossValidation:
         fits = self._fit(train, scale, strengths, self._starts.setdefault((s, k), {}), settings)
         path, reports = FoldPath.of(fits, train, len(strengths)), [fits]
         paths = [path]
-        if any(self.blends):
+        if any(self.gammas):
             coefs, intercepts, own = refit_supports(
                 train.local(), path.used, path.coefs[:, 0], path.intercepts, self.columns, settings
             )
             reports += own
             shift, rise = coefs[:, None] - path.coefs, intercepts - path.intercepts
             paths = [
-                FoldPath(path.used, path.coefs + b * shift, path.intercepts + b * rise) for b in self.blends
+                FoldPath(path.used, path.coefs + b * shift, path.intercepts + b * rise) for b in self.gammas
             ]
-        losses = np.array([test.mean_losses(*blend, settings) for blend in paths])
+        losses = np.array([test.mean_losses(*gamma, settings) for gamma in paths])
         found = {
             "losses": losses.mean(axis=2),
             "n_iters": np.reshape(fits.n_iters, (1, len(strengths), -1)).max(axis=2),
             "trained": fits.objectives.reshape(1, len(strengths), -1).mean(axis=2) / train.total_weight,
         }
         # A closed form needs no start, and a path of local minima follows its own.
-        if isinstance(scale.penalty, Mixture) and not (train.loss.quadratic and is_ridge(scale)):
+        if isinstance(scale.penalty, ElasticNetFamily) and not (train.loss.quadratic and is_ridge(scale)):
             # Where all the coefficients are kept anyway, any may serve.
             places = range(len(strengths)) if self.keep_coefs else (-1, int(found["losses"][0].argmin()))
             self._starts[s, k].update({strengths[i]: path.coef(i, train.n_columns).T.ravel() for i in places})
-        if self.judge is not None:
+        if self.score_fits is not None:
             found["errors"] = np.array(
                 [
-                    self.judge(k, own, Candidates(scale, strengths, b))
-                    for own, b in zip(paths, self.blends, strict=False)
+                    self.score_fits(k, own, Candidates(scale, strengths, b))
+                    for own, b in zip(paths, self.gammas, strict=False)
                 ]
             )
         elif self.relative:
@@ -238,7 +238,7 @@ class LeaveOneOut:
     scales: Sequence[Scale]
     columns: Columns
     settings: Settings
-    judge: PooledJudge | None = None
+    score_fits: PooledScorer | None = None
     approximate: bool = False
     per_target: bool = False
     keep: bool = True
@@ -263,14 +263,14 @@ class LeaveOneOut:
             return Curves(grids, mean, se, loss, saturated, {})
         stacked = tables[0][None] if len(tables) == 1 else np.array(tables)
         return Curves(
-            grids, mean, se, loss, saturated, {"losses" if self.judge is None else "residuals": stacked}
+            grids, mean, se, loss, saturated, {"losses" if self.score_fits is None else "residuals": stacked}
         )
 
     def _evaluate(self, scale: Scale, strengths: Array) -> tuple[tuple[Array, ...], Any]:
         """One scale's part of the curves, and the table that the details keep."""
         new_pool = partial(core.PooledLosses, self._weights, len(strengths), self.per_target)
         shape = len(self.data.y), self.data.n_targets, len(strengths)
-        if scale is RIDGE and self.judge is None:
+        if scale is RIDGE and self.score_fits is None:
             pool, losses = new_pool(), np.empty(shape) if self.keep else None
             if pool_ridge_loo(
                 self.data, strengths, self.columns, self.settings, self.whole_fits, pool, losses
@@ -279,15 +279,15 @@ class LeaveOneOut:
         table, pool = self._residuals(scale, strengths).reshape(shape), new_pool()
         pool.add_table(table)
         summary = self._summarize(pool, strengths)
-        if self.judge is None:
+        if self.score_fits is None:
             return summary, np.square(table, out=table) if self.keep else None
-        errors = self.judge(table, Candidates(scale, strengths))
+        errors = self.score_fits(table, Candidates(scale, strengths))
         return (errors, np.full_like(errors, np.nan), *summary[2:]), table
 
     def _residuals(self, scale: Scale, strengths: Array) -> Array:
         if scale is RIDGE:
             return ridge_loo(self.data, strengths, self.columns, self.settings, self.whole_fits)
-        assert isinstance(scale.penalty, Mixture)
+        assert isinstance(scale.penalty, ElasticNetFamily)
         return elastic_net_loo(
             self.data,
             scale.penalty,
@@ -301,11 +301,11 @@ class LeaveOneOut:
     def _summarize(self, pool: core.PooledLosses, strengths: Array) -> tuple[Array, ...]:
         mean, spread = (values.reshape(-1, len(strengths)) for values in pool.result())
         whole, rank = self.whole_fits, min(self.n_folds - self.data.fit_intercept, self.data.n_columns)
-        objectives, freedom = (
+        objectives, df = (
             np.array([known.get(strength, np.nan) for strength in strengths.tolist()])
-            for known in (whole.objectives, whole.freedom)
+            for known in (whole.objectives, whole.df)
         )
-        saturated = _interpolates(objectives / self.data.total_weight, mean) | (freedom > rank - 0.5)
+        saturated = _interpolates(objectives / self.data.total_weight, mean) | (df > rank - 0.5)
         return mean, spread * np.sqrt(self.n_folds / (self.n_folds - 1)), mean, saturated
 
     def warn(self) -> None:

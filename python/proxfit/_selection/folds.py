@@ -1,4 +1,4 @@
-"""The training and test data of each fold: rows of X, or digests where X is tall."""
+"""The training and test data of each fold: rows of X, or R factors where X is tall."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
@@ -9,8 +9,8 @@ import numpy as np
 
 from proxfit._inputs.options import Settings
 from proxfit._rows.compressed import Compressed
-from proxfit._rows.digest import Digest
 from proxfit._rows.memory import Data
+from proxfit._rows.r_factor import RFactor
 from proxfit._rows.rows import Rows
 from proxfit._selection.threads import side_by_side
 from proxfit._types import Array
@@ -34,10 +34,10 @@ class Folds(Protocol):
 
 
 class RowFolds:
-    """Trains on `whole`, and tests on `judged`, which has the same rows but perhaps other weights."""
+    """Trains on `whole`, and tests on `tested`, which has the same rows but perhaps other weights."""
 
-    def __init__(self, whole: Data, judged: Data, splits: Sequence[Split]) -> None:
-        self.whole, self._judged, self._splits = whole, judged, splits
+    def __init__(self, whole: Data, tested: Data, splits: Sequence[Split]) -> None:
+        self.whole, self._tested, self._splits = whole, tested, splits
 
     def __len__(self) -> int:
         return len(self._splits)
@@ -50,18 +50,18 @@ class RowFolds:
 
     def test(self, k: int) -> Data:
         train, test = self._splits[k]
-        return self._judged.of_rows(test).of_classes(classes_in(self.whole, train))
+        return self._tested.of_rows(test).of_classes(classes_in(self.whole, train))
 
 
-class DigestFolds:
-    """Folds that need only one digest of each test set, and one of any rows that are never tested.
+class RFactorFolds:
+    """Folds that need only one R factor of each test set, and one of any rows that are never tested.
 
     Each fold trains on all the other parts. `like` gives the names and the intercept; its rows are not read.
     """
 
-    def __init__(self, like: Rows, parts: Sequence[Digest], n_folds: int, settings: Settings) -> None:
-        def running(chain: Sequence[Digest], own: Settings) -> list[Digest]:
-            return list(accumulate(chain, lambda merged, part: Digest.merge([merged, part], own)))
+    def __init__(self, like: Rows, parts: Sequence[RFactor], n_folds: int, settings: Settings) -> None:
+        def running(chain: Sequence[RFactor], own: Settings) -> list[RFactor]:
+            return list(accumulate(chain, lambda merged, part: RFactor.merge([merged, part], own)))
 
         if parts[0].rows.size < 64**2:  # threads would only wait for the GIL
             settings = replace(settings, threads=1)
@@ -76,22 +76,22 @@ class DigestFolds:
     def train(self, k: int, settings: Settings) -> Data:
         after = len(self._parts) - 1 - k
         sides = self._heads[:k][-1:] + self._tails[:after][-1:]
-        return Compressed.of(Digest.merge(sides, settings), self._like)
+        return Compressed.of(RFactor.merge(sides, settings), self._like)
 
     def test(self, k: int) -> Data:
         return Compressed.of(self._parts[k], replace(self._like, fit_intercept=True))
 
 
-def make_folds(data: Data, judged: Data, splits: Sequence[Split], settings: Settings) -> Folds:
+def make_folds(data: Data, tested: Data, splits: Sequence[Split], settings: Settings) -> Folds:
     if settings.plan.compresses_folds(data.shape(len(splits))) and (parts := _partition(splits, len(data.y))):
         parts = [part for part in parts if len(part) and (data.weights is None or data.weights[part].any())]
-        digests = side_by_side(lambda part, own: Digest.of(data.only(part), own), parts, settings)
-        folds = DigestFolds(data, digests, len(splits), settings)
+        r_factors = side_by_side(lambda part, own: RFactor.of(data.only(part), own), parts, settings)
+        folds = RFactorFolds(data, r_factors, len(splits), settings)
         settings.plan.note("fold_r_factors", data.n_columns)
-        if folds.whole.digest.serves(settings.tol):
+        if folds.whole.r_factor.serves(settings.tol):
             return folds
         settings.plan.abandon("fold_r_factors")
-    return RowFolds(data, judged, splits)
+    return RowFolds(data, tested, splits)
 
 
 def _partition(splits: Sequence[Split], rows: int) -> list[Array] | None:

@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from proxfit._engine.freedom import ridge_diagonal
+from proxfit._engine.degrees_of_freedom import ridge_diagonal
 from proxfit._engine.run import run
 from proxfit._fits import Fits
 from proxfit._inputs.options import Columns, Settings
@@ -28,14 +28,14 @@ class WholeFits:
     """What leave-one-out learns of the fits to all rows. It spares the final ridge fit its Gram matrix."""
 
     def __init__(self) -> None:
-        self.freedom: dict[float, float] = {}  # by lam
+        self.df: dict[float, float] = {}  # by lam
         self.objectives: dict[float, float] = {}
         self.reports: list[Fits] = []  # of every fit and refit, without the coefficients
         self._values: dict[float, Array] = {}
         self._dual_divisors: Array | None = None
 
-    def add(self, lams: Array, diagonal: Array, values: Array, dual: bool, freedom: Array) -> None:
-        self.freedom.update(zip(lams.tolist(), freedom.tolist(), strict=True))
+    def add(self, lams: Array, diagonal: Array, values: Array, dual: bool, df: Array) -> None:
+        self.df.update(zip(lams.tolist(), df.tolist(), strict=True))
         if values.size > 0:
             self._values.update(zip(lams.tolist(), values.T, strict=True))
         self._dual_divisors = np.where(diagonal > 0, diagonal, np.inf) if dual else None

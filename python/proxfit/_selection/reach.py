@@ -13,11 +13,11 @@ from proxfit._engine.grid import usable_spreads
 from proxfit._engine.scales import Scale
 from proxfit._inputs.options import Columns, Settings
 from proxfit._rows.compressed import Compressed
-from proxfit._rows.digest import partial_shares
 from proxfit._rows.memory import Data
+from proxfit._rows.r_factor import partial_shares
 from proxfit._rows.rows import Rows
 from proxfit._types import Array
-from proxfit.penalties import Lp, Mixture, penalty_terms
+from proxfit.penalties import ElasticNetFamily, Lp, penalty_terms
 
 _NOTABLE, _NEGLIGIBLE = 1e-2, 1e-3  # shares of the loss: from one column, and from all together
 # Of a column. A larger share shows in the first grid's slope; a smaller one is the rounding of a copy.
@@ -38,7 +38,7 @@ class Reach:
 
     def __call__(self, scale: Scale, loss: float) -> float:
         """The strength at which no column is kept from a gain that stands out from the noise in this mean loss."""
-        assert isinstance(scale.penalty, Mixture | Lp)
+        assert isinstance(scale.penalty, ElasticNetFamily | Lp)
         data, (norms, shares, factors) = self.data, self._penalized
         if len(norms) == 0:
             return np.inf

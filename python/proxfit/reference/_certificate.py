@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from proxfit._types import Array
-from proxfit.reference._penalty import Mixture
+from proxfit.reference._penalty import ElasticNetTerms
 from proxfit.reference._problem import Smooth
 
 _ROUNDING = 32 * np.finfo(float).eps
@@ -19,7 +19,7 @@ class Certificate(NamedTuple):
 
 
 def certify(
-    smooth: Smooth, penalty: Mixture, coef: Array, norms: Array, tol: float, floor: float = 0.0
+    smooth: Smooth, penalty: ElasticNetTerms, coef: Array, norms: Array, tol: float, floor: float = 0.0
 ) -> Certificate:
     """`norms` are the columns' lengths, and `floor` is a known lower bound on the optimum."""
     loss, point = smooth.loss, smooth.at(coef)
@@ -27,7 +27,7 @@ def certify(
 
     def gap_with(correlation: Array) -> float:
         scale = penalty.feasible_scale(correlation)
-        gap = loss.slack(point, scale) + penalty.slack(coef, scale * correlation)
+        gap = loss.fenchel_gap(point, scale) + penalty.fenchel_gap(coef, scale * correlation)
         return max(min(gap, objective - floor), 0.0)
 
     gap = gap_with(correlation)

@@ -13,21 +13,21 @@ from proxfit._types import Array
 from proxfit.penalties import CustomPenalty, Lp, LpBall
 from proxfit.reference._certificate import Certificate, certify
 from proxfit.reference._nonconvex import LeastSquares
-from proxfit.reference._penalty import Mixture
+from proxfit.reference._penalty import ElasticNetTerms
 from proxfit.reference._power import Power
 from proxfit.reference._problem import Smooth
 
 Row = tuple[Any, ...]  # one entry of `Fits`
-Iterates = Callable[[Smooth, Mixture, Array, str, float | str | None], tuple[Iterator[Array], str]]
-FitMixture = Callable[[Smooth, Mixture, str, Settings], Row]
+Iterates = Callable[[Smooth, ElasticNetTerms, Array, str, float | str | None], tuple[Iterator[Array], str]]
+FitElasticNet = Callable[[Smooth, ElasticNetTerms, str, Settings], Row]
 
 
-class _Custom(Mixture):
+class _Custom(ElasticNetTerms):
     """The caller's penalty on flat coefficients."""
 
     convex = False
 
-    def __init__(self, penalty: CustomPenalty, unit: Mixture, shape: tuple[int, ...]) -> None:
+    def __init__(self, penalty: CustomPenalty, unit: ElasticNetTerms, shape: tuple[int, ...]) -> None:
         super().__init__(unit.l1, unit.l2, unit.lower, unit.upper)
         self.penalty, self.shape = penalty, shape
 
@@ -42,10 +42,15 @@ class Family:
     """`unit` is L1(1) on the standardized coefficients, with the factors and the bounds."""
 
     def __init__(
-        self, smooth: Smooth, unit: Mixture, settings: Settings, iterates: Iterates, fit_mixture: FitMixture
+        self,
+        smooth: Smooth,
+        unit: ElasticNetTerms,
+        settings: Settings,
+        iterates: Iterates,
+        fit_elastic_net: FitElasticNet,
     ) -> None:
         self.smooth, self.unit, self.settings = smooth, unit, settings
-        self.iterates, self.fit_mixture = iterates, fit_mixture
+        self.iterates, self.fit_elastic_net = iterates, fit_elastic_net
         self.scales = np.repeat(smooth.scales, smooth.outputs)
         self.start = np.clip(
             0 if settings.start is None else settings.start * self.scales, unit.lower, unit.upper
@@ -76,14 +81,16 @@ class Family:
         A = self.smooth.root(zero, np.arange(self.smooth.size)) / np.sqrt(2)
         return LeastSquares(A, b, penalty, self.settings.max_iter)
 
-    def exactly(self, penalty: Mixture) -> Array:
+    def exactly(self, penalty: ElasticNetTerms) -> Array:
         """The standardized coefficients of a convex fit."""
         if isinstance(penalty, Power) and penalty.p > 1:
             return np.asarray(self.iterate(penalty, "fista", Settings(tol=1e-14))[0] * self.scales)
-        mixture = penalty.lasso() if isinstance(penalty, Power) else penalty
-        return np.asarray(self.fit_mixture(self.smooth, mixture, "working_set", Settings())[0] * self.scales)
+        terms = penalty.lasso() if isinstance(penalty, Power) else penalty
+        return np.asarray(
+            self.fit_elastic_net(self.smooth, terms, "working_set", Settings())[0] * self.scales
+        )
 
-    def fixed_point(self, penalty: Mixture, coef: Array) -> Certificate:
+    def fixed_point(self, penalty: ElasticNetTerms, coef: Array) -> Certificate:
         """The length of a proximal gradient step over its size, times the length of the coefficients."""
         point = self.smooth.at(coef)
         following = penalty.prox(coef - self.step * self.smooth.gradient(point), self.step)
@@ -92,7 +99,7 @@ class Family:
         holds = gap <= self.settings.tol * (point.value + abs(value)) or moved <= 1e-15 * size
         return Certificate(point.value + value, gap, "fixed_point", bool(holds and np.isfinite(value)))
 
-    def iterate(self, penalty: Mixture, method: str, settings: Settings) -> Row:
+    def iterate(self, penalty: ElasticNetTerms, method: str, settings: Settings) -> Row:
         norms, kept = self.smooth.norms(), [self.start]
         method = "fista" if method == "working_set" else method
 

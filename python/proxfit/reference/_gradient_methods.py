@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Iterator
 
 from proxfit._types import Array
-from proxfit.reference._penalty import Mixture
+from proxfit.reference._penalty import ElasticNetTerms
 from proxfit.reference._problem import Smooth
 
 Evaluate = Callable[[Array], tuple[float, Array]]  # the value and the gradient
@@ -58,7 +58,7 @@ def fista(advance: Step, coef: Array) -> Iterator[Array]:
         yield coef
 
 
-def conjugate_gradients(smooth: Smooth, penalty: Mixture, coef: Array) -> Iterator[Array]:
+def conjugate_gradients(smooth: Smooth, penalty: ElasticNetTerms, coef: Array) -> Iterator[Array]:
     """Solves ridge's normal equations, (ZᵀWZ + diag(l2)) θ = ZᵀWy."""
     residual = -smooth.gradient(smooth.at(coef)) / 2 - penalty.l2 * coef
     direction, size = residual, residual @ residual

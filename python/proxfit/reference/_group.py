@@ -6,17 +6,17 @@ from scipy.optimize import brentq
 from proxfit._inputs.options import Columns
 from proxfit._types import Array
 from proxfit.penalties import GroupL1
-from proxfit.reference._penalty import Mixture
+from proxfit.reference._penalty import ElasticNetTerms
 from proxfit.reference._problem import Smooth
 
 
-class Group(Mixture):
-    def __init__(self, penalty: GroupL1, columns: Columns, unit: Mixture, smooth: Smooth) -> None:
+class Group(ElasticNetTerms):
+    def __init__(self, penalty: GroupL1, columns: Columns, unit: ElasticNetTerms, smooth: Smooth) -> None:
         numbers, weights, factors = penalty._spread(len(smooth.scales), columns)
         self.group, self.weights = np.repeat(numbers, smooth.outputs), weights * factors
         own = factors[self.group]
         super().__init__(penalty.l1 * own, penalty.l2 * own, unit.lower, unit.upper)
-        self.lasso = Mixture(self.l1, 0 * self.l2, unit.lower, unit.upper)
+        self.lasso = ElasticNetTerms(self.l1, 0 * self.l2, unit.lower, unit.upper)
 
     def norms(self, values: Array) -> Array:
         return np.sqrt(np.bincount(self.group, values**2))
@@ -46,7 +46,7 @@ class Group(Mixture):
 
         return 1.0 if excess(1) < 0 else max(float(brentq(excess, 0, 1, xtol=1e-15, maxiter=500)) - 4e-15, 0)
 
-    def slack(self, coef: Array, correlation: Array) -> float:
+    def fenchel_gap(self, coef: Array, correlation: Array) -> float:
         ridged = self.l2 > 0
         conjugate = np.sum(self.shrink(correlation, 1)[ridged] ** 2 / (4 * self.l2[ridged]))
         return self.value(coef) + float(conjugate - correlation @ coef)

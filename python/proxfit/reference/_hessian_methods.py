@@ -7,11 +7,11 @@ import numpy as np
 from scipy import linalg
 
 from proxfit._types import Array
-from proxfit.reference._penalty import Mixture
+from proxfit.reference._penalty import ElasticNetTerms
 from proxfit.reference._problem import Smooth
 
 
-def sweeps(A: Array, gradient: Array, penalty: Mixture, coef: Array) -> Iterator[Array]:
+def sweeps(A: Array, gradient: Array, penalty: ElasticNetTerms, coef: Array) -> Iterator[Array]:
     """Coordinate descent: minimizes the model in each coefficient in turn."""
     columns, curvatures = list(A.T), np.einsum("ij,ij->j", A, A)
     image = np.zeros(len(A))  # Aδ
@@ -28,23 +28,23 @@ def sweeps(A: Array, gradient: Array, penalty: Mixture, coef: Array) -> Iterator
         yield coef
 
 
-def coordinate_descent(smooth: Smooth, penalty: Mixture, coef: Array) -> Iterator[Array]:
+def coordinate_descent(smooth: Smooth, penalty: ElasticNetTerms, coef: Array) -> Iterator[Array]:
     """Plain sweeps over all columns, for the squared loss, which equals its model."""
     point = smooth.at(coef)
     return sweeps(smooth.root(point, np.arange(len(coef))), smooth.gradient(point), penalty, coef)
 
 
-def finish(A: Array, gradient: Array, penalty: Mixture, coef: Array) -> Array:
+def finish(A: Array, gradient: Array, penalty: ElasticNetTerms, coef: Array) -> Array:
     """Minimize the model exactly on the active set, dropping each coefficient that reaches a kink."""
     start, hessian = coef, A.T @ A
     while True:
-        left, right = penalty.slopes(coef)
+        left, right = penalty.subdifferential(coef)
         active = (left == right) & (hessian.diagonal() > 0)
         system = hessian[np.ix_(active, active)] + np.diag(2 * penalty.l2[active])
         system += 1e-13 * np.diag(system.diagonal())  # dependent columns leave it singular
         move = np.zeros_like(coef)
         move[active] = -np.linalg.solve(system, (gradient + hessian @ (coef - start) + left)[active])
-        low, high = penalty.kinks(coef)
+        low, high = penalty.smooth_piece(coef)
         ends = np.where(move > 0, high, low)
         room = np.divide(ends - coef, move, out=np.full_like(coef, np.inf), where=move != 0)
         if room.min() >= 1:
@@ -52,18 +52,18 @@ def finish(A: Array, gradient: Array, penalty: Mixture, coef: Array) -> Array:
         coef = np.where(room == room.min(), ends, np.clip(coef + room.min() * move, low, high))
 
 
-def newton(smooth: Smooth, penalty: Mixture, coef: Array) -> Iterator[Array]:
+def newton(smooth: Smooth, penalty: ElasticNetTerms, coef: Array) -> Iterator[Array]:
     """Proximal Newton steps on a working set: the non-zero coefficients, and those that most want to move."""
     while True:
         point = smooth.at(coef)
         gradient = smooth.gradient(point)
-        violation = np.abs(np.clip(-gradient, *penalty.slopes(coef)) + gradient)
+        violation = np.abs(np.clip(-gradient, *penalty.subdifferential(coef)) + gradient)
         size = 2 * np.count_nonzero(coef) + 10
         working = np.sort(np.argsort(np.where(coef != 0, -np.inf, -violation))[:size])
         A, part, slope = smooth.root(point, working), penalty[working], gradient[working]
-        *_, rough = islice(sweeps(A, slope, part, coef[working]), 3)
+        *_, swept = islice(sweeps(A, slope, part, coef[working]), 3)
         trial = coef.copy()
-        trial[working] = finish(A, slope + A.T @ (A @ (rough - coef[working])), part, rough)
+        trial[working] = finish(A, slope + A.T @ (A @ (swept - coef[working])), part, swept)
         ceiling = (point.value + penalty.value(coef)) * (1 + 1e-13)
         for _ in range(60):
             if smooth.at(trial).value + penalty.value(trial) <= ceiling:
@@ -77,7 +77,7 @@ def newton(smooth: Smooth, penalty: Mixture, coef: Array) -> Iterator[Array]:
         yield coef
 
 
-def direct_ridge(smooth: Smooth, penalty: Mixture) -> tuple[Array, str]:
+def direct_ridge(smooth: Smooth, penalty: ElasticNetTerms) -> tuple[Array, str]:
     """Minimize ‖Aθ − t‖² + Σ l2ⱼ θⱼ², by Cholesky on the smaller Gram matrix or else by the SVD."""
     zero = smooth.loss.at(np.zeros(len(smooth.loss.y)))
     A = smooth.root(zero, np.arange(smooth.size)) / np.sqrt(2)

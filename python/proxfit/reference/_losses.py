@@ -34,7 +34,7 @@ class Loss(ABC):
         """A matrix R for each row, such that RᵀR is the Hessian of that row's loss."""
 
     @abstractmethod
-    def slack(self, point: Point, scale: float) -> float:
+    def fenchel_gap(self, point: Point, scale: float) -> float:
         """loss(η) + loss*(−r) + rᵀη, for the dual point r = scale · residual."""
 
 
@@ -56,7 +56,7 @@ class Squared(Loss):
     def root(self, point: Point) -> Array:
         return np.asarray(np.sqrt(2 * self.weights)[:, None, None] * np.eye(self.y[0].size))
 
-    def slack(self, point: Point, scale: float) -> float:
+    def fenchel_gap(self, point: Point, scale: float) -> float:
         return (1 - scale) ** 2 * point.value
 
 
@@ -94,7 +94,7 @@ class Classifier(Loss):
         losses, residual = self.by_row(linear + intercept + self.offset)
         return Point(float(self.weights @ losses), residual, intercept, linear)
 
-    def slack(self, point: Point, scale: float) -> float:
+    def fenchel_gap(self, point: Point, scale: float) -> float:
         # The Kullback-Leibler divergence between the dual point's probabilities and the model's.
         losses = self.by_row(self.logits(point))[0]
         wrong = -scale * np.expm1(-losses)
@@ -150,7 +150,7 @@ class Poisson(Loss):
     def root(self, point: Point) -> Array:
         return np.reshape(np.sqrt(self.weights * self.mean(point)), (-1, 1, 1))
 
-    def slack(self, point: Point, scale: float) -> float:
+    def fenchel_gap(self, point: Point, scale: float) -> float:
         mean = self.mean(point)
         return float(self.weights @ kl_div(mean + (1 - scale) * (self.y - mean), mean))
 

@@ -30,7 +30,7 @@ def _shrink(values: Array, threshold: Array) -> Array:
     return shrunk
 
 
-class Mixture:
+class ElasticNetTerms:
     """Each argument has an entry per coefficient."""
 
     convex = True
@@ -40,8 +40,8 @@ class Mixture:
         self._squares = l2.any()
         self._bounded = np.isfinite(lower).any() or np.isfinite(upper).any()
 
-    def __getitem__(self, which: Array) -> Mixture:
-        return Mixture(self.l1[which], self.l2[which], self.lower[which], self.upper[which])
+    def __getitem__(self, which: Array) -> ElasticNetTerms:
+        return ElasticNetTerms(self.l1[which], self.l2[which], self.lower[which], self.upper[which])
 
     @property
     def unpenalized(self) -> Array:
@@ -63,16 +63,16 @@ class Mixture:
         shrunk = (value - min(max(value, -threshold), threshold)) / (1 + 2 * step * self.l2[j])
         return float(min(max(shrunk, self.lower[j]), self.upper[j]))
 
-    def slopes(self, coef: Array) -> tuple[Array, Array]:
+    def subdifferential(self, coef: Array) -> tuple[Array, Array]:
         """The slopes to the left and to the right of each coefficient; infinite at a bound."""
         left = 2 * self.l2 * coef + np.where(coef > 0, self.l1, -self.l1)
         right = 2 * self.l2 * coef + np.where(coef < 0, -self.l1, self.l1)
         return np.where(coef <= self.lower, -np.inf, left), np.where(coef >= self.upper, np.inf, right)
 
     def nearest_subgradient(self, coef: Array, correlation: Array) -> Array:
-        return np.asarray(np.clip(correlation, *self.slopes(coef)))
+        return np.asarray(np.clip(correlation, *self.subdifferential(coef)))
 
-    def kinks(self, coef: Array) -> tuple[Array, Array]:
+    def smooth_piece(self, coef: Array) -> tuple[Array, Array]:
         """The ends of the smooth piece that holds each coefficient."""
         low = np.where((self.l1 > 0) & (coef > 0), np.maximum(self.lower, 0), self.lower)
         return low, np.where((self.l1 > 0) & (coef < 0), np.minimum(self.upper, 0), self.upper)
@@ -83,7 +83,7 @@ class Mixture:
         over = unbounded & (self.l2 == 0) & (np.abs(correlation) > self.l1)
         return float(np.min(self.l1[over] / np.abs(correlation[over]) * (1 - 1e-15), initial=1))
 
-    def slack(self, coef: Array, correlation: Array) -> float:
+    def fenchel_gap(self, coef: Array, correlation: Array) -> float:
         """value(θ) + value*(u) − uᵀθ, where the conjugate value*(u) is the maximum of uᵀt − value(t)."""
         excess = _shrink(correlation, self.l1)
         with np.errstate(divide="ignore", invalid="ignore"):

@@ -3,7 +3,7 @@
 import numpy as np
 
 from proxfit._types import Array
-from proxfit.reference._penalty import Mixture
+from proxfit.reference._penalty import ElasticNetTerms
 
 
 def powers(coef: Array, p: float) -> Array:
@@ -24,7 +24,7 @@ def _largest_root(z: Array, k: Array, q: float) -> Array:
     return x
 
 
-class Power(Mixture):
+class Power(ElasticNetTerms):
     """The weights are `l1`, so that `lasso` is the Lasso with the same ones."""
 
     def __init__(self, weights: Array, p: float, lower: Array, upper: Array) -> None:
@@ -38,8 +38,8 @@ class Power(Mixture):
     def times(self, strength: float) -> Power:
         return Power(strength * self.l1, self.p, self.lower, self.upper)
 
-    def lasso(self) -> Mixture:
-        return Mixture(self.l1, self.l2, self.lower, self.upper)
+    def lasso(self) -> ElasticNetTerms:
+        return ElasticNetTerms(self.l1, self.l2, self.lower, self.upper)
 
     def value(self, coef: Array) -> float:
         return float(self.l1 @ powers(coef, self.p))
@@ -54,7 +54,7 @@ class Power(Mixture):
     def prox_at(self, j: int, value: float, step: float) -> float:
         return float(self[np.array([j])].prox(np.array([value]), step)[0])
 
-    def slopes(self, coef: Array) -> tuple[Array, Array]:
+    def subdifferential(self, coef: Array) -> tuple[Array, Array]:
         slope = self.l1 * self.p * np.sign(coef) * powers(coef, self.p - 1)
         return np.where(coef <= self.lower, -np.inf, slope), np.where(coef >= self.upper, np.inf, slope)
 
@@ -63,8 +63,8 @@ class Power(Mixture):
         return float(not (unbounded & (self.l1 == 0) & (correlation != 0)).any())
 
     @np.errstate(all="ignore")
-    def slack(self, coef: Array, correlation: Array) -> float:
+    def fenchel_gap(self, coef: Array, correlation: Array) -> float:
         size = np.where(correlation == 0, 0, (np.abs(correlation) / (self.l1 * self.p)) ** (1 / (self.p - 1)))
         best = np.clip(np.copysign(size, correlation), self.lower, self.upper)
-        slack = self.value(coef) - self.value(best) + float(correlation @ (best - coef))
-        return slack if np.isfinite(slack) else np.inf
+        fenchel_gap = self.value(coef) - self.value(best) + float(correlation @ (best - coef))
+        return fenchel_gap if np.isfinite(fenchel_gap) else np.inf

@@ -22,11 +22,11 @@ from proxfit.reference._gradient_methods import backtracking_step, conjugate_gra
 from proxfit.reference._group import Group
 from proxfit.reference._hessian_methods import coordinate_descent, direct_ridge, newton
 from proxfit.reference._losses import Classifier, Squared
-from proxfit.reference._penalty import Mixture
+from proxfit.reference._penalty import ElasticNetTerms
 from proxfit.reference._problem import Smooth
 
 # The twins of the convex penalties that need no more than gradient steps.
-_CONVEX: dict[type, Callable[..., Mixture]] = {GroupL1: Group}
+_CONVEX: dict[type, Callable[..., ElasticNetTerms]] = {GroupL1: Group}
 
 
 def lasso(X: ArrayLike, y: ArrayLike, lam: float, *, solver: str = "auto", **options: Any) -> Result:
@@ -123,18 +123,18 @@ def solve(
     return fits.result(data)
 
 
-def _spread(penalty: L1 | L2 | ElasticNet, columns: Columns, smooth: Smooth) -> Mixture:
+def _spread(penalty: L1 | L2 | ElasticNet, columns: Columns, smooth: Smooth) -> ElasticNetTerms:
     """The penalty's terms and bounds for each standardized coefficient."""
     factors = np.ones_like(smooth.scales) if columns.factors is None else columns.factors
     lower = smooth.scales * (-np.inf if columns.lower is None else columns.lower)
     upper = smooth.scales * (np.inf if columns.upper is None else columns.upper)
-    return Mixture(
+    return ElasticNetTerms(
         *np.repeat([penalty.l1 * factors, penalty.l2 * factors, lower, upper], smooth.outputs, axis=1)
     )
 
 
 def _iterates(
-    smooth: Smooth, penalty: Mixture, coef: Array, method: str, step: float | str | None
+    smooth: Smooth, penalty: ElasticNetTerms, coef: Array, method: str, step: float | str | None
 ) -> tuple[Iterator[Array], str]:
     """The method's iterates, and its name."""
     if method in ("ridge", "cholesky") and (method == "cholesky" or isinstance(smooth.Z, np.ndarray)):
@@ -165,7 +165,7 @@ def _iterates(
 
 
 @np.errstate(over="ignore", invalid="ignore")  # a step that diverges is reported by name
-def _fit(smooth: Smooth, penalty: Mixture, method: str, settings: Settings) -> tuple[Any, ...]:
+def _fit(smooth: Smooth, penalty: ElasticNetTerms, method: str, settings: Settings) -> tuple[Any, ...]:
     """One entry of `Fits`."""
     start = 0 if settings.start is None else settings.start * np.repeat(smooth.scales, smooth.outputs)
     coef = np.clip(start, penalty.lower, penalty.upper)

@@ -2,14 +2,14 @@
 //
 // R is the triangular factor of A's QR decomposition, with its columns back in A's order. It comes from a
 // Gram matrix in one pass. Columns that nearly depend on others, whose digits a Gram matrix loses, are
-// projected off those others and digested again.
+// projected off those others and compressed again.
 #pragma once
 
 #include "design/design.hpp"
 
 namespace proxfit {
 
-struct Digest {
+struct RFactor {
   Matrix factor;          // one row per independent column
   Vector means;           // of A; zero without centring
   double distortion = 0;  // estimates the relative error of |R v|^2
@@ -22,7 +22,7 @@ struct Digest {
 
 // Squared pivots below `doubtful` times their diagonal are recomputed. A column counts as dependent where all
 // that is left of it could be the rounding of its stored values, which `levels` were added to.
-Digest digest(const Design& design, const Matrix& extra, const Vector& weights, bool centre,
-              const Vector& levels, double doubtful);
+RFactor r_factor(const Design& design, const Matrix& extra, const Vector& weights, bool centre,
+                 const Vector& levels, double doubtful);
 
 }  // namespace proxfit

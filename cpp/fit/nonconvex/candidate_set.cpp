@@ -1,10 +1,11 @@
-#include "fit/nonconvex/pool.hpp"
+#include "fit/nonconvex/candidate_set.hpp"
 
 #include <cmath>
 
 namespace proxfit {
 
-Pool::Pool(const Design& design, const Loss& loss, const ColumnTerms& terms, Index largest_gram)
+CandidateSet::CandidateSet(const Design& design, const Loss& loss, const ColumnTerms& terms,
+                           Index largest_gram)
     : loss_(loss),
       largest_gram_(largest_gram),
       coordinates_(design, 1, {}),
@@ -14,7 +15,7 @@ Pool::Pool(const Design& design, const Loss& loss, const ColumnTerms& terms, Ind
   ColumnMoments moments(design, point_.residual.col(0), loss.weights());
   correlation_ = std::move(moments.correlation);
   certifier_.emplace(loss, moments.squares.cwiseSqrt());
-  hessian_.emplace(loss, point_, design.team());
+  hessian_.emplace(loss, point_, design.threads());
   curvatures_ = 2 * moments.spreads(loss.weights(), loss.fit_intercept());
   for (Index j = 0; j < design.cols(); ++j) {
     const bool fixed = terms.bounds(j).low == terms.bounds(j).high;
@@ -22,18 +23,19 @@ Pool::Pool(const Design& design, const Loss& loss, const ColumnTerms& terms, Ind
   }
 }
 
-void Pool::measure(Coefficients coef) {
+void CandidateSet::measure(Coefficients coef) {
   if (coef.ids == measured_.ids && coef.values == measured_.values) return;
   measured_ = std::move(coef);
   loss_.evaluate(Coordinates(design(), 1, measured_.ids).multiply(measured_.values), point_);
   design().correlate(design().all(), point_.residual, correlation_);
 }
 
-double Pool::rounding() const {
-  return square(16 * certifier_->blur(measured_.ids, measured_.values)) * work(count(measured_.ids) + 16);
+double CandidateSet::rounding() const {
+  return square(16 * certifier_->residual_error(measured_.ids, measured_.values)) *
+         work(count(measured_.ids) + 16);
 }
 
-void Pool::gather(IndexList wanted) {
+void CandidateSet::gather(IndexList wanted) {
   wanted.insert(wanted.end(), measured_.ids.begin(), measured_.ids.end());
   if (wanted.empty()) wanted.push_back(0);  // a model needs a column
   std::ranges::sort(wanted);
@@ -68,27 +70,28 @@ void Pool::gather(IndexList wanted) {
     }
   }
   anchor_ = spread(measured_);
-  pull_ = correlation_(columns());
-  model().anchor(anchor_, pull_, point_.residual);
+  neg_gradient_ = correlation_(columns());
+  model().anchor(anchor_, neg_gradient_, point_.residual);
 }
 
-void Pool::place(const Vector& coef) {
+void CandidateSet::place(const Vector& coef) {
   const Vector target = coef.head(count(coef));  // `coef` may be the model's own
-  if (gram_) gram_->anchor(anchor_, pull_, {});
+  if (gram_) gram_->anchor(anchor_, neg_gradient_, {});
   model().set_all(target);
 }
 
-double Pool::loss() {
-  return std::max(point_.value - (pull_ + model().correlations()).dot(model().coef() - anchor_) / 2, 0.0);
+double CandidateSet::loss() {
+  return std::max(point_.value - (neg_gradient_ + model().correlations()).dot(model().coef() - anchor_) / 2,
+                  0.0);
 }
 
-Vector Pool::spread(const Coefficients& coef) const {
+Vector CandidateSet::spread(const Coefficients& coef) const {
   Vector values = Vector::Zero(coordinates_.size());
   for (Index i = 0; i < count(coef.ids); ++i) values[place_of_[coef.ids[i]]] = coef.values[i];
   return values;
 }
 
-double Pool::relax(const Power& penalty) {
+double CandidateSet::relax(const Power& penalty) {
   constexpr double kClosed = 1e280;
   for (Index i = 0; i < coordinates_.size(); ++i) {
     const Index j = columns()[i];
@@ -97,7 +100,7 @@ double Pool::relax(const Power& penalty) {
     tangent_.set_factor(
         j, t == 0 ? closed : std::min(penalty.power() * penalty.value(j, t) / std::abs(t), kClosed));
   }
-  Budget budget{.limit = 20 + coordinates_.size(), .observe = {}};
+  StepCounter budget{.limit = 20 + coordinates_.size(), .observe = {}};
   return active_set_->minimize(tangent_, 4 * kEpsilon * std::sqrt(2 * point_.value), budget);
 }
 

@@ -10,10 +10,11 @@
 
 namespace proxfit {
 
-class Sketch {
+class Quantized {
  public:
   // `pack` gives Z, and reads fastest along rows if `by_rows`.
-  Sketch(Index rows, Index cols, const Packer<float>& pack, bool by_rows, const Vector& weights, Team& team);
+  Quantized(Index rows, Index cols, const Packer<float>& pack, bool by_rows, const Vector& weights,
+            ThreadPool& threads);
 
   // out(j, b) comes within errors()[j] * |values.col(b)| of Z[:, j]' values.col(b).
   void correlate(MatrixView values, MatrixSlot out) const;
@@ -50,7 +51,7 @@ class Sketch {
   void combine_panels(Index first, Index width, const float* coefs, float* totals) const;
 
   Index rows_, cols_, levels_;  // levels_ tiles make up a panel
-  Team* team_;
+  ThreadPool* threads_;
   Buffer<Tile> tiles_;
   Eigen::ArrayXd errors_, norms_;
 };

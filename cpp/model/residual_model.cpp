@@ -2,12 +2,12 @@
 
 namespace proxfit {
 
-ColumnModel::ColumnModel(const Coordinates& coordinates, const Hessian& hessian)
+ResidualModel::ResidualModel(const Coordinates& coordinates, const Hessian& hessian)
     : Quadratic(coordinates, hessian), sums_(hessian.coupled() ? 0 : 1, coordinates.size()) {
   const Design& design = coordinates.design();
   diagonal_.resize(coordinates.size());
   for (Index k = 0; k < coordinates.outputs(); ++k) {
-    design.team().poll();
+    design.threads().poll();
     const Vector weights = hessian.pair_weights(k, k);
     const auto [places, columns] = coordinates.of_output(k);
     Matrix moments(count(columns), 3);
@@ -23,13 +23,13 @@ ColumnModel::ColumnModel(const Coordinates& coordinates, const Hessian& hessian)
 }
 
 // Coupled outputs need a product for each, so their sums wait for the first move of a single coordinate.
-const Matrix& ColumnModel::sums() const {
+const Matrix& ResidualModel::sums() const {
   if (sums_.rows() > 0) return sums_;
   const Design& design = coordinates_->design();
   const Index outputs = coordinates_->outputs();
   Matrix pairs(design.rows(), outputs), all(outputs, coordinates_->size());
   for (Index k = 0; k < outputs; ++k) {
-    design.team().poll();
+    design.threads().poll();
     for (Index l = 0; l < outputs; ++l) pairs.col(l) = hessian_->pair_weights(k, l);
     const auto [places, columns] = coordinates_->of_output(k);
     Matrix some(count(columns), outputs);
@@ -40,14 +40,14 @@ const Matrix& ColumnModel::sums() const {
   return sums_ = std::move(all);
 }
 
-void ColumnModel::anchor(const Vector& coef, const Vector& /*correlation*/, const Matrix& residual) {
+void ResidualModel::anchor(const Vector& coef, const Vector& /*correlation*/, const Matrix& residual) {
   coef_ = coef;
   residual_ = residual;
   shared_.setZero(hessian_->rows().coupling.rows());
   drift_.setZero(residual.cols());
 }
 
-double ColumnModel::correlation(Index i) const {
+double ResidualModel::correlation(Index i) const {
   const Design& design = coordinates_->design();
   const Index j = coordinates_->columns()[i], k = coordinates_->output(i);
   if (!hessian_->coupled()) return design.dot(j, nullptr, residual_.col(k).data()) + sums_(0, i) * drift_[k];
@@ -55,7 +55,7 @@ double ColumnModel::correlation(Index i) const {
          design.dot(j, hessian_->rows().coupling.col(k).data(), shared_.data());
 }
 
-void ColumnModel::set(Index i, double value) {
+void ResidualModel::set(Index i, double value) {
   const Design& design = coordinates_->design();
   const Curvature& rows = hessian_->rows();
   const Index j = coordinates_->columns()[i], k = coordinates_->output(i);
@@ -75,7 +75,7 @@ void ColumnModel::set(Index i, double value) {
 }
 
 // Folds the deferred terms into residual_.
-void ColumnModel::settle() {
+void ResidualModel::apply_deferred() {
   if (hessian_->coupled()) residual_.array() += hessian_->rows().coupling.array().colwise() * shared_.array();
   if (hessian_->centred()) {
     residual_ -=
@@ -85,13 +85,13 @@ void ColumnModel::settle() {
   drift_.setZero();
 }
 
-const Vector& ColumnModel::correlations() {
-  settle();
+const Vector& ResidualModel::correlations() {
+  apply_deferred();
   return correlation_ = coordinates_->correlate(residual_);
 }
 
-double ColumnModel::try_move(const Vector& coef, double allowed) {
-  settle();
+double ResidualModel::try_move(const Vector& coef, double allowed) {
+  apply_deferred();
   const Hessian::Move move = hessian_->move(*coordinates_, coef - coef_);
   const double change = move.energy / 2 - residual_.cwiseProduct(move.linear).sum();
   if (!(change < allowed)) return kInfinity;

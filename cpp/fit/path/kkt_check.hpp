@@ -9,40 +9,40 @@
 
 namespace proxfit {
 
-class Screen {
+class KktCheck {
  public:
-  // `penalty` has unit strength; entry thresholds are proportional to the strength.
-  // Passes go over the sketch of X, unless that is null.
-  Screen(const PathProblem& problem, const Penalty& penalty, std::unique_ptr<Sketch> sketch);
+  // `penalty` has unit lam; entry thresholds are proportional to the lam.
+  // Passes go over the quantized copy of X, unless that is null.
+  KktCheck(const PathProblem& problem, const Penalty& penalty, std::unique_ptr<Quantized> quantized);
 
   // Those that are not all zero.
   IndexList columns_in_use() const { return nonzeros(design_->all(), *norms_).ids; }
-  void drop_sketch() { sketch_.reset(); }
+  void drop_quantized() { quantized_.reset(); }
 
   // Finds Z' residuals for a batch of points. It is exact on the working set and wherever a threshold may be
   // passed, unless so many are passed that every such point is sure to fail. `complete` rules out that
   // exception.
-  void measure(const Coordinates& working, MatrixView residuals, const Vector& strengths, bool complete);
+  void measure(const Coordinates& working, MatrixView residuals, const Vector& lams, bool complete);
   // Whether certificates can rest on what was measured.
   bool conclusive() const { return conclusive_; }
   // Whether the correlations outside the working set are estimates.
-  bool estimates() const { return sketched_; }
+  bool estimates() const { return used_quantized_; }
   // Takes the correlations of one point with all columns.
   void assume(const Matrix& correlation, bool estimated);
 
   // What is compared with the entry thresholds. Under a separable penalty it is the correlation.
   double statistic(Index id, Index point) const { return entry(statistics_, id, point); }
   Vector correlations(const IndexList& ids, Index point) const;
-  // The ids whose statistic at a point is past their threshold times `strength`.
-  IndexList violators(Index point, double strength) const;
-  // The least strength that keeps at zero each penalized coefficient but those in `nonzero`.
-  double entry_strength(Index point, const IndexList& nonzero) const;
+  // The ids whose statistic at a point is past their threshold times `lam`.
+  IndexList violators(Index point, double lam) const;
+  // The least lam that keeps at zero each penalized coefficient but those in `nonzero`.
+  double entry_lam(Index point, const IndexList& nonzero) const;
 
   // Scores every measured coefficient by its statistic over its threshold: 1 is the verge of entry.
   void clear_scores();
-  void score(Index point, double strength);
+  void score(Index point, double lam);
   // The same, for the correlations to be expected at `target` from their trend between two points.
-  void score_trend(Index earlier, double earlier_strength, Index later, double later_strength, double target);
+  void score_trend(Index earlier, double earlier_lam, Index later, double later_lam, double target);
   double score_of(Index id) const { return scores_(row_of_[id / outputs_], id % outputs_); }
   // The best ids outside `working` that score above `margin`: at most `limit`, besides the unpenalized.
   IndexList best(const Coordinates& working, double margin, Index limit) const;
@@ -60,7 +60,7 @@ class Screen {
   void find_statistics(Index points);
   void choose(IndexList columns);
   void skip_short_columns(const Coordinates& working, const MatrixView& residuals, double weakest);
-  bool measure_by_sketch(const Coordinates& working, const MatrixView& residuals, const Vector& strengths);
+  bool measure_quantized(const Coordinates& working, const MatrixView& residuals, const Vector& lams);
 
   const PathProblem& problem_;
   const Penalty& penalty_;
@@ -72,9 +72,9 @@ class Screen {
   Eigen::ArrayXd reach_;        // bounds the ratio per unit of the largest residual; empty if X is dense
   IndexList columns_, row_of_;  // the measured columns, and each column's row in the table
   Eigen::ArrayXd inverse_up_, inverse_down_;  // by row
-  std::unique_ptr<Sketch> sketch_;
-  std::optional<IndexList> suspects_;  // set if the sketch has cleared all other columns
-  bool sketched_ = false, conclusive_ = true;
+  std::unique_ptr<Quantized> quantized_;
+  std::optional<IndexList> suspects_;  // set if the quantized copy has cleared all other columns
+  bool used_quantized_ = false, conclusive_ = true;
   Buffer<double> table_, block_table_;
   const double* statistics_ = nullptr;  // one of those two
   Eigen::ArrayXXd scores_;

@@ -9,9 +9,9 @@ from proxfit._inputs.arrays import is_sparse
 from proxfit._inputs.options import Columns, Settings
 from proxfit._native import core
 from proxfit._rows.compressed import Compressed
-from proxfit._rows.digest import Digest
 from proxfit._rows.memory import Data
 from proxfit._rows.mending import mending
+from proxfit._rows.r_factor import RFactor
 from proxfit._types import Array, Matrix
 from proxfit.penalties import L1, L2, ElasticNet
 
@@ -44,21 +44,21 @@ def degrees_of_freedom(
         groups.setdefault(np.flatnonzero(free).tobytes(), []).append(k)
     supports = [np.frombuffer(key, np.intp) for key in groups]
     used = np.unique(np.concatenate(supports))
-    freedom = np.zeros(len(lams))
+    df = np.zeros(len(lams))
     if len(used) == 0:
-        return freedom
+        return df
     data = data.of_columns(used)
     if (
         len(groups) > 1
         and not isinstance(data, Compressed)
         and len(used) < min(len(data.y) / 2, _LARGEST_EXACT)
     ):
-        data = Compressed.of(Digest.of(data, settings), data)
+        data = Compressed.of(RFactor.of(data, settings), data)
     for support, places in zip(supports, groups.values(), strict=True):
         if len(support) > 0:
             part = data.of_columns(np.searchsorted(used, support))
-            freedom[places] = _traces(part, diagonal[support], penalty.l2 * lams[places], settings)
-    return freedom
+            df[places] = _traces(part, diagonal[support], penalty.l2 * lams[places], settings)
+    return df
 
 
 def is_exact(data: Data, n_free: int) -> bool:

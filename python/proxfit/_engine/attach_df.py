@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from proxfit._engine.freedom import degrees_of_freedom, is_exact
+from proxfit._engine.degrees_of_freedom import degrees_of_freedom, is_exact
 from proxfit._fits import Fits
 from proxfit._inputs.arrays import is_sparse
 from proxfit._inputs.options import Columns, Settings
@@ -16,7 +16,7 @@ from proxfit.penalties import L1, L2, ElasticNet, Penalty
 _AFFORDABLE = 2e6  # multiplications, which take about a millisecond with their eigenvalues
 
 
-def has_freedom(data: Rows, penalty: Penalty) -> bool:
+def has_df(data: Rows, penalty: Penalty) -> bool:
     return data.loss.quadratic and isinstance(penalty, L1 | L2 | ElasticNet)
 
 
@@ -34,7 +34,7 @@ def along_path(
     return degrees_of_freedom(data, penalty, lams, coefs, columns, settings), exact
 
 
-def with_freedom(path: Path, data: Rows, penalty: Penalty, columns: Columns, settings: Settings) -> Path:
+def with_df(path: Path, data: Rows, penalty: Penalty, columns: Columns, settings: Settings) -> Path:
     coefs = path.coefs.reshape(path.gaps.size, -1)
     lams, quiet = path.lams.repeat(path.gaps[0].size), replace(settings, monitor=None)
     values, exact = along_path(
@@ -49,8 +49,8 @@ def complete(
     """Fill in what the solver had no factor for: exactly if that is cheap, else by the Lasso's count, or NaN."""
     assert isinstance(penalty, L1 | L2 | ElasticNet)
     # A solver subtracts from the number of columns, so rounding can pass zero under a huge penalty.
-    fits.freedoms[:] = [known and (max(known[0], 0.0), known[1]) for known in fits.freedoms]
-    missing = [t for t, known in enumerate(fits.freedoms) if known is None]
+    fits.dfs[:] = [known and (max(known[0], 0.0), known[1]) for known in fits.dfs]
+    missing = [t for t, known in enumerate(fits.dfs) if known is None]
     if not missing:
         return
     data = data.local()
@@ -63,4 +63,4 @@ def complete(
         values = np.minimum(counts, rows) if penalty.l2 == 0 else np.full(len(coefs), np.nan)
         exact = np.zeros(len(coefs), bool)
     for t, value, sure in zip(missing, values, exact, strict=True):
-        fits.freedoms[t] = float(value), bool(sure)
+        fits.dfs[t] = float(value), bool(sure)

@@ -1,4 +1,4 @@
-#include "runtime/team.hpp"
+#include "runtime/thread_pool.hpp"
 
 #include <algorithm>
 #include <cstdlib>
@@ -32,9 +32,9 @@ int default_threads() {
   return static_cast<int>(limit > 0 ? std::min(limit, cores) : cores);
 }
 
-Team::Team(int threads, std::function<void()> check) : threads_(threads), check_(std::move(check)) {}
+ThreadPool::ThreadPool(int threads, std::function<void()> check) : size_(threads), check_(std::move(check)) {}
 
-Team::~Team() {
+ThreadPool::~ThreadPool() {
   {
     const std::scoped_lock lock(mutex_);
     closing_ = true;
@@ -51,26 +51,26 @@ Team::~Team() {
   }
 }
 
-void Team::poll() {
+void ThreadPool::poll() {
   if (failed_.load(std::memory_order_relaxed)) throw std::runtime_error("another task failed");
   if (std::this_thread::get_id() != owner_ || Clock::now() - last_check_ < 50ms) return;
   check_();
   last_check_ = Clock::now();
 }
 
-bool Team::worth_sharing(double cycles) const {
-  if (std::this_thread::get_id() != owner_ || threads_ < 2 || task_ != nullptr) return false;
+bool ThreadPool::worth_sharing(double cycles) const {
+  if (std::this_thread::get_id() != owner_ || size_ < 2 || task_ != nullptr) return false;
   return cycles > (workers_.empty() ? kStartCycles : kShareCycles);
 }
 
-void Team::hire(Index workers) {
+void ThreadPool::start_workers(Index workers) {
   while (count(workers_) < workers) {
     Worker& worker = workers_.emplace_back();
     try {
-      worker.thread = std::thread([this, &worker] { serve(worker); });
+      worker.thread = std::thread([this, &worker] { work_loop(worker); });
     } catch (const std::exception&) {
       workers_.pop_back();
-      threads_ = static_cast<int>(workers_.size()) + 1;  // the system allows no more
+      size_ = static_cast<int>(workers_.size()) + 1;  // the system allows no more
       return;
     }
     // After a NumPy product, BLAS threads spin on the other cores. The system takes those for busy, and would
@@ -80,7 +80,7 @@ void Team::hire(Index workers) {
 }
 
 // A worker that lost its core in the middle of a task finishes on the caller's, which would only be waiting.
-void Team::wait_for(Worker& worker) {
+void ThreadPool::wait_for(Worker& worker) {
   const auto done = [&] { return !worker.busy; };
   if (spin_until(done, 10us)) return;
   for (auto before = os::time_on_core(worker.thread); !spin_until(done, 20us);) {
@@ -92,8 +92,8 @@ void Team::wait_for(Worker& worker) {
   }
 }
 
-void Team::share(Index tasks, const std::function<void(Index)>& task) {
-  hire(std::min<Index>(threads_, tasks) - 1);
+void ThreadPool::share(Index tasks, const std::function<void(Index)>& task) {
+  start_workers(std::min<Index>(size_, tasks) - 1);
   task_ = &task;
   tasks_ = tasks;
   next_ = 0;
@@ -112,7 +112,7 @@ void Team::share(Index tasks, const std::function<void(Index)>& task) {
   if (error_) std::rethrow_exception(std::exchange(error_, nullptr));
 }
 
-void Team::take_tasks() {
+void ThreadPool::take_tasks() {
   try {
     for (Index i = next_++; i < tasks_; i = next_++) {
       poll();
@@ -124,7 +124,7 @@ void Team::take_tasks() {
   }
 }
 
-void Team::serve(Worker& worker) {
+void ThreadPool::work_loop(Worker& worker) {
   for (Index seen = 0; !closing_;) {
     const auto ready = [&] { return round_ != seen || closing_; };
     // Rounds can follow each other faster than a thread wakes.

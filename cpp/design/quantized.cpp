@@ -1,4 +1,4 @@
-#include "design/sketch.hpp"
+#include "design/quantized.hpp"
 
 #include "linalg/integers.hpp"
 
@@ -43,18 +43,18 @@ EIGEN_ALWAYS_INLINE void add_word(Words word, const float* values, Sums (&sums)[
 
 }  // namespace
 
-Sketch::Sketch(Index rows, Index cols, const Packer<float>& pack, bool by_rows, const Vector& weights,
-               Team& team)
+Quantized::Quantized(Index rows, Index cols, const Packer<float>& pack, bool by_rows, const Vector& weights,
+                     ThreadPool& threads)
     : rows_(rows),
       cols_(cols),
       levels_(blocks_of(rows, kTileRows)),
-      team_(&team),
+      threads_(&threads),
       tiles_(levels_ * blocks_of(cols, kPanel)),
       errors_(Eigen::ArrayXd::Zero(round_up(cols, kPanel))),
       norms_(errors_) {
   const Eigen::ArrayXf shares = (weights / weights.maxCoeff()).cast<float>();
   const Index width = by_rows ? 480 : 48, height = by_rows ? kTileRows : 8 * kTileRows;
-  team.run_blocks(cols, 480, work(rows, cols), [&](Index begin, Index end) {
+  threads.run_blocks(cols, 480, work(rows, cols), [&](Index begin, Index end) {
     const Buffer<float> packed(width * height);
     for (Index left = begin; left < end; left += width) {
       for (Index top = 0; top < rows; top += height) {
@@ -76,7 +76,7 @@ Sketch::Sketch(Index rows, Index cols, const Packer<float>& pack, bool by_rows, 
   norms_ = (norms_ * weights.maxCoeff()).sqrt();
 }
 
-void Sketch::round_tile(const float* values, const float* weights, Index rows, Index panel, Index level) {
+void Quantized::round_tile(const float* values, const float* weights, Index rows, Index panel, Index level) {
   using Row = Eigen::Array<float, kPanel, 1>;
   Tile& tile = tiles_.data()[panel * levels_ + level];
   Row largest = Row::Constant(1e-30F), misses, squares;
@@ -112,7 +112,7 @@ void Sketch::round_tile(const float* values, const float* weights, Index rows, I
   norms_.segment<kPanel>(panel * kPanel) += squares.cast<double>() * steps.square();
 }
 
-Sketch::Rounded Sketch::round_vectors(const MatrixView& values, Index width) const {
+Quantized::Rounded Quantized::round_vectors(const MatrixView& values, Index width) const {
   const Vector largest = values.cwiseAbs().colwise().maxCoeff().cwiseMax(1e-300);
   Rounded rounded{std::vector<Value>(width * round_up(rows_, 4)), std::vector<float>(width * levels_),
                   largest / 32767};
@@ -131,7 +131,7 @@ Sketch::Rounded Sketch::round_vectors(const MatrixView& values, Index width) con
 
 // `out` holds a panel for each vector.
 template <int B>
-void Sketch::correlate_panel(Index panel, const Rounded& rounded, float* out) const {
+void Quantized::correlate_panel(Index panel, const Rounded& rounded, float* out) const {
   const Value* values = rounded.values.data();
   const float* units = rounded.units.data();
   std::fill_n(out, B * kPanel, 0.0F);
@@ -153,9 +153,9 @@ void Sketch::correlate_panel(Index panel, const Rounded& rounded, float* out) co
 }
 
 template <int B>
-void Sketch::correlate_some(const MatrixView& values, MatrixSlot out) const {
+void Quantized::correlate_some(const MatrixView& values, MatrixSlot out) const {
   const Rounded rounded = round_vectors(values, B);
-  team_->run_blocks(cols_, 16 * kPanel, work(rows_, cols_, 2 + B) / 64, [&](Index begin, Index end) {
+  threads_->run_blocks(cols_, 16 * kPanel, work(rows_, cols_, 2 + B) / 64, [&](Index begin, Index end) {
     for (Index col = begin; col < end; col += kPanel) {
       Eigen::Array<float, kPanel, B> sums;
       correlate_panel<B>(col / kPanel, rounded, sums.data());
@@ -169,7 +169,7 @@ void Sketch::correlate_some(const MatrixView& values, MatrixSlot out) const {
   });
 }
 
-void Sketch::correlate(MatrixView values, MatrixSlot out) const {
+void Quantized::correlate(MatrixView values, MatrixSlot out) const {
   Index first = 0;
   const auto take = [&](auto size) {
     for (; values.cols() - first > size / 2; first += size) {
@@ -184,7 +184,7 @@ void Sketch::correlate(MatrixView values, MatrixSlot out) const {
 
 // Adds some panels times their `coefs` to `totals`, which holds a register of partial sums for each row. The
 // panels after these are fetched meanwhile.
-void Sketch::combine_panels(Index first, Index width, const float* coefs, float* totals) const {
+void Quantized::combine_panels(Index first, Index width, const float* coefs, float* totals) const {
   const Index ahead = (first + 2 * width) * kPanel <= cols_ ? width * levels_ : 0;
   for (Index level = 0; level < levels_; ++level) {
     const Tile* tiles = tiles_.data() + first * levels_ + level;
@@ -209,7 +209,7 @@ void Sketch::combine_panels(Index first, Index width, const float* coefs, float*
   }
 }
 
-Vector Sketch::outer_times(const Vector& values, VectorView offset, const Vector& scales) const {
+Vector Quantized::outer_times(const Vector& values, VectorView offset, const Vector& scales) const {
   const Rounded rounded = round_vectors(values, 1);
   // This unit keeps the sums in the range of single precision.
   const double largest = values.lpNorm<Eigen::Infinity>();
@@ -217,7 +217,7 @@ Vector Sketch::outer_times(const Vector& values, VectorView offset, const Vector
       std::max((errors() * scales.array() * (offset.array().abs() + largest * errors())).maxCoeff(), 1e-300);
   const Index block = round_up(blocks_of(cols_, 8), kGroup * kPanel);
   Matrix parts(rows_, blocks_of(cols_, block));
-  team_->run_blocks(cols_, block, work(rows_, cols_) / 6, [&](Index begin, Index end) {
+  threads_->run_blocks(cols_, block, work(rows_, cols_) / 6, [&](Index begin, Index end) {
     using Totals = Eigen::Array<float, kFloats, Eigen::Dynamic>;
     Totals totals = Totals::Zero(kFloats, round_up(rows_, 4));
     for (Index col = begin; col < end; col += kGroup * kPanel) {

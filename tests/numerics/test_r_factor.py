@@ -1,4 +1,4 @@
-"""A digest's few rows have the sums of squares of all the rows."""
+"""An R factor's few rows have the sums of squares of all the rows."""
 
 import numpy as np
 import pytest
@@ -6,15 +6,15 @@ import pytest
 from exact_ridge import spoil
 from helpers import make_problem
 from proxfit._inputs.options import Settings
-from proxfit._rows.digest import Digest
 from proxfit._rows.memory import check_data
+from proxfit._rows.r_factor import RFactor
 
 
 def digest_of(X, y, weights=None):
-    return Digest.of(check_data(X, y, sample_weight=weights), Settings())
+    return RFactor.of(check_data(X, y, sample_weight=weights), Settings())
 
 
-def distortion_and_rank(digest, X, y, weights=None):
+def distortion_and_rank(r_factor, X, y, weights=None):
     """The worst relative error of a sum of squares, over the directions that are not singular."""
     A, weights = (
         np.column_stack([X, y]).astype(np.longdouble),
@@ -27,7 +27,7 @@ def distortion_and_rank(digest, X, y, weights=None):
     norms = np.linalg.norm(A, axis=0) + 1e-300
     _, s, Vt = np.linalg.svd(A / norms, full_matrices=False)
     rank = np.count_nonzero(s > 1e-13)
-    whitened = digest.rows / norms @ Vt[:rank].T / s[:rank]
+    whitened = r_factor.rows / norms @ Vt[:rank].T / s[:rank]
     # The SVD is itself only this accurate.
     return np.linalg.norm(whitened.T @ whitened - np.eye(rank), 2) - 1e-14 / s[rank - 1], rank
 
@@ -38,10 +38,10 @@ def test_rank_and_sums_of_squares(shape, kind, layout, rng):
     X, y = make_problem(*shape)
     spoil(X, y, kind)
     weights = rng.uniform(0.1, 3, len(y)) * (np.arange(len(y)) != 5)
-    digest = digest_of(layout(X), y, weights)
-    distortion, rank = distortion_and_rank(digest, X, y, weights)
-    assert len(digest.rows) == rank
-    assert distortion <= digest.distortion <= 1e-8
+    r_factor = digest_of(layout(X), y, weights)
+    distortion, rank = distortion_and_rank(r_factor, X, y, weights)
+    assert len(r_factor.rows) == rank
+    assert distortion <= r_factor.distortion <= 1e-8
 
 
 def ill_conditioned(kind, rng):
@@ -58,10 +58,10 @@ def ill_conditioned(kind, rng):
 @pytest.mark.parametrize("kind", ["powers", "spectrum", "hidden", "bumps"])
 def test_ill_conditioned_columns_keep_their_digits(kind, rng):
     X, y = ill_conditioned(kind, rng), rng.normal(size=300)
-    digest = digest_of(X, y)
-    distortion, rank = distortion_and_rank(digest, X, y)
-    assert len(digest.rows) == rank
-    assert distortion <= digest.distortion <= 1e-7
+    r_factor = digest_of(X, y)
+    distortion, rank = distortion_and_rank(r_factor, X, y)
+    assert len(r_factor.rows) == rank
+    assert distortion <= r_factor.distortion <= 1e-7
 
 
 @pytest.mark.parametrize("kind", ["large mean", "dependent columns"])
@@ -69,7 +69,7 @@ def test_merged_parts_equal_the_whole(kind):
     X, y = make_problem(120, 10)
     spoil(X, y, kind)
     parts = [digest_of(X[rows], y[rows]) for rows in np.split(np.arange(120), [1, 5, 60])]
-    merged = Digest.merge(parts, Settings())
+    merged = RFactor.merge(parts, Settings())
     distortion, rank = distortion_and_rank(merged, X, y)
     assert len(merged.rows) == rank
     assert distortion <= 1e-10

@@ -1,4 +1,7 @@
-"""A few rows that stand for any number of rows under the squared loss."""
+"""The R factor of [X, y]: a few rows that stand for any number under the squared loss.
+
+Factors of blocks merge, as in TSQR (Demmel, Grigori, Hoemmen & Langou 2012).
+"""
 
 import math
 from collections.abc import Sequence
@@ -16,7 +19,7 @@ from proxfit._types import Array
 
 # Squared pivots below this share of their column are recomputed from the rows, which keeps about 10 digits.
 _DOUBTFUL = 1e-5
-_MOST_VALUES = 10**8  # in the digests of one fit; merging and solving take a few times that
+_MOST_VALUES = 10**8  # in the R factors of one fit; merging and solving take a few times that
 
 
 def check_room(rows: int, columns: int, reason: str = "") -> None:
@@ -30,7 +33,7 @@ def check_room(rows: int, columns: int, reason: str = "") -> None:
 
 
 @dataclass(frozen=True)
-class Digest:
+class RFactor:
     """The weighted means of A = [X, y], and rows R with RᵀR equal to its centred cross-products.
 
     The means are `origin + drift`, in two parts so that the difference of large means keeps its digits.
@@ -43,26 +46,26 @@ class Digest:
     count: int  # of the rows of positive weight
     target_shape: tuple[int, ...]  # of one row of y
     distortion: float  # estimates the relative error of any sum of squares
-    # Each cross-product is off by at most `rounding` times the norms of its two columns. A stored digest may not know.
+    # Each cross-product is off by at most `rounding` times the norms of its two columns. A stored one may not know.
     rounding: float = math.inf
     # What is left of each column after projection on the others, or less. Rows that needed no factoring have none.
     partial_norms: Array | None = None
     extremes: Array | None = None  # of the columns of X, as from `narrow_extremes`
 
     @classmethod
-    def of(cls, data: Data, settings: Settings) -> Digest:
-        """Digest the rows of positive weight, in one pass unless some columns nearly depend on others."""
-        digest = _digest_of(data, settings)
+    def of(cls, data: Data, settings: Settings) -> RFactor:
+        """Compress the rows of positive weight, in one pass unless some columns nearly depend on others."""
+        r_factor = _factor(data, settings)
         return replace(
-            digest,
+            r_factor,
             extremes=narrow_extremes(
-                data.X, data.weights, data.resolution, digest.means[: data.n_columns], digest.variances()
+                data.X, data.weights, data.resolution, r_factor.means[: data.n_columns], r_factor.variances()
             ),
         )
 
     @classmethod
-    def merge(cls, parts: Sequence[Digest], settings: Settings) -> Digest:
-        """The digest of all the parts' rows together."""
+    def merge(cls, parts: Sequence[RFactor], settings: Settings) -> RFactor:
+        """The R factor of all the parts' rows together."""
         if len(parts) == 1:
             return parts[0]
         # The origin of a part of little weight may lie far from the mean, which would cost the drift its digits.
@@ -78,7 +81,7 @@ class Digest:
         count = sum(part.count for part in parts)
         if len(rows) >= first.n_columns or count > len(rows) + 1:
             levels = first.origin * np.sqrt(weight / len(rows))
-            rows, _, _, distortion, rounding, partial_norms = core.digest_rows(
+            rows, _, _, distortion, rounding, partial_norms = core.factor_rows(
                 Data(rows, np.empty((len(rows), 0))), settings, levels, _DOUBTFUL
             )
         # The roundings of successive merges are independent, so they add in squares.
@@ -99,8 +102,8 @@ class Digest:
             extremes,
         )
 
-    def select(self, columns: Any, targets: Any = slice(None)) -> Digest:
-        """The digest of some columns of X and some targets."""
+    def select(self, columns: Any, targets: Any = slice(None)) -> RFactor:
+        """The R factor of some columns of X and some targets."""
         places = np.arange(len(self.origin))
         chosen = places[self.n_columns :][targets]
         kept = np.append(places[: self.n_columns][columns], chosen)
@@ -123,7 +126,7 @@ class Digest:
         return np.asarray(self.origin + self.drift)
 
     def serves(self, tol: float) -> bool:
-        """Whether a gap can still meet tol once the digest's rounding is added to it."""
+        """Whether a gap can still meet tol once the R factor's rounding is added to it."""
         return tol == 0 or 4 * self.distortion <= tol
 
     def gap_error(self, coefs: Array, gaps: Array) -> Array:
@@ -155,28 +158,28 @@ def partial_shares(data: Data, columns: Array, settings: Settings) -> Array:
     """The share of each of these columns' norms that the others do not explain; 1 where they explain it all."""
     X = data.X if len(columns) == data.n_columns else data.X[:, columns]
     some = Data(X, np.empty((len(data.y), 0)), data.weights, fit_intercept=data.needs_centring)
-    rows, *_, partial_norms = core.digest_rows(some, settings, None, _DOUBTFUL)
+    rows, *_, partial_norms = core.factor_rows(some, settings, None, _DOUBTFUL)
     norms = np.sqrt(np.einsum("ij,ij->j", rows, rows))
     return np.asarray(np.divide(partial_norms, norms, out=np.ones_like(norms), where=partial_norms < norms))
 
 
 @mending
-def _digest_of(data: Data, settings: Settings) -> Digest:
+def _factor(data: Data, settings: Settings) -> RFactor:
     count = len(data.y) if data.weights is None else int(np.count_nonzero(data.weights))
     if count < data.n_columns:
-        return Digest(*_centred_rows(data), data.total_weight, count, data.y.shape[1:], 0.0, 0.0)
-    rows, origin, drift, distortion, rounding, partial_norms = core.digest_rows(
+        return RFactor(*_centred_rows(data), data.total_weight, count, data.y.shape[1:], 0.0, 0.0)
+    rows, origin, drift, distortion, rounding, partial_norms = core.factor_rows(
         replace(data, fit_intercept=True), settings, None, _DOUBTFUL
     )
     if 0 < np.abs(origin[: data.n_columns]).max() < SMALLEST:
         explain_values(data.X, data.names)
-    return Digest(
+    return RFactor(
         rows, origin, drift, data.total_weight, count, data.y.shape[1:], distortion, rounding, partial_norms
     )
 
 
 def _centred_rows(data: Data) -> tuple[Array, Array, Array]:
-    """What `digest_rows` gives, for fewer rows than columns, where a Gram matrix would only cost time and digits.
+    """What `factor_rows` gives, for fewer rows than columns, where a Gram matrix would only cost time and digits.
 
     Each row is taken against the mean of those before it, so n rows leave n − 1.
     """

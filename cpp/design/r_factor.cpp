@@ -1,4 +1,4 @@
-#include "design/digest.hpp"
+#include "design/r_factor.hpp"
 
 #include <cmath>
 
@@ -67,7 +67,7 @@ Vector magnifications(const Cholesky<double>& cholesky, const Vector& norms) {
 
 // Zero for the columns that Cholesky's method with pivoting takes before what is left of each falls to
 // `least`, and infinity for the others. Those then depend on the first with small coefficients.
-Vector floors_by_pivoting(const MatrixView& lower, const Vector& least, Team& team) {
+Vector floors_by_pivoting(const MatrixView& lower, const Vector& least, ThreadPool& threads) {
   const Index size = lower.rows();
   Vector floors = Vector::Constant(size, kInfinity), left = lower.diagonal();
   const Vector inverses = left.cwiseInverse();
@@ -77,7 +77,7 @@ Vector floors_by_pivoting(const MatrixView& lower, const Vector& least, Team& te
     const Index best = std::ranges::max_element(shares.data(), shares.data() + size) - shares.data();
     if (shares[best] == 0) break;
     factor.col(step) << lower.row(best).head(best).transpose(), lower.col(best).tail(size - best);
-    team.run_blocks(size, 512, work(size, step) / 4, [&](Index begin, Index end) {
+    threads.run_blocks(size, 512, work(size, step) / 4, [&](Index begin, Index end) {
       auto rows = factor.middleRows(begin, end - begin);
       const auto term = [&](Index k) { return factor(best, k) * rows.col(k); };
       Index k = 0;
@@ -92,10 +92,10 @@ Vector floors_by_pivoting(const MatrixView& lower, const Vector& least, Team& te
 }
 
 // `floors` holds the rounding noise in each column, apart from that of this computation.
-Digest digest_level(const Source& source, Vector floors, double doubtful, int level) {
-  Team& team = source.design.team();
+RFactor factor_level(const Source& source, Vector floors, double doubtful, int level) {
+  ThreadPool& threads = source.design.threads();
   const Index size = source.width();
-  Digest result;
+  RFactor result;
   Cholesky<double> cholesky;
   auto storage = cholesky.grow(size + 1);
   const Vector summed = source.gram(storage, result.means);
@@ -109,12 +109,13 @@ Digest digest_level(const Source& source, Vector floors, double doubtful, int le
   floors += 8 * kEpsilon * norms;
   const Vector least = ((level == 0 ? 1e4 : 4) * floors.cwiseAbs2()).cwiseMax(doubtful * squares);
   const Matrix gram = lower.triangularView<Eigen::Lower>();
-  IndexList aside = cholesky.factor(least, team);
+  IndexList aside = cholesky.factor(least, threads);
   Vector magnified = magnifications(cholesky, norms);
   // Projecting on ill-conditioned columns would magnify the rounding in what is left of the others.
   if (magnified.maxCoeff() > (aside.empty() ? 10 / doubtful : 1e3)) {
     lower = gram;
-    aside = cholesky.factor(floors_by_pivoting(lower, least.cwiseMax(10 * doubtful * squares), team), team);
+    aside =
+        cholesky.factor(floors_by_pivoting(lower, least.cwiseMax(10 * doubtful * squares), threads), threads);
     magnified = magnifications(cholesky, norms);
   }
   result.distortion = 16 * kEpsilon * magnified.maxCoeff();
@@ -149,7 +150,7 @@ Digest digest_level(const Source& source, Vector floors, double doubtful, int le
     // The first shares cover only the columns before each; the second round completes them, the third
     // refines.
     if (round > 0) shares = source.correlate(rest);
-    team.run(extra, work(size, size, extra), [&](Index s) {
+    threads.run(extra, work(size, size, extra), [&](Index s) {
       if (round > 0) {
         cholesky.solve_lower(shares.col(s));
         result.factor.col(doubted[s]) += shares(kept, s);
@@ -168,9 +169,9 @@ Digest digest_level(const Source& source, Vector floors, double doubtful, int le
   Vector rest_floors(extra);
   for (Index s = 0; s < extra; ++s) rest_floors[s] = mix.col(s).cwiseAbs().dot(floors);
   const auto design =
-      make_design(DenseMatrix<double>{rest.data(), rest.rows(), extra, 1, rest.rows()}, nullptr, team);
-  const Digest deeper = digest_level({*design, Matrix(rest.rows(), 0), source.weights, source.centre},
-                                     rest_floors, doubtful, level + 1);
+      make_design(DenseMatrix<double>{rest.data(), rest.rows(), extra, 1, rest.rows()}, nullptr, threads);
+  const RFactor deeper = factor_level({*design, Matrix(rest.rows(), 0), source.weights, source.centre},
+                                      rest_floors, doubtful, level + 1);
   result.factor.conservativeResize(count(kept) + deeper.factor.rows(), size);
   auto added = result.factor.bottomRows(deeper.factor.rows());
   added.setZero();
@@ -182,15 +183,16 @@ Digest digest_level(const Source& source, Vector floors, double doubtful, int le
 
 }  // namespace
 
-Digest digest(const Design& design, const Matrix& extra, const Vector& weights, bool centre,
-              const Vector& levels, double doubtful) {
-  Digest result = digest_level({design, extra, weights, centre},
-                               kEpsilon / 2 * std::sqrt(weights.sum()) * levels.cwiseAbs(), doubtful, 0);
+RFactor r_factor(const Design& design, const Matrix& extra, const Vector& weights, bool centre,
+                 const Vector& levels, double doubtful) {
+  RFactor result = factor_level({design, extra, weights, centre},
+                                kEpsilon / 2 * std::sqrt(weights.sum()) * levels.cwiseAbs(), doubtful, 0);
   result.partial_norms.setConstant(result.factor.cols(), kInfinity);
   if (result.pivots.empty()) return result;
   Cholesky<double> triangle;
   triangle.grow(count(result.pivots)) = result.factor(Eigen::placeholders::all, result.pivots).transpose();
-  result.partial_norms(result.pivots) = triangle.inverse_diagonal(design.team()).cwiseSqrt().cwiseInverse();
+  result.partial_norms(result.pivots) =
+      triangle.inverse_diagonal(design.threads()).cwiseSqrt().cwiseInverse();
   return result;
 }
 

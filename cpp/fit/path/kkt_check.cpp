@@ -1,4 +1,4 @@
-#include "fit/path/screen.hpp"
+#include "fit/path/kkt_check.hpp"
 
 #include <cmath>
 
@@ -7,11 +7,11 @@ namespace {
 
 constexpr double kUnpenalized = 1e300;  // stands for the inverse of a zero threshold
 
-double inverse_strength(double strength) { return std::min(1 / strength, kUnpenalized); }
+double inverse_lam(double lam) { return std::min(1 / lam, kUnpenalized); }
 
 }  // namespace
 
-Screen::Screen(const PathProblem& problem, const Penalty& penalty, std::unique_ptr<Sketch> sketch)
+KktCheck::KktCheck(const PathProblem& problem, const Penalty& penalty, std::unique_ptr<Quantized> quantized)
     : problem_(problem),
       penalty_(penalty),
       design_(&problem.design),
@@ -21,7 +21,7 @@ Screen::Screen(const PathProblem& problem, const Penalty& penalty, std::unique_p
       all_up_(design_->cols()),
       all_down_(design_->cols()),
       row_of_(design_->cols()),
-      sketch_(std::move(sketch)) {
+      quantized_(std::move(quantized)) {
   const Design& design = problem.design;
   const Index distinct = penalty.terms().uniform() ? 1 : design.cols();
   for (Index j = 0; j < distinct; ++j) {
@@ -36,35 +36,34 @@ Screen::Screen(const PathProblem& problem, const Penalty& penalty, std::unique_p
     reach_ = design.column_entries().sqrt() * norms_->array() * all_up_.max(-all_down_);
 }
 
-void Screen::choose(IndexList columns) {
+void KktCheck::choose(IndexList columns) {
   columns_ = std::move(columns);
   for (Index row = 0; row < count(columns_); ++row) row_of_[columns_[row]] = row;
   inverse_up_ = all_up_(columns_);
   inverse_down_ = all_down_(columns_);
 }
 
-void Screen::assume(const Matrix& correlation, bool estimated) {
+void KktCheck::assume(const Matrix& correlation, bool estimated) {
   choose(first_indices(design_->cols()));
   table_.table(correlation.rows(), correlation.cols()) = correlation;
-  sketched_ = estimated;
+  used_quantized_ = estimated;
   find_statistics(1);
 }
 
-void Screen::measure(const Coordinates& working, MatrixView residuals, const Vector& strengths,
-                     bool complete) {
+void KktCheck::measure(const Coordinates& working, MatrixView residuals, const Vector& lams, bool complete) {
   conclusive_ = true;
   suspects_.reset();
-  sketched_ = sketch_ && !complete && measure_by_sketch(working, residuals, strengths);
-  if (sketch_ && !complete) problem_.planner.trace.note("quantized_check", design_->cols() * outputs_);
-  if (sketched_) return;
-  if (sketch_ && !complete) problem_.planner.trace.abandon("quantized_check");
+  used_quantized_ = quantized_ && !complete && measure_quantized(working, residuals, lams);
+  if (quantized_ && !complete) problem_.planner.trace.note("quantized_check", design_->cols() * outputs_);
+  if (used_quantized_) return;
+  if (quantized_ && !complete) problem_.planner.trace.abandon("quantized_check");
   // The margin keeps in view the columns that the next batch may need.
-  if (reach_.size() > 0) skip_short_columns(working, residuals, complete ? 0 : 0.8 * strengths.minCoeff());
+  if (reach_.size() > 0) skip_short_columns(working, residuals, complete ? 0 : 0.8 * lams.minCoeff());
   design_->correlate(columns_, residuals, table_.table(count(columns_), residuals.cols()));
-  find_statistics(count(strengths));
+  find_statistics(count(lams));
 }
 
-void Screen::skip_short_columns(const Coordinates& working, const MatrixView& residuals, double weakest) {
+void KktCheck::skip_short_columns(const Coordinates& working, const MatrixView& residuals, double weakest) {
   const Eigen::ArrayXd scales = weights_->array().max(1e-300).rsqrt();
   double largest = 0;
   for (Index b = 0; b < residuals.cols(); ++b)
@@ -85,15 +84,15 @@ void Screen::skip_short_columns(const Coordinates& working, const MatrixView& re
 }
 
 // Returns false if a pass over X itself is the better way.
-bool Screen::measure_by_sketch(const Coordinates& working, const MatrixView& residuals,
-                               const Vector& strengths) {
+bool KktCheck::measure_quantized(const Coordinates& working, const MatrixView& residuals,
+                                 const Vector& lams) {
   const Index size = design_->cols();
   if (count(working.distinct_columns()) * 3 > size || !design_->contiguous(working.distinct_columns()))
     return false;
   auto table = table_.table(size, residuals.cols());
-  sketch_->correlate(residuals, table);
-  find_statistics(count(strengths));
-  Eigen::ArrayXd spread = sketch_->errors() * inverse_up_.max(-inverse_down_);
+  quantized_->correlate(residuals, table);
+  find_statistics(count(lams));
+  Eigen::ArrayXd spread = quantized_->errors() * inverse_up_.max(-inverse_down_);
   if (!std::isfinite(spread.sum())) return false;
 
   spread(working.distinct_columns()) = -kInfinity;
@@ -105,7 +104,7 @@ bool Screen::measure_by_sketch(const Coordinates& working, const MatrixView& res
     Eigen::Array<double, Eigen::Dynamic, 1, 0, kRun, 1> nearest = Eigen::ArrayXd::Zero(run);
     for (Index v = 0; v < residuals.cols(); ++v) {
       const auto bound = ratio(measured(v / outputs_, v % outputs_)) + (lengths[v] + 1e-300) * spread;
-      nearest = nearest.max(bound.segment(begin, run) * inverse_strength(strengths[v / outputs_]));
+      nearest = nearest.max(bound.segment(begin, run) * inverse_lam(lams[v / outputs_]));
     }
     for (Index j = 0; j < run; ++j) {
       if (nearest[j] > 1 - 1e-9) exact.push_back(begin + j);
@@ -115,9 +114,9 @@ bool Screen::measure_by_sketch(const Coordinates& working, const MatrixView& res
     // Exact values would be wasted on points that are sure to fail.
     spread(working.distinct_columns()) = kInfinity;
     conclusive_ = false;
-    for (Index b = 0; b < count(strengths); ++b) {
+    for (Index b = 0; b < count(lams); ++b) {
       const double length = lengths[b * outputs_];
-      conclusive_ |= !(ratio(measured(b, 0)) > 1.001 * strengths[b] + length * spread).any();
+      conclusive_ |= !(ratio(measured(b, 0)) > 1.001 * lams[b] + length * spread).any();
     }
     if (!conclusive_) exact.resize(working.distinct_columns().size());
     if (count(exact) * 3 > size) return false;
@@ -130,7 +129,7 @@ bool Screen::measure_by_sketch(const Coordinates& working, const MatrixView& res
   return true;
 }
 
-void Screen::find_statistics(Index points) {
+void KktCheck::find_statistics(Index points) {
   statistics_ = table_.data();
   if (!problem_.shape.blocks) return;
   auto table = block_table_.table(count(columns_), points * outputs_);
@@ -139,39 +138,39 @@ void Screen::find_statistics(Index points) {
   statistics_ = table.data();
 }
 
-double Screen::entry(const double* table, Index id, Index point) const {
+double KktCheck::entry(const double* table, Index id, Index point) const {
   return outputs_ == 1 ? table[point * count(columns_) + row_of_[id]]
                        : table[(point * outputs_ + id % outputs_) * count(columns_) + row_of_[id / outputs_]];
 }
 
-Vector Screen::correlations(const IndexList& ids, Index point) const {
+Vector KktCheck::correlations(const IndexList& ids, Index point) const {
   return Vector::NullaryExpr(count(ids), [&](Index i) { return entry(table_.data(), ids[i], point); });
 }
 
-IndexList Screen::violators(Index point, double strength) const {
+IndexList KktCheck::violators(Index point, double lam) const {
   constexpr Index kRun = 32;  // most runs hold none, which vector instructions show quickly
-  strength *= 1 - 4 * kEpsilon;
+  lam *= 1 - 4 * kEpsilon;
   IndexList ids;
   for (Index k = 0; k < outputs_; ++k) {
     const auto ratios = ratio(measured(point, k));
     if (suspects_) {
       for (const Index j : *suspects_) {
-        if (ratios[j] > strength) ids.push_back(j * outputs_ + k);
+        if (ratios[j] > lam) ids.push_back(j * outputs_ + k);
       }
       continue;
     }
     for (Index begin = 0; begin < count(columns_); begin += kRun) {
       const Index end = std::min(begin + kRun, count(columns_));
-      if (end - begin == kRun && ratios.segment<kRun>(begin).maxCoeff() <= strength) continue;
+      if (end - begin == kRun && ratios.segment<kRun>(begin).maxCoeff() <= lam) continue;
       for (Index row = begin; row < end; ++row) {
-        if (ratios[row] > strength) ids.push_back(columns_[row] * outputs_ + k);
+        if (ratios[row] > lam) ids.push_back(columns_[row] * outputs_ + k);
       }
     }
   }
   return ids;
 }
 
-double Screen::entry_strength(Index point, const IndexList& nonzero) const {
+double KktCheck::entry_lam(Index point, const IndexList& nonzero) const {
   Eigen::ArrayXXd ratios(count(columns_), outputs_);
   for (Index k = 0; k < outputs_; ++k) {
     ratios.col(k) = (inverse_up_.max(-inverse_down_) < kUnpenalized).select(ratio(measured(point, k)), 0);
@@ -180,24 +179,23 @@ double Screen::entry_strength(Index point, const IndexList& nonzero) const {
   return ratios.size() > 0 ? ratios.maxCoeff() : 0;
 }
 
-void Screen::clear_scores() { scores_.setZero(count(columns_), outputs_); }
+void KktCheck::clear_scores() { scores_.setZero(count(columns_), outputs_); }
 
-void Screen::score(Index point, double strength) {
+void KktCheck::score(Index point, double lam) {
   for (Index k = 0; k < outputs_; ++k) {
-    scores_.col(k) = scores_.col(k).max(ratio(measured(point, k)) * inverse_strength(strength));
+    scores_.col(k) = scores_.col(k).max(ratio(measured(point, k)) * inverse_lam(lam));
   }
 }
 
-void Screen::score_trend(Index earlier, double earlier_strength, Index later, double later_strength,
-                         double target) {
-  const double stride = (target - later_strength) / (later_strength - earlier_strength);
+void KktCheck::score_trend(Index earlier, double earlier_lam, Index later, double later_lam, double target) {
+  const double stride = (target - later_lam) / (later_lam - earlier_lam);
   for (Index k = 0; k < outputs_; ++k) {
     const auto expected = measured(later, k) + stride * (measured(later, k) - measured(earlier, k));
-    scores_.col(k) = scores_.col(k).max(ratio(expected) * inverse_strength(target));
+    scores_.col(k) = scores_.col(k).max(ratio(expected) * inverse_lam(target));
   }
 }
 
-IndexList Screen::best(const Coordinates& working, double margin, Index limit) const {
+IndexList KktCheck::best(const Coordinates& working, double margin, Index limit) const {
   Eigen::ArrayXXd outside = scores_;
   for (Index i = 0; i < working.size(); ++i) outside(row_of_[working.columns()[i]], working.output(i)) = 0;
   IndexList ids;

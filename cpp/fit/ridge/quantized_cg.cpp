@@ -1,4 +1,4 @@
-#include "fit/ridge/sketched.hpp"
+#include "fit/ridge/quantized_cg.hpp"
 
 #include <cmath>
 
@@ -8,17 +8,18 @@
 namespace proxfit {
 namespace {
 
-constexpr double kReduction = 6e-3;  // of the residual; the sketch's own error is about as large
+constexpr double kReduction = 6e-3;  // of the residual; the quantized copy's own error is about as large
 constexpr int kProbes = 2;
 
-class SketchedDual {
+class QuantizedDual {
  public:
   // `typical` is the dual matrix's diagonal for a row of unit weight.
-  SketchedDual(RidgeSystem& system, double lam, double typical, std::unique_ptr<Sketch> sketch, Index limit)
+  QuantizedDual(RidgeSystem& system, double lam, double typical, std::unique_ptr<Quantized> quantized,
+                Index limit)
       : system_(system),
         lam_(lam),
         limit_(limit),
-        sketch_(std::move(sketch)),
+        quantized_(std::move(quantized)),
         scales_(system.data().penalties.cwiseInverse()),
         diagonal_((typical * system.data().weights).array() + lam) {}
 
@@ -30,13 +31,13 @@ class SketchedDual {
       if (!direct.isZero(0)) values -= times(none, direct);
       steps.exhausted = !solve(values);
       Vector correlation(count(direct));
-      sketch_->correlate(Vector(values.cwiseProduct(system_.roots())), correlation);
+      quantized_->correlate(Vector(values.cwiseProduct(system_.roots())), correlation);
       direct = (direct + correlation).cwiseProduct(scales_);
     }
   }
 
   // Hutchinson's estimate. The eigenvalues of the hat matrix lie close together, so few probes are enough.
-  double freedom() {
+  double df() {
     const Eigen::ArrayXd weights = system_.data().weights;
     double fitted = 0, total = 0;
     for (int which = 0; which < kProbes; ++which) {
@@ -53,7 +54,7 @@ class SketchedDual {
  private:
   // Z inverse(F) (Z' v + offset), for a centred v.
   Vector times(const Vector& v, VectorView offset) const {
-    Vector image = sketch_->outer_times(v.cwiseProduct(system_.roots()), offset, scales_);
+    Vector image = quantized_->outer_times(v.cwiseProduct(system_.roots()), offset, scales_);
     image.array() *= system_.roots().array();
     system_.centre(image);
     return image;
@@ -75,7 +76,7 @@ class SketchedDual {
     values = conjugate_gradient(
         [&](const Vector& v) -> Vector { return times(v, none) + lam_ * v; }, precondition, values,
         [&](const Vector& /*x*/, const Vector& left) {
-          system_.data().team().poll();
+          system_.data().threads().poll();
           reduction = size_of(left) / first;
           ++used;
           // A few large eigenvalues may slow the first steps.
@@ -88,26 +89,26 @@ class SketchedDual {
   double lam_;
   Index limit_;
   bool started_ = false;
-  std::unique_ptr<Sketch> sketch_;
+  std::unique_ptr<Quantized> quantized_;
   Vector scales_, diagonal_;
 };
 
 }  // namespace
 
-RidgeInverse sketched_inverse(RidgeSystem& system, double lam, Index limit) {
+RidgeInverse quantized_inverse(RidgeSystem& system, double lam, Index limit) {
   const RidgeData& data = system.data();
   const double typical = system.spreads().cwiseQuotient(data.penalties).sum() / system.total_weight();
   // The error in a heavy column would drown the others.
   if (!system.dual_point_serves(lam) || !system.heavy_columns().empty()) return {};
-  std::unique_ptr<Sketch> sketch = data.design.sketch(data.weights);
-  if (!sketch) return {};
-  const auto dual = std::make_shared<SketchedDual>(system, lam, typical, std::move(sketch), limit);
+  std::unique_ptr<Quantized> quantized = data.design.quantized(data.weights);
+  if (!quantized) return {};
+  const auto dual = std::make_shared<QuantizedDual>(system, lam, typical, std::move(quantized), limit);
   return {[=](RidgeSteps& steps) { dual->apply(steps); },
           "cg",
           true,
-          RidgeInverse::Kind::kCoarse,
+          RidgeInverse::Kind::kLowPrecision,
           first_indices(data.design.cols()),
-          [=] { return dual->freedom(); }};
+          [=] { return dual->df(); }};
 }
 
 }  // namespace proxfit

@@ -10,12 +10,12 @@
 
 namespace proxfit {
 
-class Pool {
+class CandidateSet {
  public:
   // It starts out measured at zero. Beyond `largest_gram` columns the model is by columns.
-  Pool(const Design& design, const Loss& loss, const ColumnTerms& terms, Index largest_gram);
-  Pool(const Pool&) = delete;
-  Pool& operator=(const Pool&) = delete;
+  CandidateSet(const Design& design, const Loss& loss, const ColumnTerms& terms, Index largest_gram);
+  CandidateSet(const CandidateSet&) = delete;
+  CandidateSet& operator=(const CandidateSet&) = delete;
 
   // The loss's curvature in every column; 0 for one that is constant or excluded.
   const Vector& curvatures() const { return curvatures_; }
@@ -47,7 +47,7 @@ class Pool {
   // At the model's point.
   double loss();
   Coefficients coef() { return nonzeros(columns(), model().coef()); }
-  // Coefficients within the pool, by their places in it.
+  // Coefficients within the set, by their places in it.
   Vector spread(const Coefficients& coef) const;
 
   // Minimizes on the support, with the penalty replaced by its tangent, which lies above it. It needs a Gram
@@ -59,7 +59,7 @@ class Pool {
   Index largest_gram_;
   Coordinates coordinates_;
   IndexList place_of_;
-  Vector curvatures_, correlation_, anchor_, pull_;
+  Vector curvatures_, correlation_, anchor_, neg_gradient_;
   Coefficients measured_;
   LossPoint point_;
   ElasticNet tangent_;
@@ -67,7 +67,7 @@ class Pool {
   std::optional<Hessian> hessian_;
   std::optional<GramModel> gram_;
   std::optional<ActiveSet> active_set_;
-  std::optional<ColumnModel> by_columns_;
+  std::optional<ResidualModel> by_columns_;
 };
 
 // The indices of the `limit` highest positive scores, and of every infinite one.

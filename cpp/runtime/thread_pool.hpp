@@ -17,13 +17,13 @@ namespace proxfit {
 // Every core, within OMP_NUM_THREADS, which joblib sets in its workers.
 int default_threads();
 
-class Team {
+class ThreadPool {
  public:
   // `check` runs on the calling thread about every 50 ms, and stops the work by throwing.
-  Team(int threads, std::function<void()> check);
-  ~Team();
-  Team(const Team&) = delete;
-  Team& operator=(const Team&) = delete;
+  ThreadPool(int threads, std::function<void()> check);
+  ~ThreadPool();
+  ThreadPool(const ThreadPool&) = delete;
+  ThreadPool& operator=(const ThreadPool&) = delete;
 
   // Runs task(0), ..., task(tasks - 1), in parallel if `cycles` of work repay it. A call from inside a task
   // is serial. Callers cut tasks by problem size alone, which makes results independent of the thread count.
@@ -70,13 +70,13 @@ class Team {
   };
 
   bool worth_sharing(double cycles) const;
-  void hire(Index workers);
+  void start_workers(Index workers);
   void wait_for(Worker& worker);
   void share(Index tasks, const std::function<void(Index)>& task);
   void take_tasks();
-  void serve(Worker& worker);
+  void work_loop(Worker& worker);
 
-  int threads_;
+  int size_;
   std::function<void()> check_;
   std::thread::id owner_ = std::this_thread::get_id();
   Clock::time_point last_check_ = Clock::now();

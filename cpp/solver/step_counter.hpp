@@ -7,7 +7,7 @@
 namespace proxfit {
 
 // Counts a solver's iterations against a limit, and shows each iterate to whoever keeps a history.
-struct Budget {
+struct StepCounter {
   Index limit = 0, used = 0;
   std::function<void(const Vector&)> observe;
 

@@ -6,13 +6,13 @@ from scipy import sparse
 
 import proxfit
 from helpers import dense, make_problem
-from proxfit._engine.freedom import degrees_of_freedom
+from proxfit._engine.degrees_of_freedom import degrees_of_freedom
 from proxfit._inputs.options import Settings, check_columns
 from proxfit._rows.memory import check_data
 from proxfit.penalties import L1, L2, ElasticNet
 
 
-def freedom(X, y, lams, penalty, sample_weight=None, **options):
+def df(X, y, lams, penalty, sample_weight=None, **options):
     path = proxfit.path(
         X, y, lams, penalty=penalty, fit_intercept=True, sample_weight=sample_weight, **options
     )
@@ -39,18 +39,18 @@ def test_against_finite_differences(shape, penalty, plain, layout, rng):
     path = proxfit.path(X, nudged, lams, penalty=penalty, fit_intercept=True, tol=1e-13, **options)
     fitted = dense(path.coefs) @ X.T + path.intercepts[..., None]
     traces = np.trace(fitted[:, :-1] - fitted[:, -1:], axis1=1, axis2=2) / 1e-5
-    np.testing.assert_allclose(freedom(layout(X), y, lams, penalty, **options), traces - 1, atol=1e-3)
+    np.testing.assert_allclose(df(layout(X), y, lams, penalty, **options), traces - 1, atol=1e-3)
 
 
 def test_no_penalty_gives_the_rank():
     X, y = make_problem(40, 8)
     X[:, 0], X[:, 1] = X[:, 2] - X[:, 3], 5
-    assert freedom(X, y, [0], L2(1)) == pytest.approx([6])
+    assert df(X, y, [0], L2(1)) == pytest.approx([6])
 
 
 def test_large_sparse_data_is_estimated(rng):
     X = sparse.vstack([sparse.diags_array(sizes := rng.uniform(0.1, 3, 2500))] * 2, format="csc")
     expected = np.sum(2 * sizes**2 / (2 * sizes**2 + 1))
-    assert freedom(X, rng.normal(size=5000), [1], L2(1)) == pytest.approx(
+    assert df(X, rng.normal(size=5000), [1], L2(1)) == pytest.approx(
         [expected], abs=3 * np.sqrt(expected / 8)
     )

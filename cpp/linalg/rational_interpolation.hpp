@@ -7,16 +7,16 @@
 
 namespace proxfit {
 
-struct Skeleton {
+struct RationalInterpolation {
   Vector nodes;
   Matrix weights;  // empty where the nodes are just the lams
 
   // T + lam I is positive definite, apart from zeros of a diagonal T, which are left out. The nodes are just
   // the lams, unless it may `choose`.
-  Skeleton(const Tridiagonal& t, const Vector& lams, bool choose);
+  RationalInterpolation(const Tridiagonal& t, const Vector& lams, bool choose);
 
   // From a column for each node to one for each lam, in each of several groups.
-  Matrix spread(Matrix at_nodes, Team& team) const;
+  Matrix spread(Matrix at_nodes, ThreadPool& threads) const;
 };
 
 // The same interpolation a node at a time, for a constant plus terms a / (x + lam) with each x known only to

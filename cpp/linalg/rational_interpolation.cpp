@@ -1,7 +1,7 @@
 // Gaussian elimination with full pivoting on the Cauchy matrix 1 / (x + lam), which is its cross
 // approximation (Bebendorf 2000). The relative error after each step is a product f(x) g(lam) of known
 // factors, so nothing cancels.
-#include "linalg/skeleton.hpp"
+#include "linalg/rational_interpolation.hpp"
 
 #include <cmath>
 
@@ -62,7 +62,8 @@ struct Elimination {
 
 }  // namespace
 
-Skeleton::Skeleton(const Tridiagonal& t, const Vector& lams, bool choose) : nodes(lams) {
+RationalInterpolation::RationalInterpolation(const Tridiagonal& t, const Vector& lams, bool choose)
+    : nodes(lams) {
   if (!choose) return;
   Elimination cauchy{sample_spectrum(t, lams.minCoeff()), lams};
   Matrix shares(count(lams), count(lams));
@@ -92,13 +93,13 @@ NewtonForm::NewtonForm(double least, double greatest, const Vector& lams) {
   }
 }
 
-Matrix Skeleton::spread(Matrix at_nodes, Team& team) const {
+Matrix RationalInterpolation::spread(Matrix at_nodes, ThreadPool& threads) const {
   if (weights.size() == 0) return at_nodes;
   const Index groups = at_nodes.cols() / count(nodes);
   Matrix out(at_nodes.rows(), groups * weights.cols());
   for (Index k = 0; k < groups; ++k) {
     set_product(at_nodes.middleCols(k * count(nodes), count(nodes)), weights,
-                out.middleCols(k * weights.cols(), weights.cols()), team);
+                out.middleCols(k * weights.cols(), weights.cols()), threads);
   }
   return out;
 }
