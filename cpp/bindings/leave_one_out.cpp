@@ -28,13 +28,13 @@ ResidualSink sink_into(const py::object& table, const py::object& pool) {
   auto* pooled = pool.cast<PooledLosses*>();
   if (table.is_none()) return std::bind_front(&PooledLosses::add, pooled);
   auto array = table.cast<Residuals>();
-  return [pooled, out = by_row(array)](Indices rows, const MatrixView& residuals) mutable {
-    if (pooled != nullptr) pooled->add(rows, residuals);
+  return [pooled, out = by_row(array)](Indices rows, Index top, const MatrixView& residuals) mutable {
+    if (pooled != nullptr) pooled->add(rows, top, residuals);
     for (Index s = 0; s < count(rows); ++s) {
       if (pooled != nullptr) {
-        out.col(rows[s]) = residuals.col(s).cwiseAbs2();
+        out.col(rows[s]).segment(top, residuals.rows()) = residuals.col(s).cwiseAbs2();
       } else {
-        out.col(rows[s]) = residuals.col(s);
+        out.col(rows[s]).segment(top, residuals.rows()) = residuals.col(s);
       }
     }
   };
@@ -68,7 +68,7 @@ void pool_table(PooledLosses& pool, Residuals residuals) {
   const IndexList rows = first_indices(table.cols());
   for (Index first = 0; first < table.cols(); first += 128) {
     const Index size = std::min<Index>(128, table.cols() - first);
-    pool.add(Indices(rows).subspan(first, size), table.middleCols(first, size));
+    pool.add(Indices(rows).subspan(first, size), 0, table.middleCols(first, size));
   }
 }
 
@@ -111,8 +111,8 @@ void fill_elastic_net_loo(const py::object& data, const py::object& columns, con
 
 void bind_leave_one_out(py::module_& module) {
   py::class_<PooledLosses>(module, "PooledLosses", py::module_local())
-      .def(py::init([](const py::object& weights, Index lams, bool per_target) {
-        return std::make_unique<PooledLosses>(to_vector(weights), lams, per_target);
+      .def(py::init([](const py::object& weights, Index targets, Index lams, bool per_target) {
+        return std::make_unique<PooledLosses>(to_vector(weights), targets, lams, per_target);
       }))
       .def("add_table", pool_table)
       .def("result", [](const PooledLosses& pool) {

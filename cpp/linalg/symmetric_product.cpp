@@ -169,6 +169,19 @@ template void add_symmetric_product<float>(Index, const Packer<float>&, float, I
 template void add_symmetric_product<double>(Index, const Packer<double>&, double, Index, MatrixSlot,
                                             ThreadPool&, Rounding);
 
+Matrix gram_of(const Matrix& a, ThreadPool& threads) {
+  const Packer<double> pack = [&](const PackedBlock<double>& block) {
+    for (Index j = block.begin; j < block.end; ++j) {
+      double* to = block.at(0, j);
+      for (Index i = 0; i < block.rows; ++i) to[i * block.kPanel] = a(block.first_row + i, j);
+    }
+  };
+  Matrix gram = Matrix::Zero(a.cols(), a.cols());
+  add_symmetric_product<double>(a.rows(), pack, 1, 0, gram, threads);
+  mirror_lower(gram);
+  return gram;
+}
+
 void mirror_lower(MatrixSlot matrix, Index known) {
   constexpr Index kBlock = 16;
   for (Index top = known; top < matrix.rows(); top += kBlock) {

@@ -44,6 +44,9 @@ void add_symmetric_product(Index depth, const Packer<S>& pack, S sign, Index kno
                            Eigen::Ref<MatrixOf<S>> out, ThreadPool& threads,
                            Rounding rounding = Rounding::kNone);
 
+// A'A, whole.
+Matrix gram_of(const Matrix& a, ThreadPool& threads);
+
 // Copies the lower triangle, from row `known` down, to the upper one.
 void mirror_lower(MatrixSlot matrix, Index known = 0);
 

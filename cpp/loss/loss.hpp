@@ -75,6 +75,10 @@ class Loss {
   LossTraits traits_;
 };
 
+// The sum of the rows' Hessians of a shift-invariant loss. Each sums to zero, which gives the diagonal
+// without cancellation.
+Matrix summed_hessian(const Matrix& coupling, ThreadPool& threads);
+
 using MakeLoss = std::function<std::unique_ptr<Loss>(Observations, ThreadPool&)>;
 
 // Eigen's log1p is not vectorized. The second term restores what rounding 1 + x loses.

@@ -106,20 +106,8 @@ class MultinomialLoss final : public Loss {
     const Index free = outputs() - 1;
     Cholesky<double> factor;
     auto hessian = factor.grow(free);
-    hessian.setZero();
-    Matrix pairs(outputs(), outputs());
-    threads_->run(outputs(), work(point.state.size(), outputs()) / 4, [&](Index k) {
-      const auto weighted = weights().cwiseProduct(point.state.col(k));
-      for (Index l = 0; l < k; ++l) pairs(k, l) = weighted.dot(point.state.col(l));
-    });
-    for (Index k = 1; k <= free; ++k) {
-      for (Index l = 0; l < k; ++l) {
-        hessian(l, l) += pairs(k, l);
-        if (k == free) continue;
-        hessian(k, k) += pairs(k, l);
-        hessian(k, l) = -pairs(k, l);
-      }
-    }
+    hessian =
+        summed_hessian(weights().cwiseSqrt().asDiagonal() * point.state, *threads_).topLeftCorner(free, free);
     hessian.diagonal() *= 1 + 1e-12;
     factor.factor(Vector::Zero(free), *threads_);
     Vector step = point.residual.colwise().sum();
@@ -143,6 +131,13 @@ class MultinomialLoss final : public Loss {
 };
 
 }  // namespace
+
+Matrix summed_hessian(const Matrix& coupling, ThreadPool& threads) {
+  Matrix sum = -gram_of(coupling, threads);
+  sum.diagonal().setZero();
+  sum.diagonal() = -sum.colwise().sum().eval();
+  return sum;
+}
 
 std::unique_ptr<Loss> make_multinomial_loss(Observations data, ThreadPool& threads) {
   return std::make_unique<MultinomialLoss>(std::move(data), threads);

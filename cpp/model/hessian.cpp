@@ -3,14 +3,16 @@
 namespace proxfit {
 
 Hessian::Hessian(const Loss& loss, const LossPoint& point, ThreadPool& threads, double damping)
-    : rows_(loss.curvature(point, damping)) {
+    : rows_(loss.curvature(point, damping)), threads_(&threads) {
   if (!loss.fit_intercept()) return;
   // Coupled outputs depend only on the differences of their intercepts, so the last one stays fixed.
-  const Index free = coupled() ? loss.outputs() - 1 : loss.outputs();
+  const Index free = loss.outputs() - (coupled() ? 1 : 0);
   auto sums = intercepts_.grow(free);
-  for (Index k = 0; k < free; ++k) {
-    threads.poll();
-    for (Index l = 0; l <= k; ++l) sums(k, l) = pair_weights(k, l).sum();
+  if (coupled()) {
+    sums = summed_hessian(rows_.coupling, threads).topLeftCorner(free, free);
+  } else {
+    sums.setZero();
+    for (Index k = 0; k < free; ++k) sums(k, k) = pair_weights(k, k).sum();
   }
   intercepts_.factor(1e-13 * sums.diagonal(), threads);
 }
@@ -19,9 +21,16 @@ Vector Hessian::pair_weights(Index k, Index l) const {
   if (!coupled()) return k == l ? Vector(rows_.diagonal.col(k)) : Vector::Zero(rows_.diagonal.rows());
   const Matrix& c = rows_.coupling;
   if (k != l) return -c.col(k).cwiseProduct(c.col(l));
+  if (own_.size() > 0) return own_.col(k);
   // Each row's Hessian sums to zero. Subtracting from the diagonal would cancel where a probability is
   // near 1.
-  return c.col(k).cwiseProduct(c.leftCols(k).rowwise().sum() + c.rightCols(c.cols() - k - 1).rowwise().sum());
+  own_.resizeLike(c);
+  Vector others = Vector::Zero(c.rows());
+  for (Index m = 0; m < c.cols(); others += c.col(m++)) own_.col(m) = others;
+  others.setZero();
+  for (Index m = c.cols() - 1; m >= 0; others += c.col(m--))
+    own_.col(m) = c.col(m).cwiseProduct(own_.col(m) + others);
+  return own_.col(k);
 }
 
 void Hessian::whiten(VectorSlot sums) const {
@@ -34,31 +43,41 @@ Vector Hessian::intercept_change(Vector whitened) const {
   return -whitened;
 }
 
+// Calls visit(part, rows, shared) on blocks of rows in cache, where `rows` cuts the block out of a column,
+// and `shared` holds each row of the coupling times that row of `linear`.
+template <class Visit>
+void Hessian::by_blocks(const Matrix& linear, const Visit& visit) const {
+  threads_->run_blocks(
+      linear.rows(), block(), work(linear.size(), coupled() ? 4 : 1), [&](Index begin, Index end) {
+        const auto rows = [&](auto&& column) { return column.segment(begin, end - begin).array(); };
+        Eigen::ArrayXd shared = Eigen::ArrayXd::Zero(coupled() ? end - begin : 0);
+        for (Index k = 0; k < rows_.coupling.cols(); ++k)
+          shared += rows(rows_.coupling.col(k)) * rows(linear.col(k));
+        visit(begin / block(), rows, shared);
+      });
+}
+
 Vector Hessian::intercept_response(const Matrix& linear) const {
-  const Vector shared = shared_part(linear);
-  Vector sums = Vector::NullaryExpr(linear.cols(), [&](Index k) {
-    const auto own = rows_.diagonal.col(k).cwiseProduct(linear.col(k));
-    return coupled() ? (own - rows_.coupling.col(k).cwiseProduct(shared)).sum() : own.sum();
+  Matrix parts(linear.cols(), blocks_of(linear.rows(), block()));
+  by_blocks(linear, [&](Index part, const auto& rows, const Eigen::ArrayXd& shared) {
+    for (Index k = 0; k < linear.cols(); ++k) {
+      const auto own = rows(rows_.diagonal.col(k)) * rows(linear.col(k));
+      parts(k, part) = coupled() ? (own - rows(rows_.coupling.col(k)) * shared).sum() : own.sum();
+    }
   });
+  Vector sums = parts.rowwise().sum();
   whiten(sums);
   return intercept_change(sums);
 }
 
-// Each row of the coupling times that row of `linear`.
-Vector Hessian::shared_part(const Matrix& linear) const {
-  Vector shared = Vector::Zero(rows_.coupling.rows());
-  for (Index k = 0; k < rows_.coupling.cols(); ++k)
-    shared += rows_.coupling.col(k).cwiseProduct(linear.col(k));
-  return shared;
-}
-
 Matrix Hessian::weigh(const Matrix& linear) const {
-  if (!coupled()) return rows_.diagonal.cwiseProduct(linear);
-  const Vector shared = shared_part(linear);
   Matrix weighed(linear.rows(), linear.cols());
-  for (Index k = 0; k < linear.cols(); ++k)
-    weighed.col(k) =
-        rows_.diagonal.col(k).cwiseProduct(linear.col(k)) - rows_.coupling.col(k).cwiseProduct(shared);
+  by_blocks(linear, [&](Index /*part*/, const auto& rows, const Eigen::ArrayXd& shared) {
+    for (Index k = 0; k < linear.cols(); ++k) {
+      rows(weighed.col(k)) = rows(rows_.diagonal.col(k)) * rows(linear.col(k));
+      if (coupled()) rows(weighed.col(k)) -= rows(rows_.coupling.col(k)) * shared;
+    }
+  });
   return weighed;
 }
 
@@ -66,8 +85,10 @@ Hessian::Move Hessian::move(const Coordinates& coordinates, const Vector& direct
   Matrix linear = coordinates.multiply(direction);
   // What all outputs share has no effect, and would only cancel.
   if (coupled()) linear.colwise() -= Vector(linear.col(0));
-  for (int round = 0; centred() && round < centrings; ++round)
-    linear.rowwise() += intercept_response(linear).transpose();
+  for (int round = 0; centred() && round < centrings; ++round) {
+    const Vector response = intercept_response(linear);
+    for (Index k = 0; k < linear.cols(); ++k) linear.col(k).array() += response[k];
+  }
   Matrix weighed = weigh(linear);
   const double energy = std::max(weighed.cwiseProduct(linear).sum(), 0.0);
   return {std::move(linear), std::move(weighed), energy};

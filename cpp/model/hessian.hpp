@@ -37,10 +37,14 @@ class Hessian {
   Move move(const Coordinates& coordinates, const Vector& direction, int centrings = 1) const;
 
  private:
-  Vector shared_part(const Matrix& linear) const;
+  Index block() const { return std::max<Index>(round_up((1 << 14) / rows_.diagonal.cols(), 8), 128); }
+  template <class Visit>
+  void by_blocks(const Matrix& linear, const Visit& visit) const;
 
   Curvature rows_;
+  ThreadPool* threads_;
   Cholesky<double> intercepts_;
+  mutable Matrix own_;  // the diagonals of coupled rows, once asked for
 };
 
 }  // namespace proxfit

@@ -14,7 +14,10 @@ class Quadratic {
   const Coordinates& coordinates() const { return *coordinates_; }
   const Hessian& hessian() const { return *hessian_; }
   const Vector& coef() const { return coef_; }
-  const Vector& diagonal() const { return diagonal_; }
+  const Vector& diagonal() const {
+    if (diagonal_.size() == 0) find_diagonal();
+    return diagonal_;
+  }
 
   // Places the model at a point where the loss has the given residual and correlation Z' residual.
   virtual void anchor(const Vector& coef, const Vector& correlation, const Matrix& residual) = 0;
@@ -30,9 +33,12 @@ class Quadratic {
   virtual Vector times(const Vector& direction) const = 0;
 
  protected:
+  virtual void find_diagonal() const {}
+
   const Coordinates* coordinates_;
   const Hessian* hessian_;
-  Vector coef_, correlation_, diagonal_;
+  Vector coef_, correlation_;
+  mutable Vector diagonal_;
 };
 
 // The model as an explicit matrix. A move costs one column of it, whatever the number of rows.
@@ -101,6 +107,7 @@ class ResidualModel final : public Quadratic {
   double try_move(const Vector& coef, double allowed) override;
 
  private:
+  void find_diagonal() const override;
   const Matrix& sums() const;
   void apply_deferred();
 

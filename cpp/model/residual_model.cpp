@@ -4,22 +4,26 @@ namespace proxfit {
 
 ResidualModel::ResidualModel(const Coordinates& coordinates, const Hessian& hessian)
     : Quadratic(coordinates, hessian), sums_(hessian.coupled() ? 0 : 1, coordinates.size()) {
-  const Design& design = coordinates.design();
-  diagonal_.resize(coordinates.size());
-  for (Index k = 0; k < coordinates.outputs(); ++k) {
+  if (!hessian.coupled()) ResidualModel::find_diagonal();  // which also gives the sums
+  const Matrix& curvature = hessian.rows().diagonal;
+  if (!hessian.coupled() && (curvature.array() == curvature(0, 0)).all()) uniform_ = curvature(0, 0);
+}
+
+void ResidualModel::find_diagonal() const {
+  const Design& design = coordinates_->design();
+  diagonal_.resize(coordinates_->size());
+  for (Index k = 0; k < coordinates_->outputs(); ++k) {
     design.threads().poll();
-    const Vector weights = hessian.pair_weights(k, k);
-    const auto [places, columns] = coordinates.of_output(k);
+    const Vector weights = hessian_->pair_weights(k, k);
+    const auto [places, columns] = coordinates_->of_output(k);
     Matrix moments(count(columns), 3);
     design.moments(columns, weights, weights, moments);
     // Only the output's own intercept is minimized out. Among several, that leaves an upper bound.
     const double total = weights.sum();
-    const Vector sums = moments.col(1) * (hessian.centred() && total > 0 ? 1 / std::sqrt(total) : 0);
+    const Vector sums = moments.col(1) * (hessian_->centred() && total > 0 ? 1 / std::sqrt(total) : 0);
     diagonal_(places) = (moments.col(2) - sums.cwiseAbs2()).cwiseMax(0);
-    if (!hessian.coupled()) sums_(0, places) = sums.transpose();
+    if (!hessian_->coupled()) sums_(0, places) = sums.transpose();
   }
-  const Matrix& curvature = hessian.rows().diagonal;
-  if (!hessian.coupled() && (curvature.array() == curvature(0, 0)).all()) uniform_ = curvature(0, 0);
 }
 
 // Coupled outputs need a product for each, so their sums wait for the first move of a single coordinate.

@@ -19,7 +19,7 @@ constexpr auto kMethods = std::to_array<std::string_view>(
      "proximal_newton", "bfgs", "gram", "low_precision_gram", "residual",
      // Their solvers
      "active_set", "gram_sweeps", "plain_sweeps", "coordinate_descent", "focused_sweeps", "gradient_steps",
-     "conjugate_gradient", "dual_newton", "block_newton",
+     "conjugate_gradient", "kronecker", "dual_newton", "block_newton",
      // Optimality checks
      "batched_check", "quantized_check", "short_column_screening",
      // Ridge

@@ -28,6 +28,8 @@ struct Tuning {
 struct DescentOptions {
   bool focus;             // extra sweeps for the few coordinates that still move
   double diagonal_share;  // of the loss's diagonal in the preconditioner, where the penalty has curvature
+  bool kronecker =
+      false;  // whether the preconditioner of coupled outputs factors a Gram matrix of the columns
 };
 
 // How to solve a model that is held as a residual.
@@ -103,6 +105,8 @@ class Planner {
   Index ridge_batch(const ProblemShape& problem) const;
   bool loo_by_rows(const ProblemShape& problem) const;
   bool loo_by_eigenvectors(const ProblemShape& problem) const;
+  Index loo_batch(const ProblemShape& problem) const;  // of targets
+  bool keeps_loo_basis(const ProblemShape& problem) const;
   bool interpolates(Index lams, Index solves, Index size) const;
 
   // The textbook's solvers, and local search: path.cpp
@@ -127,6 +131,7 @@ class Planner {
   }
   double product_cost(const ProblemShape& problem, const SetShape& set) const;
   double factor_cost(const SetShape& set) const;
+  bool factors_kronecker(const ProblemShape& problem, const SetShape& set) const;
   bool gram_is_faster(const ProblemShape& problem, const SetShape& set, bool smooth,
                       const Progress& progress) const;
   bool tries_sweeps(const ProblemShape& problem, const Progress& progress) const;

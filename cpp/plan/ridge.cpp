@@ -94,8 +94,18 @@ bool Planner::loo_by_rows(const ProblemShape& problem) const {
 // Eigenvectors take the lams out of the cost of each row, which only many rows repay.
 bool Planner::loo_by_eigenvectors(const ProblemShape& problem) const {
   const auto size = work(problem.cols);
-  return choose("loo_by_eigenvectors", work(problem.rows, problem.lams * 3 - 40) >
+  return choose("loo_by_eigenvectors", work(problem.rows, problem.lams * (problem.targets + 2) - 40) >
                                            tuning.eigenvector_cost * size * (110 + size / 3));
+}
+
+Index Planner::loo_batch(const ProblemShape& problem) const {
+  return std::max<Index>(static_cast<Index>(tuning.loo_batch_room) / problem.lams, 1);
+}
+
+// The rows in an orthonormal basis take as much memory as X, and each batch of targets needs them.
+bool Planner::keeps_loo_basis(const ProblemShape& problem) const {
+  return problem.targets > loo_batch(problem) &&
+         work(problem.cols) <= tuning.basis_per_target * work(problem.targets);
 }
 
 // Too few solves at each lam do not repay a choice of nodes.

@@ -46,6 +46,17 @@ bool Planner::solves_in_rows(const ProblemShape& problem, const SetShape& set, c
          choose("dual_newton", !tries_sweeps(problem, progress) && !problem.sparse && work(set.size) > least);
 }
 
+// One Gram matrix of the columns serves all outputs.
+bool Planner::factors_kronecker(const ProblemShape& problem, const SetShape& set) const {
+  ProblemShape single = problem;
+  SetShape columns = set;
+  single.outputs = 1;
+  columns.size = set.columns;
+  const double cycles = gram_cost(single, columns, {}) * product_cost(single, columns);
+  return problem.outputs > 1 && work(set.columns) <= tuning.largest_gram &&
+         choose("kronecker", cycles < tuning.kronecker_cost * product_cost(problem, set));
+}
+
 // A Gram matrix is exact and does not mind correlation, so it has the benefit of the doubt.
 bool Planner::gram_is_faster(const ProblemShape& problem, const SetShape& set, bool smooth,
                              const Progress& progress) const {
@@ -56,7 +67,7 @@ bool Planner::gram_is_faster(const ProblemShape& problem, const SetShape& set, b
   if (problem.blocks) return small;
   if (!smooth && size > tuning.largest_inexact_factor && tries_sweeps(problem, progress)) return false;
   if (shares_products(problem))
-    return small || cost < (smooth ? tuning.smooth_gram_cost : tuning.multi_output_gram_cost);
+    return small || cost < (smooth ? tuning.smooth_outputs_gram_cost : tuning.multi_output_gram_cost);
   if (!smooth && size < tuning.wide_ratio * work(problem.rows) && !set.contiguous) return true;
   if (inexact && size > tuning.huge_set) return false;
   if (inexact && !progress.has_gram && problem.quadratic && !problem.sparse &&
@@ -141,11 +152,13 @@ Iteration Planner::iteration(const ProblemShape& problem, const SetShape& set, c
   const bool trial = sweeps && !penalty.smooth && !forced[Method("plain_sweeps").index()] &&
                      (strided || !progress.inexact || !is_wide(problem));
   const double rival = std::min(tuning.step_per_product * cost, work(problem.rows) / tuning.rows_per_sweep);
+  DescentOptions options = descent(problem, set.columns);
+  options.kronecker = method == "conjugate_gradient" && factors_kronecker(problem, set);
   return {.method = method,
           .patience = patience,
           .sweeps_first = sweeps && choose("plain_sweeps", trial || penalty.ridge),
           .trial_steps = trial ? rival * (strided ? size / work(problem.cols) : 1) : kInfinity,
-          .descent = descent(problem, set.columns)};
+          .descent = options};
 }
 
 // In wide data most directions have only the penalty's curvature, and the whole diagonal would scatter them.

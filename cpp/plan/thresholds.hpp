@@ -77,6 +77,8 @@ THRESHOLD(cubes_per_cycle, 150, kCounted)  // of a Cholesky factor
 THRESHOLD(largest_gram, 8192, kMemory)  // 512 MB
 THRESHOLD(largest_inexact_factor, 600, kTimed)
 THRESHOLD(smooth_gram_cost, 150, kTimed)
+THRESHOLD(smooth_outputs_gram_cost, 150, kTimed)
+THRESHOLD(kronecker_cost, 30, kTimed)
 THRESHOLD(multi_output_gram_cost, 80, kTimed)
 THRESHOLD(inexact_gram_cost, 8, kTimed)
 THRESHOLD(largest_sparse_factor, 900, kTimed)
@@ -117,6 +119,8 @@ THRESHOLD(row_spectrum_ratio, 1.25,
           kAccuracy)  // columns per row; the primal form copes better with unlike scales
 
 // Leave-one-out
+THRESHOLD(loo_batch_room, 1536, kMemory)  // targets times lams
+THRESHOLD(basis_per_target, 8, kMemory)
 THRESHOLD(eigenvector_cost, 16, kTimed)
 THRESHOLD(fewest_interpolated, 8, kTimed)  // lams
 THRESHOLD(interpolation_cost, 200, kTimed)

@@ -158,7 +158,7 @@ void descend(ResidualModel& model, const SeparablePenalty& penalty, DescentOptio
     if (slow && plan.focus) gain += sweep_unconverged(model, penalty, before, swept);
     // Newton steps come in where sweeps are slow.
     if (pause <= 0 && slow) {
-      const double solved = NewtonCg(model, penalty, plan.diagonal_share).improve(iterations, counter);
+      const double solved = NewtonCg(model, penalty, plan).improve(iterations, counter);
       iterations = next_length(iterations, solved > swept, 8);
       pause = solved > swept / 2 ? 0 : 4;
       gain += solved;
@@ -172,10 +172,10 @@ void descend(ResidualModel& model, const SeparablePenalty& penalty, DescentOptio
 void descend_smoothly(ResidualModel& model, const SeparablePenalty& penalty, DescentOptions plan,
                       StepCounter& counter, double gain,
                       const std::function<bool(double, const LazyVector&, const LazyVector&)>& done) {
-  // A few unpenalized coordinates are left out of the test, and settled afterwards.
+  // A few unpenalized coordinates are left out of the test, and solved afterwards.
   IndexList few = unpenalized_places(model, penalty);
   if (count(few) * 50 > model.coordinates().size()) few.clear();
-  const NewtonCg newton(model, penalty, plan.diagonal_share);
+  const NewtonCg newton(model, penalty, plan);
   const Vector step =
       newton.solve(newton.neg_gradient(), counter, [&](double gained, const Vector& x, const Vector& left) {
         const auto correlation = [&] {
@@ -199,7 +199,7 @@ void descend_together(ResidualModel& model, const SeparablePenalty& penalty, Des
       stepped += step_together(model, penalty, share);
       counter.spend(model.coef());
     }
-    const double solved = NewtonCg(model, penalty, plan.diagonal_share).improve(iterations, counter);
+    const double solved = NewtonCg(model, penalty, plan).improve(iterations, counter);
     iterations = next_length(iterations, solved > stepped, 4);
     solve_unpenalized(model, penalty, unpenalized, stepped + solved);
     if (done(stepped + solved) || stepped == 0) return;

@@ -1,7 +1,7 @@
 #include "solver/newton_cg.hpp"
 
 #include "penalty/elastic_net.hpp"
-#include "solver/conjugate_gradient.hpp"
+#include "solver/kronecker.hpp"
 
 namespace proxfit {
 
@@ -16,7 +16,7 @@ double move_within_kinks(ResidualModel& model, const SeparablePenalty& penalty, 
   return std::max(saved - model.try_move(target, saved), 0.0);
 }
 
-NewtonCg::NewtonCg(ResidualModel& model, const SeparablePenalty& penalty, double diagonal_share)
+NewtonCg::NewtonCg(ResidualModel& model, const SeparablePenalty& penalty, DescentOptions options)
     : model_(&model),
       penalty_(&penalty),
       neg_gradient_(model.correlations()),
@@ -24,16 +24,21 @@ NewtonCg::NewtonCg(ResidualModel& model, const SeparablePenalty& penalty, double
       curvature_(slope_),
       diagonal_(slope_) {
   const IndexList& columns = model.coordinates().columns();
+  const bool coupled = penalty.smooth() && model.hessian().coupled();
   with_known_type(penalty, [&](const auto& known) {
     for (Index i = 0; i < count(columns); ++i) {
       const Interval subdifferential = known.subdifferential(columns[i], model.coef()[i]);
       if (subdifferential.low < subdifferential.high) continue;
       slope_[i] = subdifferential.low;
       curvature_[i] = known.curvature(columns[i], model.coef()[i]);
-      diagonal_[i] = (curvature_[i] > 0 ? diagonal_share : 1) * model.diagonal()[i] + curvature_[i];
+      if (!coupled)
+        diagonal_[i] = (curvature_[i] > 0 ? options.diagonal_share : 1) * model.diagonal()[i] + curvature_[i];
     }
   });
   neg_gradient_ -= slope_;
+  if (coupled)
+    kronecker_ = kronecker_preconditioner(model.coordinates(), model.hessian(), curvature_, options.kronecker,
+                                          options.diagonal_share);
 }
 
 Vector NewtonCg::times(const Vector& step) const {
@@ -45,8 +50,8 @@ Vector NewtonCg::times(const Vector& step) const {
 Vector NewtonCg::solve(const Vector& neg_gradient, StepCounter& counter, const Watcher& proceed) const {
   if (!counter.left()) return Vector::Zero(count(neg_gradient));
   Vector last_step = Vector::Zero(count(neg_gradient)), last_left = neg_gradient;
-  return conjugate_gradient([&](const Vector& step) { return times(step); }, by_diagonal(diagonal_),
-                            neg_gradient,
+  return conjugate_gradient([&](const Vector& step) { return times(step); },
+                            kronecker_ ? kronecker_ : by_diagonal(diagonal_), neg_gradient,
                             [&](const Vector& step, const Vector& left) {
                               const double gain = (step - last_step).dot(last_left + left) / 2;
                               last_step = step;

@@ -4,15 +4,16 @@
 
 #include "model/quadratic.hpp"
 #include "penalty/separable.hpp"
+#include "plan/planner.hpp"
+#include "solver/conjugate_gradient.hpp"
 #include "solver/step_counter.hpp"
 
 namespace proxfit {
 
 class NewtonCg {
  public:
-  // At the model's present point. Where the penalty has curvature, the preconditioner takes only a share of
-  // the loss's diagonal.
-  NewtonCg(ResidualModel& model, const SeparablePenalty& penalty, double diagonal_share);
+  // At the model's present point.
+  NewtonCg(ResidualModel& model, const SeparablePenalty& penalty, DescentOptions options);
 
   // Minus the objective's gradient on the face.
   const Vector& neg_gradient() const { return neg_gradient_; }
@@ -33,7 +34,8 @@ class NewtonCg {
   ResidualModel* model_;
   const SeparablePenalty* penalty_;
   Vector neg_gradient_, slope_, curvature_;
-  Vector diagonal_;  // the preconditioner; zero off the face
+  Vector diagonal_;      // the preconditioner; zero for a coordinate at a kink
+  LinearMap kronecker_;  // or this, for coupled outputs under a smooth penalty
 };
 
 // Stops each coordinate of `target` at the first kink on its way, and moves there if that lowers the

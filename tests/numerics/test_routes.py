@@ -50,6 +50,7 @@ CONVEX = [
     case("focused_sweeps", forbid=["gram"], density=0.2),
     case("gradient_steps", forbid=["gram"], loss="multinomial"),
     case("conjugate_gradient", forbid=["gram"], l1=0, l2=2, loss="logistic"),
+    case("kronecker", forbid=["gram"], l1=0, l2=2, loss="multinomial"),
     case("dual_newton", WIDE, l1=0.5, l2=2),
     case("batched_check", WIDE, lams=PATH),
     case("quantized_check", (30, 900), l1=40),

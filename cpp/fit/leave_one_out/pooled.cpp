@@ -2,20 +2,16 @@
 
 namespace proxfit {
 
-PooledLosses::PooledLosses(Vector weights, Index lams, bool per_target)
-    : weights_(std::move(weights)), lams_(lams), per_target_(per_target) {
+PooledLosses::PooledLosses(Vector weights, Index targets, Index lams, bool per_target)
+    : weights_(std::move(weights)), targets_(targets), lams_(lams), per_target_(per_target || targets == 1) {
   weights_ /= weights_.sum();
   masses_ = weights_.cwiseAbs2();
 }
 
-void PooledLosses::add(Indices rows, MatrixView residuals) {
-  const Index size = per_target_ ? residuals.rows() : lams_;
-  Eigen::ArrayXXd losses = residuals.topRows(size).array().square();
-  for (Index top = size; top < residuals.rows(); top += size)
-    losses += residuals.middleRows(top, size).array().square();
-  if (size < residuals.rows()) losses *= work(size) / work(residuals.rows());
-  Part part{Eigen::ArrayXd::Zero(size), Eigen::ArrayXd::Zero(size), Eigen::ArrayXd::Zero(size),
-            masses_(rows).sum()};
+template <class Losses>
+void PooledLosses::pool(Indices rows, Index top, const Losses& losses) {
+  const Eigen::ArrayXd zero = Eigen::ArrayXd::Zero(losses.rows());
+  Part part{zero, zero, zero, masses_(rows).sum()};
   if (part.mass == 0) return;
   for (Index s = 0; s < count(rows); ++s) {
     part.sum += weights_[rows[s]] * losses.col(s);
@@ -27,17 +23,36 @@ void PooledLosses::add(Indices rows, MatrixView residuals) {
       part.spread += masses_[rows[s]] * ((losses.col(s) - part.centre) * inverse).square();
   }
   const std::scoped_lock lock(mutex_);
-  parts_.emplace(rows[0], std::move(part));
+  parts_[top].emplace(rows[0], std::move(part));
+}
+
+void PooledLosses::add(Indices rows, Index top, MatrixView residuals) {
+  if (per_target_) return pool(rows, top, residuals.array().square());
+  Eigen::ArrayXXd losses = Eigen::ArrayXXd::Zero(lams_, count(rows));
+  for (Index s = 0; s < count(rows); ++s) {
+    if (top > 0) losses.col(s) = pending_.col(rows[s]);
+    for (Index first = 0; first < residuals.rows(); first += lams_)
+      losses.col(s) += residuals.col(s).segment(first, lams_).array().square();
+  }
+  if (top + residuals.rows() == targets_ * lams_) return pool(rows, 0, losses /= work(targets_));
+  const std::scoped_lock lock(mutex_);
+  if (pending_.size() == 0) pending_.resize(lams_, count(weights_));
+  for (Index s = 0; s < count(rows); ++s) pending_.col(rows[s]) = losses.col(s);
 }
 
 std::pair<Vector, Vector> PooledLosses::result() const {
-  Eigen::ArrayXd mean = Eigen::ArrayXd::Zero(parts_.begin()->second.sum.size()), spread = mean;
-  for (const auto& [first, part] : parts_) mean += part.sum;
-  const Eigen::ArrayXd inverse = mean.max(1e-300).inverse();
-  for (const auto& [first, part] : parts_)
-    spread += part.spread * (part.centre * inverse).square() +
-              part.mass * ((part.centre - mean) * inverse).square();
-  return {mean, mean * spread.sqrt()};
+  Vector means(per_target_ ? targets_ * lams_ : lams_), errors(count(means));
+  for (const auto& [top, parts] : parts_) {
+    Eigen::ArrayXd mean = Eigen::ArrayXd::Zero(parts.begin()->second.sum.size()), spread = mean;
+    for (const auto& [first, part] : parts) mean += part.sum;
+    const Eigen::ArrayXd inverse = mean.max(1e-300).inverse();
+    for (const auto& [first, part] : parts)
+      spread += part.spread * (part.centre * inverse).square() +
+                part.mass * ((part.centre - mean) * inverse).square();
+    means.segment(top, count(mean)) = mean;
+    errors.segment(top, count(mean)) = mean * spread.sqrt();
+  }
+  return {means, errors};
 }
 
 }  // namespace proxfit

@@ -10,12 +10,12 @@ namespace proxfit {
 
 class PooledLosses {
  public:
-  // With `per_target` false, a row's loss is its mean over
-  // the targets.
-  PooledLosses(Vector weights, Index lams, bool per_target);
+  // With `per_target` false, a row's loss is its mean over the targets.
+  PooledLosses(Vector weights, Index targets, Index lams, bool per_target);
 
-  // `residuals` has a column for each of `rows`, by target and then by lam. Any thread may call this.
-  void add(Indices rows, MatrixView residuals);
+  // `residuals` has a column for each of `rows`, and holds the places from `top` on, by target and then by
+  // lam. A row's batches of targets come in order. Any thread may call this.
+  void add(Indices rows, Index top, MatrixView residuals);
 
   // The weighted mean, and the root of the sum of (weight * (loss - mean))^2 over the total weight.
   std::pair<Vector, Vector> result() const;
@@ -27,11 +27,16 @@ class PooledLosses {
     double mass = 0;
   };
 
+  template <class Losses>
+  void pool(Indices rows, Index top, const Losses& losses);
+
   Vector weights_, masses_;
-  Index lams_;
+  Index targets_, lams_;
   bool per_target_;
+  Eigen::ArrayXXd pending_;  // each row's losses over its batches so far
   std::mutex mutex_;
-  std::map<Index, Part> parts_;  // by first row, so that threads do not change the order of the sums
+  // By top and then by first row, so that threads do not change the order of the sums.
+  std::map<Index, std::map<Index, Part>> parts_;
 };
 
 }  // namespace proxfit

@@ -84,34 +84,37 @@ class LeaveOneOut {
         lams_(lams),
         weakest_(std::min_element(lams.begin(), lams.end()) - lams.begin()),
         roots_(data.weights.cwiseSqrt()),
-        targets_(std::move(targets)),
+        shape_(shape_of(data.design, count(lams))),
+        all_targets_(std::move(targets)),
         own_(own),
-        sink_(sink) {}
+        sink_(sink) {
+    shape_.targets = all_targets_.cols();
+  }
 
   WholeFits wide() {
     const RowSpectrum spectrum =
         row_spectrum(data_, lams_.minCoeff(), own_ != nullptr ? Detail::kEigenvectors : Detail::kTridiagonal);
-    const Matrix weighted = targets_.transpose() * roots_.asDiagonal();
-    const Matrix components = product(weighted, spectrum.penalized(), threads_).transpose();
-    if (own_ != nullptr) {
-      Matrix loadings(data_.design.cols(), spectrum.t.size());
+    Matrix loadings(own_ != nullptr ? data_.design.cols() : 0, spectrum.t.size());
+    if (own_ != nullptr)
       data_.design.correlate(data_.design.all(), Matrix(roots_.asDiagonal() * spectrum.penalized()),
                              loadings);
-      prepare_corrections(spectrum.t.diagonal, std::move(loadings), components);
-    }
-    const Split split(spectrum.penalized(), Resolvents(spectrum.t, components, lams_, data_), threads_);
-    const IndexList rows = first_indices(count(roots_));
-    sink_(rows, held_out(rows, spectrum.penalized(), split, 1e-20));
-    const Vector shrinkage = split.leverage_rests.colwise().sum().transpose().cwiseProduct(lams_);
-    const double rank = work(count(roots_)) - (data_.centre ? 1 : 0) - split.one_minus_h.sum();
-    return {targets_.cols() == 1 ? Matrix(roots_.asDiagonal() * split.residual_rests) : Matrix(), true,
-            (rank - shrinkage.array()).max(0)};
+    return by_batches([&] {
+      const Matrix weighted = targets_.transpose() * roots_.asDiagonal();
+      const Matrix components = product(weighted, spectrum.penalized(), threads_).transpose();
+      if (own_ != nullptr) prepare_corrections(spectrum.t.diagonal, loadings, components);
+      const Split split(spectrum.penalized(), Resolvents(spectrum.t, components, lams_, data_), threads_);
+      const IndexList rows = first_indices(count(roots_));
+      sink_(rows, top_, held_out(rows, spectrum.penalized(), split, 1e-20));
+      const Vector shrinkage = split.leverage_rests.colwise().sum().transpose().cwiseProduct(lams_);
+      const double rank = work(count(roots_)) - (data_.centre ? 1 : 0) - split.one_minus_h.sum();
+      return WholeFits{shape_.targets == 1 ? Matrix(roots_.asDiagonal() * split.residual_rests) : Matrix(),
+                       true, (rank - shrinkage.array()).max(0)};
+    });
   }
 
   WholeFits tall() {
     const TallSpectrum tall(data_);
-    const bool many =
-        own_ == nullptr && data_.planner.loo_by_eigenvectors(shape_of(data_.design, count(lams_)));
+    const bool many = own_ == nullptr && data_.planner.loo_by_eigenvectors(shape_);
     if (many) data_.planner.trace.note("loo_by_eigenvectors", data_.design.cols());
     // A nearly dependent column has large coefficients. Their rounding cancels only within one row, and only
     // in a basis of eigenvectors.
@@ -121,6 +124,33 @@ class LeaveOneOut {
         tall.of_rows(lams_.minCoeff(), diagonal ? Detail::kEigenvectors : Detail::kTridiagonal);
     to_basis_ = tall.coefficients(spectrum.basis).transpose();
     mean_in_basis_ = product(to_basis_, tall.r_factor().means, threads_);
+    if (data_.planner.keeps_loo_basis(shape_)) {
+      Matrix basis(to_basis_.rows(), count(roots_));
+      threads_.run_blocks(
+          basis.cols(), 192, work(basis.cols(), to_basis_.size()) / 8,
+          [&](Index begin, Index end) { read_basis(begin, basis.middleCols(begin, end - begin)); });
+      basis_ = std::move(basis);
+    }
+    return by_batches([&] { return solve_tall(tall, spectrum, many, frail); });
+  }
+
+ private:
+  // The tables of a batch of targets stay small. All batches give the same whole fits.
+  WholeFits by_batches(const std::function<WholeFits()>& solve) {
+    WholeFits whole;
+    const Index batch = data_.planner.loo_batch(shape_);
+    for (Index first = 0; first < shape_.targets; first += batch) {
+      targets_ = batch >= shape_.targets
+                     ? std::move(all_targets_)
+                     : Matrix(all_targets_.middleCols(first, std::min(batch, shape_.targets - first)));
+      top_ = first * count(lams_);
+      whole = solve();
+      threads_.poll();
+    }
+    return whole;
+  }
+
+  WholeFits solve_tall(const TallSpectrum& tall, const RowSpectrum& spectrum, bool many, bool frail) {
     Matrix correlations(data_.design.cols(), targets_.cols());
     data_.design.correlate(data_.design.all(), Matrix(data_.weights.asDiagonal() * targets_), correlations);
     components_ = product(to_basis_, correlations, threads_);
@@ -141,13 +171,13 @@ class LeaveOneOut {
     const double noise = std::min(square(8 * std::max(tall.r_factor().distortion, 16 * kEpsilon)), 1e-20);
     for (Index first = 0; first < count(high); first += 32) {
       const IndexList rows(high.begin() + first, high.begin() + std::min(first + 32, count(high)));
-      sink_(rows, frail ? Matrix::Constant(targets_.cols() * count(lams_), count(rows), std::nan(""))
-                        : held_out_of_high_rows(rows, shared, noise));
+      sink_(rows, top_,
+            frail ? Matrix::Constant(targets_.cols() * count(lams_), count(rows), std::nan(""))
+                  : held_out_of_high_rows(rows, shared, noise));
     }
     return whole_fits(spectrum.t, shared);
   }
 
- private:
   // `loadings` is Z' B, weighted.
   void prepare_corrections(const Vector& eigenvalues, Matrix loadings, Matrix components) {
     if (!(eigenvalues.array() > 0).any()) return;
@@ -166,7 +196,7 @@ class LeaveOneOut {
     for (Index l = 0; l < count(lams_); ++l) kept.col(l).tail(t.size()) = t.times(solved.col(l));
     for (Index k = 0; k < traces.cols(); ++k) traces(0, k) = shared.factors[k].inverse_trace();
     const Vector shrinkage = lams_.cwiseProduct(shared.interpolation.spread(traces, threads_).transpose());
-    return {targets_.cols() == 1 ? product(to_basis_.transpose(), kept, threads_) : Matrix(), false,
+    return {shape_.targets == 1 ? product(to_basis_.transpose(), kept, threads_) : Matrix(), false,
             (work(kept.rows() - count(shared.null)) - shrinkage.array()).max(0)};
   }
 
@@ -174,6 +204,10 @@ class LeaveOneOut {
 
   // The rows from `first` on in the orthonormal basis, a column each, before weighting.
   void read_basis(Index first, MatrixSlot rows) const {
+    if (basis_.size() > 0) {
+      rows = basis_.middleCols(first, rows.cols());
+      return;
+    }
     data_.design.multiply_rows(first, to_basis_, rows);
     rows.colwise() -= mean_in_basis_;
   }
@@ -259,7 +293,7 @@ class LeaveOneOut {
       if (count(rows) < s) found.col(count(rows)) = found.col(s);
       rows.push_back(first + s);
     }
-    if (!rows.empty()) sink_(rows, found.leftCols(count(rows)));
+    if (!rows.empty()) sink_(rows, top_, found.leftCols(count(rows)));
   }
 
   // The projection H of least squares has H H = H and H r = 0, which give 1 - h and r from the other rows.
@@ -314,13 +348,16 @@ class LeaveOneOut {
   const Vector& lams_;
   Index weakest_;  // its place in the lams
   Vector roots_;
-  Matrix targets_;  // centred; for tall data, they become the residuals of least squares
+  ProblemShape shape_;
+  Matrix all_targets_;  // centred
+  Matrix targets_;      // a batch of them; for tall data, they become the residuals of least squares
+  Index top_ = 0;       // its first place, by target and then by lam
   const FoldPenalties* own_;
   const ResidualSink& sink_;
   std::optional<OwnPenalties> corrector_;
 
   // For tall data.
-  Matrix to_basis_, components_;
+  Matrix to_basis_, components_, basis_;
   Vector mean_in_basis_;
   Vector one_minus_h_;            // 1 - h at the weakest lam
   double least_one_minus_h_ = 0;  // below it, a row has high leverage

@@ -14,12 +14,12 @@ struct WholeFits {
   Vector df;  // by lam
 };
 
-// Receives each row once, from any thread. residuals(t * lams + l, s) is the held-out residual of target t in
-// rows[s], or NaN where only a refit can tell it.
-using ResidualSink = std::function<void(Indices rows, MatrixView residuals)>;
+// Receives each row once for each batch of targets, from any thread. residuals(t * lams + l - top, s) is the
+// held-out residual of target t in rows[s], or NaN where only a refit can tell it.
+using ResidualSink = std::function<void(Indices rows, Index top, MatrixView residuals)>;
 
-// All weights are positive, and the targets are centred if the
-// data is. If `own` is null, every fold has the full fit's penalty.
+// All weights are positive, and the targets are centred if the data is. If `own` is null, every fold has the
+// full fit's penalty.
 WholeFits ridge_loo(const RidgeData& data, Matrix targets, const Vector& lams, const FoldPenalties* own,
                     const ResidualSink& sink);
 

@@ -139,8 +139,7 @@ class BallSearch final : public LocalSearch {
     set_lam(multiplier);
     Vector direction = free - multiplier * inward;
     // Projecting again removes what cancelled, where the budget is far below the free step.
-    if (excess > 0)
-      direction -= (normal.dot(direction) - std::max(slack, 0.0)) / normal.dot(inward) * inward;
+    if (excess > 0) direction -= (normal.dot(direction) - std::max(slack, 0.0)) / normal.dot(inward) * inward;
     double length = 1;
     Index blocker = -1;
     for (const Index i : tableau_.support()) {

@@ -196,6 +196,7 @@ double LocalModel::iterate(const Point& from, const Penalty& penalty, const Iter
   } else if (plan.method == "gradient_steps") {
     descend_together(*residual_, separable, plan.descent, counter, cycle_done);
   } else {
+    if (plan.descent.kronecker) note("kronecker");
     descend_smoothly(*residual_, separable, plan.descent, counter, 1e-6 * from.loss.value, done);
   }
   return total;

@@ -82,14 +82,18 @@ class RidgeCV(MultiOutputMixin, Regressor, Search):
             evaluate = LeaveOneOut(
                 data.local(), *shared, pooled, per_target=each, keep=store, verbose=bool(self.verbose)
             )
-        elif store or self.alpha_per_target:
-            name = "store_cv_results" if store else "alpha_per_target"
-            raise ValueError(f"cv!=None and {name}=True are incompatible: it needs leave-one-out.")
+        elif store:
+            raise ValueError("cv!=None and store_cv_results=True are incompatible: it needs leave-one-out.")
         else:
             folds, score_fits = self._folds(problem, request)
             problem = problem._replace(data=folds.whole)
             evaluate = CrossValidation(
-                folds, *shared, score_fits, relative=score_fits is None, verbose=bool(self.verbose)
+                folds,
+                *shared,
+                score_fits,
+                relative=score_fits is None,
+                per_target=each,
+                verbose=bool(self.verbose),
             )
         if grid is None:
             reach = Reach(problem.data, columns, settings)

@@ -101,6 +101,7 @@ class CrossValidation:
     score_fits: FoldScorer | None = None  # without one, the errors are the losses
     gammas: Sequence[float] = (0.0,)
     relative: bool = False  # whether the errors are 1 − R²; dropped if a test set has no variance
+    per_target: bool = False  # whether the targets take the place of the blends
     keep_coefs: bool = False
     verbose: bool = False
     reports: list[Fits] = field(default_factory=list)  # of every fit, without the coefficients
@@ -162,8 +163,9 @@ class CrossValidation:
                 FoldPath(path.used, path.coefs + b * shift, path.intercepts + b * rise) for b in self.gammas
             ]
         losses = np.array([test.mean_losses(*gamma, settings) for gamma in paths])
+        variants = (lambda table: table[0].T) if self.per_target else partial(np.mean, axis=2)
         found = {
-            "losses": losses.mean(axis=2),
+            "losses": variants(losses),
             "n_iters": np.reshape(fits.n_iters, (1, len(strengths), -1)).max(axis=2),
             "trained": fits.objectives.reshape(1, len(strengths), -1).mean(axis=2) / train.total_weight,
         }
@@ -181,7 +183,7 @@ class CrossValidation:
             )
         elif self.relative:
             with np.errstate(divide="ignore", invalid="ignore"):
-                found["errors"] = (losses / test.local().target_variances()).mean(axis=2)
+                found["errors"] = variants(losses / test.local().target_variances())
         else:
             found["errors"] = found["losses"]
         if self.keep_coefs:
@@ -268,7 +270,9 @@ class LeaveOneOut:
 
     def _evaluate(self, scale: Scale, strengths: Array) -> tuple[tuple[Array, ...], Any]:
         """One scale's part of the curves, and the table that the details keep."""
-        new_pool = partial(core.PooledLosses, self._weights, len(strengths), self.per_target)
+        new_pool = partial(
+            core.PooledLosses, self._weights, self.data.n_targets, len(strengths), self.per_target
+        )
         shape = len(self.data.y), self.data.n_targets, len(strengths)
         if scale is RIDGE and self.score_fits is None:
             pool, losses = new_pool(), np.empty(shape) if self.keep else None
