@@ -19,6 +19,7 @@ from statistics import geometric_mean
 
 from jobs import JOBS
 from proxfit._inputs.routes import routed
+from proxfit._native import core
 
 THRESHOLDS = Path(__file__).parents[1] / "cpp/plan/thresholds.hpp"
 CUT_OFF = 10  # times the usual run
@@ -69,7 +70,14 @@ def compare(jobs, routes_of):
 
 
 def ablate(jobs, wanted):
-    table = compare(jobs, lambda trace: {s.method: {"forbid": [s.method]} for s in trace if wanted(s.method)})
+    def without_each(trace):
+        return {
+            s.method: {"forbid": [s.method]}
+            for s in trace
+            if wanted(s.method) and core.Planner.is_choice(s.method)
+        }
+
+    table = compare(jobs, without_each)
     print("| Method | Fits | Geometric mean | Least | Most |\n|---|--:|--:|---|---|")
     for method, ratios in table.items():
         ends = " | ".join(

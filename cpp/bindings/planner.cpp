@@ -9,8 +9,8 @@ Method method_of(const py::handle& name) { return Method(std::string_view(name.c
 std::unique_ptr<Planner> make_planner(const py::iterable& forced, const py::iterable& forbidden,
                                       const py::dict& thresholds) {
   auto planner = std::make_unique<Planner>();
-  for (const py::handle name : forced) planner->forced.set(method_of(name).index());
-  for (const py::handle name : forbidden) planner->forbidden.set(method_of(name).index());
+  for (const py::handle name : forced) planner->forced.set(Choice(name.cast<std::string>()).index());
+  for (const py::handle name : forbidden) planner->forbidden.set(Choice(name.cast<std::string>()).index());
   std::size_t found = 0;
   planner->tuning.for_each([&](const char* name, double& value) {
     if (found == thresholds.size() || !thresholds.contains(name)) return;
@@ -38,6 +38,8 @@ void bind_planner(py::module_& module) {
   py::class_<Planner>(module, "Planner", py::module_local())
       .def(py::init())
       .def(py::init(&make_planner))
+      .def_static("is_choice",
+                  [](const py::handle& name) { return std::ranges::count(kChoices, method_of(name)) > 0; })
       .def("compresses", &Planner::compresses)
       .def("compresses_folds", &Planner::compresses_folds)
       .def("threads_folds", &Planner::threads_folds)

@@ -24,7 +24,7 @@ struct Certificate {
 // What may excuse a gap that is too wide.
 struct Allowance {
   bool rounding = true;  // each correlation may move by its own rounding error
-  // These two are for a solver that can get no further.
+  // The rest are for a solver that can get no further.
   double storage_error = 0;  // and by this share of its bound: see Certifier::storage_error
   bool exact_fit = false;    // a squared loss that rounding alone could explain is as good as any
   double gain = 0;           // what a further solve found by rounding alone, which counts towards the gap

@@ -48,4 +48,45 @@ class Method {
   std::size_t index_;
 };
 
+// The methods that the planner may take or leave. The others run where none of these does.
+constexpr auto kChoices = std::to_array<Method>({"r_factor",
+                                                 "fold_r_factors",
+                                                 "rounded_gram",
+                                                 "ridge_of_unpenalized",
+                                                 "all_columns",
+                                                 "continuation",
+                                                 "inexact_solve",
+                                                 "bfgs",
+                                                 "gram",
+                                                 "low_precision_gram",
+                                                 "gram_sweeps",
+                                                 "plain_sweeps",
+                                                 "focused_sweeps",
+                                                 "gradient_steps",
+                                                 "kronecker",
+                                                 "dual_newton",
+                                                 "batched_check",
+                                                 "quantized_check",
+                                                 "short_column_screening",
+                                                 "warm_start",
+                                                 "ridge_cg",
+                                                 "quantized_cg",
+                                                 "low_precision_cholesky",
+                                                 "cholesky",
+                                                 "spectral",
+                                                 "loo_by_rows",
+                                                 "loo_by_eigenvectors",
+                                                 "rational_interpolation",
+                                                 "step_screening"});
+
+struct Choice : Method {
+  consteval Choice(const char* name)
+      : Choice(std::string_view(name)) {}  // NOLINT(google-explicit-constructor)
+  constexpr explicit Choice(std::string_view name) : Method(name) {
+    if (std::ranges::count(kChoices, Method(name)) == 0)
+      throw std::invalid_argument(std::string(name) +
+                                  " cannot be forced or forbidden: choose its rival instead");
+  }
+};
+
 }  // namespace proxfit

@@ -1,5 +1,5 @@
-// Every choice of method, as a pure function of a problem's shape and progress. All routes lead to a
-// certified fit, so a choice changes only the time.
+// Every choice of method, as a pure function of a problem's shape and progress. No choice weakens a
+// convex fit's certificate.
 #pragma once
 
 #include <bitset>
@@ -26,10 +26,9 @@ struct Tuning {
 
 // The options of the solvers on a residual.
 struct DescentOptions {
-  bool focus;             // extra sweeps for the few coordinates that still move
-  double diagonal_share;  // of the loss's diagonal in the preconditioner, where the penalty has curvature
-  bool kronecker =
-      false;  // whether the preconditioner of coupled outputs factors a Gram matrix of the columns
+  bool focus;              // extra sweeps for the few coordinates that still move
+  double diagonal_share;   // of the loss's diagonal in the preconditioner, where the penalty has curvature
+  bool kronecker = false;  // coupled outputs are preconditioned by a Gram matrix of the columns
 };
 
 // How to solve a model that is held as a residual.
@@ -120,7 +119,7 @@ class Planner {
     return !problem.single() || problem.entries < tuning.cheap_lasso;
   }
 
-  bool choose(Method method, bool faster) const {
+  bool choose(Choice method, bool faster) const {
     return !forbidden[method.index()] && (faster || forced[method.index()]);
   }
 

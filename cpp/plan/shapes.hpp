@@ -36,7 +36,7 @@ struct SetShape {
   bool contiguous;      // whether each column can be read by itself at full speed
 };
 
-// What a path has shown so far. The last three, once true, stay so.
+// What a path has shown so far.
 struct Progress {
   bool inexact = false;  // the set is far from complete, and will soon change much
   bool has_gram = false, low_precision = false;

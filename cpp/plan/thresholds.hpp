@@ -1,8 +1,9 @@
-// Every number that steers the planner, with its source. planner.hpp reads this list twice.
+// The planner's thresholds, each with its source. planner.hpp reads this list twice.
 //
-//   kTimed     a crossover found by timing. `benchmarks/tune.py refit` measures it again, and rewrites it
-//   here. kCounted   follows from a count of operations, or from the kernels' rates in cycles. kMemory    a
-//   limit on memory. kAccuracy  how much time more digits are worth.
+// - kTimed: a crossover found by timing. `benchmarks/tune.py refit` measures it again, and rewrites it here.
+// - kCounted: follows from a count of operations, or from the kernels' rates in cycles.
+// - kMemory: a limit on memory.
+// - kAccuracy: how much time more digits are worth.
 
 // The R factor of tall data
 THRESHOLD(tall_ratio, 4, kTimed)            // rows per column, at least
@@ -87,6 +88,7 @@ THRESHOLD(gram_per_entry, 4, kTimed)  // its entries per stored value of the set
 THRESHOLD(sparse_gram_per_entry, 20, kTimed)
 THRESHOLD(largest_curved_gram, 2048, kTimed)  // with several outputs
 THRESHOLD(low_precision_passes, 50, kTimed)   // its size squared, per column of X
+THRESHOLD(most_low_precision_solves, 7, kCounted)
 THRESHOLD(least_low_precision_hessian, 3e6, kTimed)
 THRESHOLD(step_per_product, 0.7, kTimed)
 THRESHOLD(most_bfgs_updates, 100, kTimed)
@@ -115,8 +117,8 @@ THRESHOLD(least_integer_side, 300, kTimed)  // the time saved must pay for a pas
 THRESHOLD(cheap_qr, 3e6, kTimed)            // operations
 THRESHOLD(ridge_batch_room, 2e6, kMemory)
 THRESHOLD(ridge_batch_share, 24, kMemory)
-THRESHOLD(row_spectrum_ratio, 1.25,
-          kAccuracy)  // columns per row; the primal form copes better with unlike scales
+// Columns per row. The primal form copes better with unlike scales.
+THRESHOLD(row_spectrum_ratio, 1.25, kAccuracy)
 
 // Leave-one-out
 THRESHOLD(loo_batch_room, 1536, kMemory)  // targets times lams

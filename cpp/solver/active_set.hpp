@@ -41,7 +41,7 @@ class ActiveSet {
     Index at;             // its place in the model
     double neg_gradient;  // minus the objective's slope
     double curvature;     // the penalty's
-    Interval piece;       // the piece
+    Interval piece;       // where the penalty is smooth
   };
 
   void check_kkt(const SeparablePenalty& penalty, double noise);

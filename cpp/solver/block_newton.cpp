@@ -19,7 +19,7 @@ class BlockNewton {
     neg_gradient_ = free.select(model.correlations() - own_.gradient, 0);
     metric_ = free.select(model.diagonal() + own_.diagonal, 0);
     // The damping makes a step along dependent columns long, but finite.
-    own_.diagonal = free.select(own_.diagonal + 1e-24 * metric_, 0);
+    own_.diagonal = free.select(own_.diagonal + 1e-19 * metric_, 0);
   }
 
   // One Newton step. Returns the fall in the objective, and whether some coefficient met a kink.
@@ -117,12 +117,34 @@ class BlockNewton {
   Vector metric_;  // about the Hessian's diagonal; zero off the piece
 };
 
+// Of the blocks at zero that would move, the coordinates of all but the `room` that promise most. Also
+// returns how many may enter.
+std::pair<IndexList, Index> hold_back(Quadratic& model, const BlockPenalty& penalty, Index room) {
+  const IndexList& columns = model.coordinates().columns();
+  const Vector correlation = model.correlations();
+  const Vector excess = correlation - penalty.nearest_subgradient(columns, model.coef(), correlation);
+  std::vector<std::pair<double, Indices>> waiting;
+  for (const Indices block : penalty.blocks(columns)) {
+    const double promise = excess(block).squaredNorm() / model.diagonal()(block).sum();
+    if (promise > 0 && model.coef()(block).isZero(0)) waiting.emplace_back(-promise, block);
+  }
+  std::ranges::sort(waiting, {}, [](const auto& entry) { return entry.first; });
+  IndexList held;
+  for (Index k = room; k < count(waiting); ++k)
+    held.insert(held.end(), waiting[k].second.begin(), waiting[k].second.end());
+  return {held, std::min(room, count(waiting))};
+}
+
 }  // namespace
 
 void descend_by_blocks(Quadratic& model, const BlockPenalty& penalty, StepCounter& counter,
                        const std::function<bool(double)>& done) {
+  const bool factored = dynamic_cast<const GramModel*>(&model) != nullptr;
+  Index room = factored ? 32 : model.coordinates().size();
   for (double share = 0.5; counter.left();) {
-    double gain = step_together(model, penalty, share);
+    const auto [held, entering] = hold_back(model, penalty, room);
+    double gain = step_together(model, penalty, share, held);
+    Index kinks = 0;
     counter.spend(model.coef());
     // What leaves stays out until the others have settled, or it might come and go for ever.
     for (bool blocked = true; blocked && counter.left();) {
@@ -130,8 +152,11 @@ void descend_by_blocks(Quadratic& model, const BlockPenalty& penalty, StepCounte
       counter.spend(model.coef());
       model.coordinates().design().threads().poll();
       gain += fall;
-      blocked = met_kink;
+      kinks += met_kink ? 1 : 0;
+      blocked = met_kink && (factored || kinks < 4);  // slow iterations must be able to give way
     }
+    // Each that leaves costs a Newton step, so fewer may enter while many leave.
+    room = 2 * kinks > entering ? entering / 4 + 1 : 2 * entering + 1;
     if (done(gain) || gain == 0) return;
   }
 }

@@ -96,9 +96,11 @@ Sweep sweep(Quadratic& model, const SeparablePenalty& penalty, Indices which) {
   return result;
 }
 
-double step_together(Quadratic& model, const Penalty& penalty, double& share) {
+double step_together(Quadratic& model, const Penalty& penalty, double& share, Indices held) {
   const IndexList& columns = model.coordinates().columns();
-  const Vector start = model.coef(), correlation = model.correlations();
+  const Vector start = model.coef();
+  Vector correlation = model.correlations();
+  correlation(held).setZero();
   for (int round = 0; round < 30; ++round, share /= 3) {
     const Vector target = penalty.step(columns, start, correlation, model.diagonal() / share);
     const double saved = penalty.saving(columns, start, target),

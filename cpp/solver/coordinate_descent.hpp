@@ -17,11 +17,11 @@ struct Sweep {
 Sweep sweep(Quadratic& model, const SeparablePenalty& penalty, Indices which);
 
 // A proximal gradient step on all coordinates at once, each in its own metric. `share` of a full step is
-// tried first, and adapts. Returns the fall in the objective.
-double step_together(Quadratic& model, const Penalty& penalty, double& share);
+// tried first, and adapts. The coordinates in `held` stay at zero. Returns the fall in the objective.
+double step_together(Quadratic& model, const Penalty& penalty, double& share, Indices held = {});
 
-// A certificate needs the unpenalized coordinates at their optimum to rounding level. settle sweeps them
-// until their gains are as nothing beside `gain`.
+// A certificate needs the unpenalized coordinates at their optimum to rounding level. solve_unpenalized
+// sweeps them until their gains are as nothing beside `gain`.
 IndexList unpenalized_places(const Quadratic& model, const SeparablePenalty& penalty);
 void solve_unpenalized(Quadratic& model, const SeparablePenalty& penalty, Indices unpenalized, double gain);
 
@@ -36,7 +36,7 @@ void descend(ResidualModel& model, const SeparablePenalty& penalty, DescentOptio
 void descend_together(ResidualModel& model, const SeparablePenalty& penalty, DescentOptions plan,
                       StepCounter& counter, const std::function<bool(double)>& done);
 // Conjugate gradients alone, for a smooth penalty. After each step `done` is told its gain, and can ask for
-// the coefficients and their correlations. Unpenalized coordinates end settled beside `gain`.
+// the coefficients and their correlations. Unpenalized coordinates end solved beside `gain`.
 using LazyVector = std::function<Vector()>;
 void descend_smoothly(ResidualModel& model, const SeparablePenalty& penalty, DescentOptions plan,
                       StepCounter& counter, double gain,

@@ -68,6 +68,7 @@ class LogLoss(Loss):
         return numbers, classes
 
     def check_classes(self, numbers: Array, classes: Array, weights: Array | None) -> None:
+        """Raise ValueError unless the loss can fit these classes."""
         if not self.per_class and len(classes) > 2:
             raise ValueError(
                 f"loss={self.name!r} takes two classes, but y has {len(classes)}. Use loss={Multinomial.name!r}."

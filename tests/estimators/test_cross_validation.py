@@ -3,6 +3,7 @@
 import threading
 from itertools import count
 
+import dask.array as da
 import numpy as np
 import pytest
 from scipy import sparse
@@ -115,6 +116,30 @@ def test_ridge_leave_one_out_matches_scikit_learn(each, scoring, rng):
     theirs = linear_model.RidgeCV([0.1, 1e4, 10], **options).fit(X, Y, weights)
     for name in ("alpha_", "best_score_", "cv_results_", "coef_", "intercept_"):
         np.testing.assert_allclose(getattr(ours, name), getattr(theirs, name), atol=1e-9, strict=True)
+
+
+@pytest.mark.parametrize("scoring", [None, "r2", "neg_root_mean_squared_error"])
+@pytest.mark.parametrize("hold", [np.asarray, lambda table: da.from_array(table, (10, -1))])
+def test_each_target_chooses_its_alpha_by_folds(hold, scoring, rng):
+    X, y = make_problem(30, 5)
+    Y, alphas = np.column_stack([y, rng.normal(size=30), y + 9 * rng.normal(size=30)]), [0.01, 1, 10, 1e4]
+    ours = RidgeCV(alphas, cv=np.arange(30) // 10, scoring=scoring, alpha_per_target=True).fit(
+        hold(X), hold(Y)
+    )
+    theirs = [linear_model.RidgeCV(alphas, cv=3, scoring=scoring).fit(X, target) for target in Y.T]
+    assert len(set(ours.alpha_)) > 1
+    for name in ("alpha_", "best_score_", "coef_", "intercept_"):
+        np.testing.assert_allclose(getattr(ours, name), [getattr(one, name) for one in theirs], atol=1e-9)
+
+
+def test_leave_one_out_of_many_targets_equals_each_alone(rng):
+    X = rng.normal(size=(40, 6))
+    Y = X @ rng.normal(size=(6, 120)) + rng.normal(size=(40, 120)) * rng.uniform(0.1, 20, 120)
+    options = {"alphas": np.geomspace(0.01, 1e4, 40), "alpha_per_target": True, "store_cv_results": True}
+    for table in (X, np.hstack([X, rng.normal(size=(40, 60))])):
+        ours, theirs = (model(**options).fit(table, Y) for model in (RidgeCV, linear_model.RidgeCV))
+        for name in ("alpha_", "best_score_", "cv_results_", "coef_"):
+            np.testing.assert_allclose(getattr(ours, name), getattr(theirs, name), rtol=1e-6, atol=1e-8)
 
 
 @pytest.mark.parametrize("model", [RidgeCV(), LassoCV(cv="loo", alphas=8), ElasticNetCV(cv="loo", alphas=8)])
@@ -379,7 +404,6 @@ def test_a_bad_value_that_only_a_test_set_holds_is_named(layout):
         (LassoCV(relax=True, cv="alo"), {}, "relax does not combine with cv='alo'"),
         (LassoCV(cv="loo"), {"groups": ROWS}, "groups does not apply"),
         (LassoCV(), {"group": ROWS}, r"got \['group'\]"),
-        (RidgeCV(cv=3, alpha_per_target=True), {}, "alpha_per_target"),
         (RidgeCV(), {"sample_weight": ROWS == 0}, "at least 2 rows"),
         (LogisticRegressionCV(cv="loo"), {}, "does not take cv='loo'"),
         (LogisticRegressionCV(cv=KFold(2)), {}, "training set of fold 0 lacks the class 1"),

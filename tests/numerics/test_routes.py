@@ -197,3 +197,5 @@ def test_thresholds_can_be_set_and_names_are_checked():
     for route in ({"force": ["magic"]}, {"forbid": ["magic"]}, {"magic": 1}):
         with routed(**route), pytest.raises(ValueError, match="name"):
             proxfit.lasso(X, y, 1)
+    with routed(force=["active_set"]), pytest.raises(ValueError, match="cannot be forced"):
+        proxfit.lasso(X, y, 1)

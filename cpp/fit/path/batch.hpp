@@ -11,7 +11,7 @@ struct Task {
   StepCounter counter;
   std::optional<Point> start;  // where it resumes; without one, it follows the task before it
   bool inexact = false;        // solved loosely, while the working set is far from complete
-  bool relaxed = false;        // last solved to less than the tolerance
+  bool above_tol = false;      // last solved only to a wider tolerance
   Subproblem::Outcome outcome;
   std::vector<Iterate> history;
 
@@ -24,7 +24,7 @@ struct Task {
   }
 };
 
-// Tasks that were solved on one working set and checked in one pass. The first holds only the start.
+// Tasks that were solved on one working set and checked in one pass. The first batch holds only the start.
 struct Batch {
   Vector lams;
   Matrix coefs;  // on the working set, a column per point

@@ -1,5 +1,5 @@
-// Checks a batch of points against the columns outside the working set, in one pass over X, and chooses the
-// next working set from what it sees.
+// Checks a batch of points against the columns outside the working set, in one pass over X, and scores them
+// for the next working set.
 #pragma once
 
 #include <optional>

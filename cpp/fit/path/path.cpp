@@ -172,7 +172,7 @@ class PathSolver {
       if (task.start) subproblem_->start_at(std::move(*task.start));
       if (settings_.history) record(task);
       const double tol = inner_tol(task);
-      task.relaxed = tol > settings_.tol;
+      task.above_tol = tol > settings_.tol;
       task.outcome = subproblem_->solve(penalty_, tol, task.inexact, task.counter);
       checked_.coefs.col(b) = subproblem_->coef();
       checked_.losses[b].intercept = subproblem_->intercept();
@@ -228,7 +228,7 @@ class PathSolver {
                             certificate.objective < task.least_objective / 100;
     if (!last_round && (!certificate.holds || collapsing)) {
       task.idle_rounds +=
-          incomplete || task.relaxed || certificate.objective < (1 - 1e-7) * task.least_objective ? 0 : 1;
+          incomplete || task.above_tol || certificate.objective < (1 - 1e-7) * task.least_objective ? 0 : 1;
       task.least_objective = std::min(task.least_objective, certificate.objective);
       return false;
     }
@@ -265,7 +265,7 @@ class PathSolver {
     });
     const Vector correlation = check_->correlations(ids, b);
     for (Index& id : ids) id = outputs_ == 1 ? id : id / outputs_;
-    // Under bad conditioning a tiny gradient can hide a large gain, which only a settled solver rules out.
+    // Under bad conditioning a tiny gradient can hide a large gain, which only a stationary solver rules out.
     // Beside nearly dependent columns, rounding alone keeps up small gains. Those then count towards the gap.
     const double gain = last && !task.outcome.stationary && task.counter.left() ? task.outcome.gain : 0;
     const bool wanders = gain > 0 && gain < 0.1 * settings_.tol * checked_.losses[b].value;

@@ -57,11 +57,11 @@ std::optional<Fit> fit_by_rounded_gram(const Design& design, Vector target, cons
   Index iterations = 0;
   for (int pass = 0;; ++pass) {
     const double loss = weights.dot(residual.cwiseAbs2());
-    Vector neg_gradient = correlation, aim(size + 1);
-    factor.solve_lower(neg_gradient);
+    Vector whitened = correlation, aim(size + 1);
+    factor.solve_lower(whitened);
     model->multiply(model->all(), coef, aim);
-    aim.head(size) += neg_gradient;
-    aim[size] = std::sqrt(std::max(loss - neg_gradient.squaredNorm(), 0.0));
+    aim.head(size) += whitened;
+    aim[size] = std::sqrt(std::max(loss - whitened.squaredNorm(), 0.0));
     Fit fit;
     fit_path(*model, *make_squared_loss({aim, Vector::Ones(size + 1), {}, false}, design.threads()), penalty,
              Vector::Constant(1, lam), settings, [&](Index /*place*/, Fit found) { fit = std::move(found); });

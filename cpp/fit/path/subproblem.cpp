@@ -44,7 +44,8 @@ class LeastSquares final : public Subproblem {
     Progress& progress = model_.progress;
     const bool piecewise = penalty.shape() == Shape::kPiecewiseQuadratic;
     // Too many solves in low precision show that conditioning is too bad for it.
-    if (progress.low_precision && !progress.inexact && ++low_precision_solves_ > 7) {
+    if (progress.low_precision && !progress.inexact &&
+        work(++low_precision_solves_) > problem_.planner.tuning.most_low_precision_solves) {
       problem_.planner.trace.abandon("low_precision_gram");
       progress.needs_precision = true;
       model_.drop();

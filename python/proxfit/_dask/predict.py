@@ -15,7 +15,7 @@ from proxfit._dask.blocks import IN_TASK, Block, Blocks
 from proxfit._inputs.per_row import check_per_row, check_total_weight, check_weights
 from proxfit._rows.memory import Data
 from proxfit._rows.r_factor import RFactor
-from proxfit._selection.scores import mean_r2
+from proxfit._selection.scores import r2
 from proxfit._types import Array, ArrayLike
 
 _NEEDED = ("coef_", "intercept_", "classes_", "n_features_in_")
@@ -43,7 +43,7 @@ def r_squared(model: Any, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike, 
     check_total_weight(None if answer is None else sum(part.weight for part in answer[1][:1]))
     assert answer is not None
     errors, totals = answer[0], np.array([part.variances()[0] * part.weight for part in answer[1]])
-    return float(mean_r2(errors, totals))
+    return float(r2(errors, totals).mean())
 
 
 def accuracy(model: Any, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike, offset: ArrayLike) -> float:

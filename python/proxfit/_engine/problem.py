@@ -32,10 +32,10 @@ class Problem(NamedTuple):
             round_to_single(fits, self.data, penalty, lams, self.columns, self.settings)
         return fits
 
-    def round_relaxed(self, gamma: Fits) -> None:
+    def round_mixture(self, fits: Fits) -> None:
         """Round a mixture of fits, which has no gap, as `run` would: unless its loss moves by tol of `objectives`."""
         if self.dtype is np.float32:
-            scratch = gamma._replace(objectives=gamma.objectives.copy(), gaps=np.zeros(len(gamma.coefs)))
+            scratch = fits._replace(objectives=fits.objectives.copy(), gaps=np.zeros(len(fits.coefs)))
             round_to_single(scratch, self.data, _NO_PENALTY, np.ones(1), self.columns, self.settings)
 
     def solve(self, scale: Scale, strength: float, df: float | None = None) -> Fits:

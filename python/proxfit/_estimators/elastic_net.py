@@ -123,7 +123,7 @@ class SparseRegressor(Regressor):
             intercepts += relax * (levels - intercepts)
             reports += own
         if relax:
-            problem.round_relaxed(fits)
+            problem.round_mixture(fits)
         self._keep(problem, fits, scale.divisor(data.total_weight))
         for report in reports:
             report.warn(data.loss, settings)

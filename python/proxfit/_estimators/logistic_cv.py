@@ -167,15 +167,15 @@ class LogisticRegressionCV(Classifier, Search):
         if not trained.any(axis=0).all():
             raise ValueError("refit=False needs every class in some training set.")
         mean = fits.mean(axis=0, where=trained)
-        gamma = report._replace(
+        average = report._replace(
             coefs=mean[:, :-1].T.reshape(1, -1).copy(),
             intercepts=mean[:, -1:].T.copy(),
             objectives=np.array([curves.loss.min() * problem.data.total_weight]),
         )
-        problem.round_relaxed(gamma)
+        problem.round_mixture(average)
         self._trace = problem.settings.plan.trace()
         self._keep_coefs(
-            problem._replace(dtype=stored_type(gamma, problem.dtype)), gamma.coefs, gamma.intercepts
+            problem._replace(dtype=stored_type(average, problem.dtype)), average.coefs, average.intercepts
         )
         self.objective_ = self.dual_gap_ = np.float64(np.nan)
         self.certificate_ = "none"

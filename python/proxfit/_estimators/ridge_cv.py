@@ -40,7 +40,7 @@ class RidgeCV(MultiOutputMixin, Regressor, Search):
     store_cv_results : bool
         Whether to keep `cv_results_`. It needs leave-one-out.
     alpha_per_target : bool
-        Whether each target chooses its own alpha. It needs leave-one-out.
+        Whether each target chooses its own alpha.
     gcv_mode
         Accepted for scikit-learn's sake, without effect.
     <search parameters>
@@ -85,7 +85,7 @@ class RidgeCV(MultiOutputMixin, Regressor, Search):
         elif store:
             raise ValueError("cv!=None and store_cv_results=True are incompatible: it needs leave-one-out.")
         else:
-            folds, score_fits = self._folds(problem, request)
+            folds, score_fits = self._folds(problem, request, per_target=each)
             problem = problem._replace(data=folds.whole)
             evaluate = CrossValidation(
                 folds,

@@ -18,7 +18,7 @@ from proxfit._rows.memory import Data
 from proxfit._rows.rows import Rows
 from proxfit._selection.cross_validation import Candidates, FoldPath, FoldScorer, PooledScorer
 from proxfit._selection.folds import Folds, Split, classes_in
-from proxfit._selection.scores import mean_hits, mean_r2
+from proxfit._selection.scores import mean_hits, r2
 from proxfit._types import Array, ArrayLike
 from proxfit._warnings import warn_user
 
@@ -54,7 +54,7 @@ def check_block_scoring(scoring: Any, data: Rows) -> None:
         )
 
 
-def block_scorer(scoring: str, folds: Folds, with_offset: Folds) -> FoldScorer:
+def block_scorer(scoring: str, folds: Folds, with_offset: Folds, *, per_target: bool) -> FoldScorer:
     """What stands in for the scorer where the rows are not in memory. `with_offset` has the offset still in y."""
 
     def score_fits(k: int, path: FoldPath, _: Candidates) -> Array:
@@ -63,8 +63,10 @@ def block_scorer(scoring: str, folds: Folds, with_offset: Folds) -> FoldScorer:
             return -np.asarray(test.average(partial(mean_hits, **path._asdict())))
         errors = test.mean_losses(*path, Settings())
         if scoring == "r2":
-            return -mean_r2(errors, with_offset.test(k).local().target_variances())
-        return np.asarray((np.sqrt(errors) if "root" in scoring else errors).mean(axis=1))
+            errors = -r2(errors, with_offset.test(k).local().target_variances())
+        elif "root" in scoring:
+            errors = np.sqrt(errors)
+        return np.asarray(errors.T if per_target else errors.mean(axis=1))
 
     return score_fits
 
@@ -73,11 +75,19 @@ class RowScorer:
     """Hands the scorer each fold's test rows, and `model`, a single-fit estimator that carries each fit in turn."""
 
     def __init__(
-        self, scoring: Any, model: Any, data: Data, request: Request, splits: Sequence[Split]
+        self,
+        scoring: Any,
+        model: Any,
+        data: Data,
+        request: Request,
+        splits: Sequence[Split],
+        *,
+        per_target: bool,
     ) -> None:
         scorer, named = get_scorer(scoring), isinstance(scoring, str)
         self._scorer, self._model, self._data = _weighted_if_able(scorer), model, data
         self._request, self._splits, self._is_mean = request, splits, named and scoring in _MEANS_OVER_ROWS
+        self._per_target = per_target
         self._config, self._turn = get_config(), Lock()
         self._X, self._y, self._offset = data.X, request.targets(data), data.offset
         if data.classes is None and request.offset is not None:
@@ -124,16 +134,21 @@ class RowScorer:
             )
 
     def _errors(self, path: FoldPath, candidates: Candidates, rows: Array, params: dict[str, Any]) -> Array:
-        data, model, errors = self._data, self._model, np.empty(len(path.coefs))
+        data, model = self._data, self._model
         X, y = _safe_indexing(self._X, rows), _safe_indexing(self._y, rows)
         # A scorer passes no offset, so it rides in the intercept.
         offset = 0 if self._offset is None else self._offset[rows].reshape(len(rows), -1)
         flat = data.classes is None and data.y.ndim == 1
+        parts: list[tuple[Any, Any]] = [(0 if flat else slice(None), y)]
+        if self._per_target:
+            parts = list(enumerate(y.T))
+        errors = np.empty((len(parts), len(path.coefs)))
         for i, intercept in enumerate(path.intercepts):
             coef, level = path.coef(i, data.n_columns), intercept + offset
-            model.coef_, model.intercept_ = (coef[0], level[..., 0]) if flat else (coef, level)
             _set_penalty(model, candidates, i)
-            errors[i] = -self._scorer(model, X, y, **params)
+            for row, (outputs, truth) in enumerate(parts):
+                model.coef_, model.intercept_ = coef[outputs], level[..., outputs]
+                errors[row, i] = -self._scorer(model, X, truth, **params)
         return errors
 
 

@@ -104,9 +104,9 @@ class Search(LinearModel):
         return model
 
     def _folds(
-        self, problem: Problem, request: Request, tested: Any = None
+        self, problem: Problem, request: Request, tested: Any = None, *, per_target: bool = False
     ) -> tuple[Folds, FoldScorer | None]:
-        """The folds, and what judges them if there is a scorer. `tested` has the test rows' weights."""
+        """The folds, and what scores them if there is a scorer. `tested` has the test rows' weights."""
         data, cv = problem.data, self._splitter(problem.data, request)
         scoring = None if self._scorer() is None else self.scoring or "accuracy"
         if not isinstance(data, Data):
@@ -118,7 +118,9 @@ class Search(LinearModel):
             folds = with_offset = plan.folds(data, tested or data, problem.settings)
             if scoring == "r2" and request.offset is not None:
                 with_offset = plan.folds(data, data, problem.settings, without=["offset"])
-            return folds, None if scoring is None else block_scorer(scoring, folds, with_offset)
+            return folds, None if scoring is None else block_scorer(
+                scoring, folds, with_offset, per_target=per_target
+            )
         if isinstance(cv, list | tuple):
             given = cv
         else:
@@ -129,7 +131,11 @@ class Search(LinearModel):
                 X, labels, **request.split_params
             )
         splits = check_splits(given, data)
-        score_fits = None if scoring is None else RowScorer(scoring, self._stand_in(), data, request, splits)
+        score_fits = (
+            None
+            if scoring is None
+            else RowScorer(scoring, self._stand_in(), data, request, splits, per_target=per_target)
+        )
         return make_folds(data, tested or data, splits, problem.settings), score_fits
 
     def _splitter(self, data: Rows, request: Request) -> Any:

@@ -58,7 +58,7 @@ PLAIN_COLUMNS = Columns()
 
 @dataclass(slots=True)
 class Settings:
-    """Treat it as frozen: `dataclasses.replace` gives a changed copy."""
+    """Shared once a fit has begun: from then on, change a copy made by `dataclasses.replace`."""
 
     solver: str = "auto"
     tol: float = TOL

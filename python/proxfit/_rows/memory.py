@@ -158,7 +158,7 @@ class Data(Rows):
     def restore(
         self, coefs: Array, intercepts: Array, objectives: Array, gaps: Array
     ) -> tuple[Array, Array] | None:
-        """Where these rows stand for others: set those's intercepts, and return an estimate and a bound of the gaps."""
+        """Where these rows stand for others: set their intercepts, and return an estimate and a bound of the gaps."""
         return None
 
     def mended(self) -> Data:

@@ -80,7 +80,7 @@ class Candidates(NamedTuple):
     gamma: float = 0.0
 
 
-# Minus the scores of a fold's path.
+# Minus the scores of a fold's path: a row of them, or one for each target.
 type FoldScorer = Callable[[int, FoldPath, Candidates], Array]
 # The same from leave-one-out residuals of shape (rows, targets, strengths), with the shape (variants, strengths).
 type PooledScorer = Callable[[Array, Candidates], Array]
@@ -90,7 +90,7 @@ type PooledScorer = Callable[[Array, Candidates], Array]
 class CrossValidation:
     """Call it on grids with a row per scale.
 
-    The details have the shape (scales, blends, folds, strengths): "losses", "errors", which the choice rests on,
+    The details have the shape (scales, gammas, folds, strengths): "losses", "errors", which the choice rests on,
     and "n_iters". `keep_coefs` adds "coefs", of shape (scales, folds, outputs, columns + 1, strengths).
     """
 
@@ -101,7 +101,7 @@ class CrossValidation:
     score_fits: FoldScorer | None = None  # without one, the errors are the losses
     gammas: Sequence[float] = (0.0,)
     relative: bool = False  # whether the errors are 1 − R²; dropped if a test set has no variance
-    per_target: bool = False  # whether the targets take the place of the blends
+    per_target: bool = False  # whether the targets take the place of the gammas
     keep_coefs: bool = False
     verbose: bool = False
     reports: list[Fits] = field(default_factory=list)  # of every fit, without the coefficients
@@ -160,9 +160,10 @@ class CrossValidation:
             reports += own
             shift, rise = coefs[:, None] - path.coefs, intercepts - path.intercepts
             paths = [
-                FoldPath(path.used, path.coefs + b * shift, path.intercepts + b * rise) for b in self.gammas
+                FoldPath(path.used, path.coefs + gamma * shift, path.intercepts + gamma * rise)
+                for gamma in self.gammas
             ]
-        losses = np.array([test.mean_losses(*gamma, settings) for gamma in paths])
+        losses = np.array([test.mean_losses(*own, settings) for own in paths])
         variants = (lambda table: table[0].T) if self.per_target else partial(np.mean, axis=2)
         found = {
             "losses": variants(losses),
@@ -175,10 +176,10 @@ class CrossValidation:
             places = range(len(strengths)) if self.keep_coefs else (-1, int(found["losses"][0].argmin()))
             self._starts[s, k].update({strengths[i]: path.coef(i, train.n_columns).T.ravel() for i in places})
         if self.score_fits is not None:
-            found["errors"] = np.array(
+            found["errors"] = np.vstack(
                 [
-                    self.score_fits(k, own, Candidates(scale, strengths, b))
-                    for own, b in zip(paths, self.gammas, strict=False)
+                    self.score_fits(k, own, Candidates(scale, strengths, gamma))
+                    for own, gamma in zip(paths, self.gammas, strict=False)
                 ]
             )
         elif self.relative:
@@ -232,7 +233,7 @@ def _standard_error(errors: Array) -> Array:
 class LeaveOneOut:
     """Call it on grids with a row per scale.
 
-    With `keep`, the details hold "losses", the squared residuals, or "residuals" themselves under a judge. Both have
+    With `keep`, the details hold "losses", the squared residuals, or "residuals" themselves under a scorer. Both have
     the shape (scales, rows, targets, strengths).
     """
 

@@ -18,10 +18,10 @@ def mean_hits(test: Data, used: Array, coefs: Array, intercepts: Array) -> Array
     return np.array(hits)
 
 
-def mean_r2(errors: Array, variances: Array) -> Array:
-    """R², averaged over the targets on the last axis.
+def r2(errors: Array, variances: Array) -> Array:
+    """R² of the targets on the last axis.
 
     A constant target scores 1 if it is predicted exactly, and otherwise 0, as in scikit-learn.
     """
     shares = np.divide(errors, variances, out=(errors != 0) * 1.0, where=variances != 0)
-    return np.asarray(1 - shares.mean(axis=-1))
+    return np.asarray(1 - shares)
