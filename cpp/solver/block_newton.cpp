@@ -65,11 +65,13 @@ class BlockNewton {
       step(free) = solved;
       return step;
     };
-    if ((system.diagonal().array().square() > 1e-9 * metric_(free).array()).all())
-      return solve(neg_gradient_);
+    Vector plain = solve(neg_gradient_);
+    if ((system.diagonal().array().square() > 1e-9 * metric_(free).array()).all() ||
+        penalty_.distances_to_kinks(columns_, model.coef(), plain).minCoeff() < 1)
+      return plain;
     // The columns themselves hold twice the digits that their Gram matrix does.
     Index steps = 0;
-    const double enough = 1e-20 * solve(neg_gradient_).dot(neg_gradient_);
+    const double enough = 1e-20 * plain.dot(neg_gradient_);
     return conjugate_gradient(
         [&](const Vector& v) { return with_penalty(model.times_by_columns(v).first, v); }, solve,
         neg_gradient_,

@@ -225,7 +225,7 @@ class GroupL1(Compiled):
         """Return the θ that minimizes ‖θ − values‖² / (2 step) + value(θ)."""
         values = check_finite(as_numbers(values, "values"), "values").astype(np.float64)
         if check_number(step, "step") == 0:
-            return values
+            return np.asarray(values)
         table = np.atleast_2d(values)
         native = core.group_penalty(*self._spread(table.shape[1], PLAIN_COLUMNS), self.l1, self.l2)
         return native.prox(table.T.ravel(), len(table), step).reshape(table.T.shape).T.reshape(values.shape)

@@ -24,8 +24,13 @@ def delivered(trace):
     return {step.method for step in trace if step.abandoned == 0}
 
 
+def choices(*methods):
+    """The others run once their rivals are out of the way."""
+    return list(filter(core.Planner.is_choice, methods))
+
+
 def case(method, shape=(60, 24), *, force=(), forbid=(), l1=3.0, l2=0.0, lams=None, density=1.0, **options):
-    route = {"force": [method, *force], "forbid": forbid}
+    route = {"force": choices(method, *force), "forbid": forbid}
     return pytest.param(method, route, shape, l1, l2, lams, density, options, id=method)
 
 
@@ -90,7 +95,7 @@ LEAVE_ONE_OUT = ["ridge_loo", "loo_by_rows", "loo_by_eigenvectors", "rational_in
 def test_a_forced_method_leaves_each_row_out(method):
     X, y = make_problem(40, 6)
     alphas, weights = np.geomspace(0.1, 100, 40), np.ones(40)
-    with routed([method]):
+    with routed(choices(method)):
         if method == "loo_by_rows":  # it is for folds whose penalties differ
             model = proxfit.ElasticNetCV(l1_ratio=0, alphas=alphas, cv="loo").fit(
                 X, y, weights := 1 + np.arange(40) % 2
