@@ -38,7 +38,7 @@ LossRecipe loss_of(Parameters... parameters) {
 }
 
 template <class Kind, class... Parameters>
-PenaltyRecipe penalty_of(Parameters... parameters) {
+PenaltyRecipe penalty_of(const Parameters&... parameters) {
   return {[=](ColumnTerms terms) { return std::make_unique<Kind>(parameters..., std::move(terms)); }};
 }
 

@@ -35,6 +35,7 @@ class SeparablePenalty : public Penalty {
 
 // The methods on whole vectors, as loops in which those of the final class `Self` are inlined.
 template <class Self>
+// NOLINTNEXTLINE(bugprone-crtp-constructor-accessibility): its constructor is inherited
 class Separable : public SeparablePenalty {
  public:
   using SeparablePenalty::SeparablePenalty;

@@ -16,7 +16,7 @@ constexpr auto kMethods = std::to_array<std::string_view>(
      // Paths
      "all_columns", "working_set", "continuation", "inexact_solve",
      // Models of a subproblem
-     "proximal_newton", "bfgs", "gram", "low_precision_gram", "residual",
+     "proximal_newton", "bfgs", "extrapolation", "gram", "low_precision_gram", "residual",
      // Their solvers
      "active_set", "gram_sweeps", "plain_sweeps", "coordinate_descent", "focused_sweeps", "gradient_steps",
      "conjugate_gradient", "kronecker", "dual_newton", "block_newton",
@@ -57,6 +57,7 @@ constexpr auto kChoices = std::to_array<Method>({"r_factor",
                                                  "continuation",
                                                  "inexact_solve",
                                                  "bfgs",
+                                                 "extrapolation",
                                                  "gram",
                                                  "low_precision_gram",
                                                  "gram_sweeps",

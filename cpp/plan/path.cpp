@@ -20,9 +20,9 @@ std::vector<double> Planner::continuation(const ProblemShape& problem, double ra
       !choose("continuation", interpolates && ratio < tuning.long_jump))
     return {};
   std::vector<double> stops;
-  for (double stop = tuning.first_continuation; count(stops) < 12 && ratio < stop;
-       stop *= tuning.next_continuation)
-    stops.push_back(stop);
+  double stop = tuning.first_continuation;
+  while (count(stops) < 12 && ratio < stop)
+    stops.push_back(std::exchange(stop, stop * tuning.next_continuation));
   return stops;
 }
 

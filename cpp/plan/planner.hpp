@@ -62,6 +62,7 @@ class Planner {
   bool takes_all_columns(const ProblemShape& problem, const PenaltyShape& penalty, double tol) const;
   // The lams to pass through on the way from one to another, as multiples of the first.
   std::vector<double> continuation(const ProblemShape& problem, double ratio) const;
+  bool extrapolates() const { return choose("extrapolation", true); }
   bool quantizes(const ProblemShape& problem) const;
   bool keeps_quantized(const ProblemShape& problem, Index set_size, bool inexact) const;
   bool screens_short_columns(const ProblemShape& problem) const;

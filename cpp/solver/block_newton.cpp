@@ -30,12 +30,13 @@ class BlockNewton {
     const Vector distances = penalty_.distances_to_kinks(columns_, start, step);
     const double nearest = distances.minCoeff(), slope = neg_gradient_.dot(step);
     // Halving never passes over the first kink, where a coefficient can leave with sure gain.
-    for (double length = 1; length > 1e-9 * std::min(nearest, 1.0);
-         length = length > nearest ? (length > 0.1 ? std::max(length / 2, nearest) : nearest) : length / 2) {
+    double length = 1;
+    while (length > 1e-9 * std::min(nearest, 1.0)) {
       const Vector target = (distances.array() <= length).select(0, start + length * step);
       const double saved = penalty_.saving(columns_, start, target);
       const double gain = saved - model_.try_move(target, saved - 1e-4 * std::min(length, nearest) * slope);
       if (gain > 0) return {gain, length >= nearest};
+      length = length > nearest ? (length > 0.1 ? std::max(length / 2, nearest) : nearest) : length / 2;
     }
     return {0, false};
   }

@@ -1,6 +1,6 @@
 """Losses of the linear predictor η, for `proxfit.solve` and `proxfit.path`."""
 
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from dataclasses import dataclass
 from typing import ClassVar
 
@@ -15,7 +15,7 @@ from proxfit._types import Array, ArrayLike
 __all__ = ["Logistic", "Multinomial", "Poisson", "Squared"]
 
 
-class Loss(ABC):
+class Loss:
     """The formulas are the core's. A class here states the loss's traits, and checks its targets."""
 
     name: ClassVar[str]

@@ -1,6 +1,6 @@
 """Penalties on the coefficients θ, for `proxfit.solve` and `proxfit.path`."""
 
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, Protocol
 
@@ -37,7 +37,7 @@ def soft_threshold(values: ArrayLike, threshold: ArrayLike) -> Array:
     return core.soft_threshold(values.ravel(), threshold.ravel()).reshape(values.shape)[()]
 
 
-class Compiled(ABC):
+class Compiled:  # not an ABC, which would slow every isinstance
     """A penalty whose formulas are the core's. A subclass states its traits."""
 
     # Otherwise it ties coefficients together, and with them the fits of several targets.

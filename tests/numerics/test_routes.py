@@ -44,6 +44,7 @@ CONVEX = [
     case("continuation", l1=0.5),
     case("inexact_solve", WIDE),
     case("proximal_newton", l1=0.5, loss="multinomial"),
+    case("extrapolation", lams=PATH, l1=0.5, loss="logistic"),
     case("bfgs", l1=0.5, loss="logistic"),
     case("gram", WIDE),
     case("low_precision_gram", l1=0.5, loss="logistic"),

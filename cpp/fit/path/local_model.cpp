@@ -86,6 +86,11 @@ double LocalModel::minimize(const Point& from, bool evaluated, const Penalty& pe
     build_gram(!problem_.shape.quadratic);
     if (penalty.smooth()) gram_->pin_output_sums();
     gram_->anchor(reached, correlation, {});
+  } else if (goal.forecast != nullptr) {
+    // The model is made to agree with the loss near the minimum, and not where it starts.
+    note("extrapolation");
+    const Vector seen = goal.forecast->correlation + gram_->times(goal.forecast->coef - from.coef);
+    gram_->anchor(from.coef, seen.array().isFinite().select(seen, from.correlation), {});
   } else {
     gram_->anchor(from.coef, from.correlation, {});
   }

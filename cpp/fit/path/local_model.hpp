@@ -4,6 +4,7 @@
 #include <optional>
 
 #include "fit/fit.hpp"
+#include "fit/path/predictor.hpp"
 #include "solver/active_set.hpp"
 
 namespace proxfit {
@@ -27,6 +28,7 @@ struct Point {
 // less than `share` to the fall so far. The active-set method is exact.
 struct Goal {
   double tol, share;
+  const PathPoint* forecast = nullptr;  // of the loss's own minimum
 };
 
 class LocalModel {

@@ -18,6 +18,7 @@ class ProximalNewton final : public Subproblem {
     if (added.empty() && count(kept) == coordinates_.size()) return;
     if (model_.progress.has_gram && refresh_due()) model_.drop();
     Subproblem::select(kept, added, inexact);
+    predictor_.follow(kept, coordinates_.size());
   }
 
   void start_at(Point point) override {
@@ -28,6 +29,15 @@ class ProximalNewton final : public Subproblem {
 
  private:
   Outcome minimize(const Penalty& penalty, double tol, StepCounter& counter) override {
+    forecast_ = problem_.planner.extrapolates() ? predictor_.forecast(penalty.lam()) : std::nullopt;
+    const Outcome outcome = descend(penalty, tol, counter);
+    if (!model_.progress.inexact)
+      predictor_.add(penalty.lam(), coef(),
+                     beyond_.size() > 0 ? model_.quadratic().correlations() : point_.correlation);
+    return outcome;
+  }
+
+  Outcome descend(const Penalty& penalty, double tol, StepCounter& counter) {
     const bool inexact = model_.progress.inexact;
     beyond_.resize(0);
     const IndexList& columns = coordinates_.columns();
@@ -102,8 +112,10 @@ class ProximalNewton final : public Subproblem {
       wasted_steps_ = 0;
     }
     StepCounter inner = inner_counter();
+    if (forecast_) goal.forecast = &*forecast_;
     const double decrease = model_.minimize(point_, true, penalty, goal, inner);
-    true_step_ = fresh && damping_ == 0 && inner.left();
+    true_step_ = fresh && damping_ == 0 && inner.left() && !forecast_;
+    forecast_.reset();
     const double length = search_line(penalty, model_.quadratic().coef());
     if (length < 0.5) {
       if (model_.bfgs_updates() == 0) damping_ = std::clamp(4 * damping_, 0.1, 1.0);
@@ -178,6 +190,8 @@ class ProximalNewton final : public Subproblem {
   }
 
   bool bounded_;
+  Predictor predictor_;
+  std::optional<PathPoint> forecast_;  // for the first step at a lam
   Vector beyond_;            // a last Newton step from point_, which is left to the caller to evaluate
   double rate_ = 1;          // what a Newton step is expected to leave of the gap
   Matrix linear_;            // Z coef

@@ -67,7 +67,8 @@ def _lam_max_in_memory(data: Data, penalty: Compiled, columns: Columns, settings
 def _run_in_memory(
     data: Data, driver: str, penalty: Penalty, lams: Array, columns: Columns, settings: Settings, dense: bool
 ) -> Fits:
-    if data.loss.quadratic and not isinstance(data, Compressed) and not settings.history:
+    reads_often = driver in ("working_set", "local_search", "ball") or (driver == "ridge" and len(lams) > 1)
+    if reads_often and data.loss.quadratic and not isinstance(data, Compressed) and not settings.history:
         shape, planner = data.shape(len(lams)), settings.plan
         if driver == "working_set" and isinstance(penalty, ElasticNetFamily) and not data.target_shape:
             if planner.rounds_gram(shape):
@@ -78,12 +79,9 @@ def _run_in_memory(
                 return fit_split_ridge(
                     Job(data, columns, data.scales(columns, settings), settings), penalty, lams
                 )
-        reads_often = driver in ("working_set", "local_search", "ball") or (
-            driver == "ridge" and len(lams) > 1
-        )
         # A convex ball takes many fits, and a curved penalty needs the whole Gram matrix anyway.
         many_solves = isinstance(penalty, Lp | LpBall) and penalty.p >= 1
-        if reads_often and planner.compresses(shape, many_solves, driver == "local_search"):
+        if planner.compresses(shape, many_solves, driver == "local_search"):
             data = _compress(data, settings)
     job = Job(data, columns, data.scales(columns, settings), settings)
     if isinstance(penalty, LpBall):

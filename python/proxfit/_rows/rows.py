@@ -1,7 +1,7 @@
 """The checked data of a fit, wherever it lives."""
 
 import math
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,8 +12,8 @@ from proxfit.losses import SQUARED, Loss
 
 
 @dataclass(slots=True, kw_only=True)
-class Rows(ABC):
-    """Treat it as frozen: `dataclasses.replace` gives a changed copy."""
+class Rows:  # not an ABC, which would slow every isinstance
+    """Shared once a fit has begun: from then on, change a copy made by `dataclasses.replace`."""
 
     loss: Loss = SQUARED
     fit_intercept: bool = False
