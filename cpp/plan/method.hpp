@@ -25,8 +25,8 @@ constexpr auto kMethods = std::to_array<std::string_view>(
      // Ridge
      "warm_start", "ridge_cg", "quantized_cg", "low_precision_cholesky", "cholesky", "spectral", "qr",
      // Leave-one-out
-     "ridge_loo", "loo_by_rows", "loo_by_eigenvectors", "rational_interpolation", "homotopy_loo",
-     "approximate_loo", "loo_refit",
+     "ridge_loo", "loo_by_rows", "loo_by_eigenvectors", "loo_by_row_spectrum", "rational_interpolation",
+     "homotopy_loo", "approximate_loo", "loo_refit",
      // Textbook and non-convex solvers
      "pgd", "fista", "gd", "cyclic_sweeps", "step_screening", "local_search", "best_subset",
      "budget_search"});
@@ -77,6 +77,7 @@ constexpr auto kChoices = std::to_array<Method>({"r_factor",
                                                  "spectral",
                                                  "loo_by_rows",
                                                  "loo_by_eigenvectors",
+                                                 "loo_by_row_spectrum",
                                                  "rational_interpolation",
                                                  "step_screening"});
 

@@ -105,6 +105,7 @@ class Planner {
   Index ridge_batch(const ProblemShape& problem) const;
   bool loo_by_rows(const ProblemShape& problem) const;
   bool loo_by_eigenvectors(const ProblemShape& problem) const;
+  bool loo_by_row_spectrum(const ProblemShape& problem, Index refits) const;
   Index loo_batch(const ProblemShape& problem) const;  // of targets
   bool keeps_loo_basis(const ProblemShape& problem) const;
   bool interpolates(Index lams, Index solves, Index size) const;

@@ -98,6 +98,13 @@ bool Planner::loo_by_eigenvectors(const ProblemShape& problem) const {
                                            tuning.eigenvector_cost * size * (110 + size / 3));
 }
 
+// A spectrum of the rows takes rows^3 operations, and each refit that it spares at least rows cols^2.
+bool Planner::loo_by_row_spectrum(const ProblemShape& problem, Index refits) const {
+  const double rows = work(problem.rows);
+  return rows <= tuning.largest_gram &&
+         choose("loo_by_row_spectrum", square(rows) < work(refits, problem.cols, problem.cols));
+}
+
 Index Planner::loo_batch(const ProblemShape& problem) const {
   return std::max<Index>(static_cast<Index>(tuning.loo_batch_room) / problem.lams, 1);
 }

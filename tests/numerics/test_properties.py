@@ -103,7 +103,11 @@ def test_every_route_reaches_the_same_optimum(seed, route):
 @pytest.mark.parametrize("case", SEEDS[::4] + HARD_PROBLEMS, ids=name)
 def test_path_equals_separate_fits(case):
     problem, rng = draw(case)
-    if problem.solve(problem.X) is None:
+    fit = problem.solve(problem.X)
+    # Classes that only touch have no minimum either, though one fit may come within tol before it can tell.
+    if fit is None or (
+        problem.options["loss"] != "squared" and problem.l1 + problem.l2 == 0 and problem.separable()
+    ):
         return
     lams = rng.permutation(np.geomspace(100, 1, rng.choice([3, 40])))
     penalty = ElasticNet(problem.l1, problem.l2)

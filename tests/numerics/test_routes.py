@@ -13,6 +13,7 @@ from sklearn.linear_model import Ridge
 from sklearn.model_selection import LeaveOneOut, cross_val_predict
 
 import proxfit
+from exact_ridge import ExactRidge
 from helpers import assert_optimal, make_problem
 from proxfit._inputs.routes import routed
 from proxfit._native import core
@@ -112,6 +113,22 @@ def test_a_forced_method_leaves_each_row_out(method):
         assert errors[i] == pytest.approx((y[i] - refit.predict(X[[i]])[0]) ** 2, rel=1e-7)
 
 
+@pytest.mark.parametrize("seed", range(2, 5))
+def test_rows_of_high_leverage_need_no_refits(seed):
+    rng = np.random.default_rng(seed)
+    X, y = make_problem(50, 40)
+    X = X * 10 ** rng.uniform(-3, 4, 40)
+    alphas, weights = np.geomspace(1e-4, 1e6, 6), rng.permutation(0.4 ** np.arange(50))
+    model = proxfit.RidgeCV(alphas, store_cv_results=True).fit(X, y, weights)
+    assert {"loo_by_row_spectrum", "loo_refit"} & delivered(model.trace_) == {"loo_by_row_spectrum"}
+    exact = ExactRidge(X, y, fit_intercept=True, sample_weight=weights)
+    for i in np.argsort(-weights)[::4]:
+        sizes = [abs(exact.held_out(alpha, i, weights[i])) for alpha in alphas[::2]]
+        # The manual's 7 digits. A residual is a difference, so a small one has those of the targets.
+        found = np.sqrt(model.cv_results_[i, ::2] / weights[i])
+        np.testing.assert_allclose(found, sizes, rtol=1e-7, atol=1e-7 * y.std())
+
+
 def test_folds_from_r_factors():
     X, y = make_problem(60, 8)
     with routed(["fold_r_factors"]):
@@ -152,7 +169,12 @@ def test_the_trace_names_the_method(method):
 
 
 def test_every_method_is_tested_and_documented():
-    tested = [each.id for each in CONVEX] + [*LEAVE_ONE_OUT, "fold_r_factors", *UNRIVALLED]
+    tested = [each.id for each in CONVEX] + [
+        *LEAVE_ONE_OUT,
+        "loo_by_row_spectrum",
+        "fold_r_factors",
+        *UNRIVALLED,
+    ]
     assert sorted(tested) == sorted(core.METHODS)
     page = (Path(__file__).parents[2] / "docs/algorithms.md").read_text("utf-8")
     assert [method for method in core.METHODS if f"`{method}`" not in page] == []

@@ -134,6 +134,9 @@ class LeaveOneOut {
     return by_batches([&] { return solve_tall(tall, spectrum, many, frail); });
   }
 
+  // The increasing rows that tall() has left to wide().
+  const IndexList& postponed() const { return postponed_; }
+
  private:
   // The tables of a batch of targets stay small. All batches give the same whole fits.
   WholeFits by_batches(const std::function<WholeFits()>& solve) {
@@ -169,6 +172,8 @@ class LeaveOneOut {
     IndexList high = first_indices(count(roots_));
     std::erase_if(high, [&](Index i) { return one_minus_h_[i] >= least_one_minus_h_; });
     const double noise = std::min(square(8 * std::max(tall.r_factor().distortion, 16 * kEpsilon)), 1e-20);
+    if (frail && own_ == nullptr && data_.planner.loo_by_row_spectrum(shape_, count(high)))
+      postponed_ = std::exchange(high, {});
     for (Index first = 0; first < count(high); first += 32) {
       const IndexList rows(high.begin() + first, high.begin() + std::min(first + 32, count(high)));
       sink_(rows, top_,
@@ -359,6 +364,7 @@ class LeaveOneOut {
   // For tall data.
   Matrix to_basis_, components_, basis_;
   Vector mean_in_basis_;
+  IndexList postponed_;
   Vector one_minus_h_;            // 1 - h at the weakest lam
   double least_one_minus_h_ = 0;  // below it, a row has high leverage
 };
@@ -368,8 +374,17 @@ class LeaveOneOut {
 WholeFits ridge_loo(const RidgeData& data, Matrix targets, const Vector& lams, const FoldPenalties* own,
                     const ResidualSink& sink) {
   data.planner.trace.note("ridge_loo", data.design.cols());
-  LeaveOneOut problem(data, std::move(targets), lams, own, sink);
-  return is_tall(data) ? problem.tall() : problem.wide();
+  if (!is_tall(data)) return LeaveOneOut(data, std::move(targets), lams, own, sink).wide();
+  LeaveOneOut problem(data, targets, lams, own, sink);
+  WholeFits whole = problem.tall();
+  if (const IndexList& high = problem.postponed(); !high.empty()) {
+    data.planner.trace.note("loo_by_row_spectrum", data.design.rows());
+    const ResidualSink only_high = [&](Indices /*rows*/, Index top, const MatrixView& found) {
+      sink(high, top, Matrix(found(all, high)));
+    };
+    LeaveOneOut(data, std::move(targets), lams, own, only_high).wide();
+  }
+  return whole;
 }
 
 Vector ridge_df(const RidgeData& data, const Vector& lams) {
