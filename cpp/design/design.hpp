@@ -54,7 +54,7 @@ class Design {
   Vector read_column(Index j) const;
   virtual void read_rows(Indices rows, MatrixSlot out) const = 0;
 
-  // out = Z[:, columns] coefs
+  // out = Z[:, columns] coefs, for distinct columns
   virtual void multiply(Indices columns, MatrixView coefs, MatrixSlot out) const = 0;
   // out = coefs Z[rows, :]', for as many rows from `first` on as `out` has columns. Safe inside a task.
   virtual void multiply_rows(Index first, MatrixView coefs, MatrixSlot out) const = 0;

@@ -34,7 +34,7 @@ void check_design(const Design& design, const Matrix& x, const Vector& weights) 
   const Matrix z = x.rowwise() - design.shift().transpose();
   check(design.rows() == x.rows() && design.cols() == x.cols() &&
         design.entries(design.all()) <= work(x.size()));
-  const IndexList some{4, 0, x.cols() - 1, 2};
+  const IndexList some{3, 0, x.cols() - 1, 2};
   check_columns(design, z, weights, first_indices(x.cols()));
   check_columns(design, z, weights, some);
   design.keep_close(some);  // a hint must change no answer
