@@ -38,8 +38,10 @@ LossRecipe loss_of(Parameters... parameters) {
 }
 
 template <class Kind, class... Parameters>
-PenaltyRecipe penalty_of(const Parameters&... parameters) {
-  return {[=](ColumnTerms terms) { return std::make_unique<Kind>(parameters..., std::move(terms)); }};
+PenaltyRecipe penalty_of(Parameters... parameters) {
+  return {[... parameters = std::move(parameters)](ColumnTerms terms) {
+    return std::make_unique<Kind>(parameters..., std::move(terms));
+  }};
 }
 
 // The prox of all values, as one target's coefficients.
