@@ -87,6 +87,7 @@ class Planner {
   bool finishes_exactly(Index set_size, const Progress& progress) const;
   // `wasted` counts the Newton steps that a fresh Hessian would have saved.
   bool renews_hessian(double gram_cost, double wasted, Index bfgs_updates) const;
+  bool newton_is_slow(double gram_cost, Index steps) const;
   Iteration iteration(const ProblemShape& problem, const SetShape& set, const PenaltyShape& penalty,
                       const Progress& progress) const;
   DescentOptions descent(const ProblemShape& problem, Index columns) const;

@@ -46,7 +46,8 @@ bool Planner::solves_in_rows(const ProblemShape& problem, const SetShape& set, c
          choose("dual_newton", !tries_sweeps(problem, progress) && !problem.sparse && work(set.size) > least);
 }
 
-// One Gram matrix of the columns serves all outputs.
+// One Gram matrix of the columns serves all outputs. That of wide data is singular, and its rounding can
+// swamp the penalty.
 bool Planner::factors_kronecker(const ProblemShape& problem, const SetShape& set) const {
   ProblemShape single = problem;
   SetShape columns = set;
@@ -54,7 +55,8 @@ bool Planner::factors_kronecker(const ProblemShape& problem, const SetShape& set
   columns.size = set.columns;
   const double cycles = gram_cost(single, columns, {}) * product_cost(single, columns);
   return problem.outputs > 1 && work(set.columns) <= tuning.largest_gram &&
-         choose("kronecker", cycles < tuning.kronecker_cost * product_cost(problem, set));
+         choose("kronecker",
+                set.columns < problem.rows && cycles < tuning.kronecker_cost * product_cost(problem, set));
 }
 
 // A Gram matrix is exact and does not mind correlation, so it has the benefit of the doubt.
@@ -130,6 +132,12 @@ bool Planner::finishes_exactly(Index set_size, const Progress& progress) const {
 bool Planner::renews_hessian(double gram_cost, double wasted, Index bfgs_updates) const {
   if (std::isinf(wasted) || work(bfgs_updates) > tuning.most_bfgs_updates) return true;
   return !choose("bfgs", tuning.step_per_product * wasted + 1 < gram_cost);
+}
+
+// Under bad conditioning each model's iteration may stop at once, so that only the Newton steps add up. One
+// costs at least four products.
+bool Planner::newton_is_slow(double gram_cost, Index steps) const {
+  return work(4, steps) > 2 * tuning.patience + gram_cost;
 }
 
 Iteration Planner::iteration(const ProblemShape& problem, const SetShape& set, const PenaltyShape& penalty,

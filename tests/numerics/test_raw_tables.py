@@ -70,6 +70,7 @@ def test_the_gap_is_a_bound_near_separation(classes, rng):
     problem = Problem(X, np.arange(100) % classes, 0, 0.5, options)
     fit = problem.solve(X)
     assert fit.converged
+    assert fit.n_iter < 300
     assert fit.objective - problem.polish(fit) <= fit.gap + 1e-12 * fit.objective
 
 

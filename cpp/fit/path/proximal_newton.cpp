@@ -81,7 +81,8 @@ class ProximalNewton final : public Subproblem {
       last = std::min(last, objective);
 
       if (steps == 30) model_.progress.needs_precision = true;
-      if (idle > 2) model_.progress.iteration_slow = true;
+      if (idle > 2 || problem_.planner.newton_is_slow(model_.gram_cost(), steps))
+        model_.progress.iteration_slow = true;
       if (idle > 1 || (small && certificate.holds)) ask_for_true_step();
       // The model is solved only as far as it can be trusted.
       const double share = std::clamp(std::sqrt(decrease / objective) / 10, 1e-5, 0.01);
